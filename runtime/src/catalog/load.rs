@@ -1,0 +1,144 @@
+//! One folder into one capability.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use tokio::task::spawn_blocking;
+
+use super::snapshot::clash;
+use super::{Capability, Provider, Served, State, served_name};
+use crate::config::{Document, Home, Policy, Settings, Surroundings, check_name};
+use crate::model::{Tool, id, limits};
+use crate::sandbox::{Component, Sandbox, read_component};
+use crate::schema::{self, Validator};
+
+pub(crate) struct Loader {
+    pub home: Home,
+    pub settings: Arc<Settings>,
+    pub sandbox: Arc<Sandbox>,
+}
+
+/// A capability's state, and whether loading it again could help though its files are the same.
+pub(super) struct Loaded {
+    pub state: State,
+    pub retry: bool,
+}
+
+impl Loader {
+    /// `before` is what the capability served until now.
+    pub(super) async fn load(
+        &self,
+        name: &str,
+        around: &Result<Surroundings, String>,
+        before: Option<Arc<Capability>>,
+    ) -> Loaded {
+        let policy = match self.policy(name, around) {
+            Ok(Some(policy)) => policy,
+            Ok(None) => return Loaded { state: State::Disabled, retry: false },
+            // A missing folder may appear.
+            Err(error) => return Loaded { state: State::Broken(format!("{error:#}")), retry: true },
+        };
+        let state = match self.capability(name, policy, before).await {
+            Ok(capability) => State::Serving(Arc::new(capability)),
+            Err(error) => State::Broken(format!("{error:#}")),
+        };
+        Loaded { state, retry: false }
+    }
+
+    fn policy(&self, name: &str, around: &Result<Surroundings, String>) -> Result<Option<Policy>> {
+        check_name(name)?;
+        let around = around.as_ref().map_err(|why| anyhow!("{why}"))?;
+        Ok(Policy::parse(Document::read(&self.home.policy(name))?, around)?)
+    }
+
+    async fn capability(&self, name: &str, policy: Policy, before: Option<Arc<Capability>>) -> Result<Capability> {
+        let last_good = before.as_ref().and_then(|before| before.provider.component());
+        let component = self.component(name, policy.sha256.as_deref(), last_good).await?;
+        let provider = Provider::Component(component.clone());
+        let tools = serve_tools(name, &policy, &provider, &component.manifest.tools, &self.settings).await?;
+        let description = policy.description.clone().unwrap_or_else(|| component.manifest.description.clone());
+        Ok(Capability { description, policy, provider, tools })
+    }
+
+    async fn component(
+        &self,
+        name: &str,
+        pin: Option<&str>,
+        last_good: Option<&Arc<Component>>,
+    ) -> Result<Arc<Component>> {
+        let path = self.home.component(name);
+        let source = path.clone();
+        let read = spawn_blocking(move || read_component(&source).map(|wasm| (id::sha256(&wasm), wasm))).await?;
+        let loaded = match read {
+            Ok((digest, _)) if pin.is_some_and(|pin| pin != digest) => bail!(
+                "the component is not the one that the policy pins: its digest is {digest}\n  --> {}\n\
+                 help: if you trust the new one, register it with `toolcell add FILE --name {name}`",
+                path.display()
+            ),
+            Ok((digest, wasm)) => self
+                .sandbox
+                .load(&path, &digest, &wasm)
+                .await
+                .with_context(|| format!("cannot load {}", path.display())),
+            Err(error) => Err(error),
+        };
+        // A file that is being written must not take the capability down; a deleted one does.
+        match (loaded, last_good.filter(|last| path.exists() && pin.is_none_or(|pin| pin == last.digest))) {
+            (Err(error), Some(last)) => {
+                tracing::warn!("{name}: still serving the last good component: {error:#}");
+                Ok(last.clone())
+            }
+            (loaded, _) => loaded,
+        }
+    }
+}
+
+/// Applies a policy to tools, and compiles their schemas.
+pub(crate) async fn serve_tools(
+    name: &str,
+    policy: &Policy,
+    provider: &Provider,
+    tools: &[Tool],
+    settings: &Settings,
+) -> Result<Vec<Arc<Served>>> {
+    policy.check_tools(tools)?;
+    let with_policies = tools.iter().map(|tool| (tool.clone(), policy.for_tool(tool, &settings.limits)));
+    let enabled: Vec<_> = with_policies.filter(|(_, policy)| policy.enabled).collect();
+    let (capability, provider, grants) = (Arc::<str>::from(name), provider.clone(), policy.grants.clone());
+    let (concurrency, raw_schemas) = (policy.concurrency(&settings.limits), settings.mcp.raw_schemas);
+    let compile = move || {
+        let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();
+        let serve = |(tool, policy): (Tool, _)| {
+            let validator = |schema, which| {
+                Validator::new(schema)
+                    .map_err(|why| anyhow!("the {which} schema of {:?} cannot be used: {why}", tool.name))
+            };
+            let served = Arc::new(Served {
+                name: served_name(&capability, &tool.name),
+                input: validator(&tool.input_schema, "input")?,
+                output: tool.output_schema.as_ref().map(|schema| validator(schema, "output")).transpose()?,
+                listed_input: if raw_schemas {
+                    schema::as_object(&tool.input_schema)
+                } else {
+                    schema::portable(&tool.input_schema)
+                },
+                capability: capability.clone(),
+                provider: provider.clone(),
+                grants: grants.clone(),
+                concurrency,
+                tool,
+                policy,
+            });
+            match by_name.insert(served.name.clone(), served.clone()) {
+                Some(other) => bail!(clash(&served, &other)),
+                None => Ok(served),
+            }
+        };
+        enabled.into_iter().map(serve).collect()
+    };
+    // Compiling a schema follows its references on the stack.
+    let (done, compiled) = tokio::sync::oneshot::channel();
+    std::thread::Builder::new().stack_size(64 * limits::MIB).spawn(move || done.send(compile()).is_ok())?;
+    compiled.await.context("its schemas crashed the validator")?
+}

@@ -1,0 +1,11 @@
+//! The home's folders as an immutable snapshot, swapped whole when they change.
+
+mod load;
+mod names;
+mod snapshot;
+mod watch;
+
+pub(crate) use load::{Loader, serve_tools};
+pub(crate) use names::served_name;
+pub(crate) use snapshot::{Capability, Provider, Served, Snapshot, State};
+pub(crate) use watch::{Catalog, Scope};

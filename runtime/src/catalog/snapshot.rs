@@ -1,0 +1,105 @@
+//! What is served at one moment.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use crate::config::{Grants, Policy, ToolPolicy};
+use crate::model::Tool;
+use crate::sandbox::Component;
+use crate::schema::Validator;
+
+/// What runs a capability's tools.
+#[derive(Clone)]
+pub(crate) enum Provider {
+    Component(Arc<Component>),
+}
+
+impl Provider {
+    pub(crate) fn component(&self) -> Option<&Arc<Component>> {
+        match self {
+            Self::Component(component) => Some(component),
+        }
+    }
+}
+
+/// A tool with all that a call needs, so that a call in flight is untouched by a reload.
+pub(crate) struct Served {
+    pub name: String,
+    pub capability: Arc<str>,
+    pub tool: Tool,
+    pub policy: ToolPolicy,
+    pub grants: Arc<Grants>,
+    /// The capability's limit on calls at once.
+    pub concurrency: u32,
+    pub provider: Provider,
+    pub input: Validator,
+    pub output: Option<Validator>,
+    /// The input schema as clients get it.
+    pub listed_input: Value,
+}
+
+impl Served {
+    /// Whether a client that has listed one need not list again for the other.
+    pub(crate) fn is_listed_like(&self, other: &Self) -> bool {
+        std::ptr::eq(self, other)
+            || (self.name == other.name
+                && self.tool == other.tool
+                && self.policy.description == other.policy.description)
+    }
+}
+
+pub(crate) struct Capability {
+    pub description: String,
+    pub policy: Policy,
+    pub provider: Provider,
+    pub tools: Vec<Arc<Served>>,
+}
+
+#[derive(Clone)]
+pub(crate) enum State {
+    Serving(Arc<Capability>),
+    Disabled,
+    /// Why it is off, and what to do.
+    Broken(String),
+}
+
+#[derive(Default)]
+pub(crate) struct Snapshot {
+    pub capabilities: BTreeMap<String, State>,
+    pub tools: BTreeMap<String, Arc<Served>>,
+}
+
+impl Snapshot {
+    pub(super) fn of(states: impl Iterator<Item = (String, State)>) -> Self {
+        let mut snapshot = Self::default();
+        for (name, mut state) in states {
+            if let State::Serving(capability) = &state {
+                match capability.tools.iter().find_map(|tool| Some((tool, snapshot.tools.get(&tool.name)?))) {
+                    Some((ours, theirs)) => state = State::Broken(clash(ours, theirs)),
+                    None => {
+                        snapshot.tools.extend(capability.tools.iter().map(|tool| (tool.name.clone(), tool.clone())))
+                    }
+                }
+            }
+            snapshot.capabilities.insert(name, state);
+        }
+        snapshot
+    }
+
+    /// Each capability that is off because something is wrong, with the reason.
+    pub(crate) fn broken(&self) -> impl Iterator<Item = (&str, &str)> {
+        self.capabilities.iter().filter_map(|(name, state)| match state {
+            State::Broken(why) => Some((name.as_str(), why.as_str())),
+            _ => None,
+        })
+    }
+}
+
+pub(super) fn clash(one: &Served, other: &Served) -> String {
+    format!(
+        "the tools {:?} of {} and {:?} of {} would both be served as {}\nhelp: rename one, or set `enabled = false` in its [tools] table",
+        other.tool.name, other.capability, one.tool.name, one.capability, one.name
+    )
+}

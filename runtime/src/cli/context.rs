@@ -1,0 +1,65 @@
+//! What commands open: the home, its store, a sandbox or the whole gate.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::catalog::Scope;
+use crate::config::{Home, Settings};
+use crate::gate::{Credential, Gate, Options, View};
+use crate::model::{Caller, Door};
+use crate::platform;
+use crate::sandbox::Sandbox;
+use crate::store::Store;
+
+pub(super) struct Context {
+    given_home: Option<PathBuf>,
+}
+
+impl Context {
+    pub(super) fn new(given_home: Option<PathBuf>) -> Self {
+        Self { given_home }
+    }
+
+    /// Where the home is, whether or not it exists.
+    pub(super) fn locate(&self) -> Result<Home> {
+        Ok(Home::locate(self.given_home.as_deref())?)
+    }
+
+    pub(super) fn home(&self) -> Result<Home> {
+        let home = self.locate()?;
+        home.require()?;
+        Ok(home)
+    }
+
+    pub(super) fn sandbox(&self) -> Result<Sandbox> {
+        let home = self.locate()?;
+        Sandbox::new(&home, &Settings::read(&home)?, Some(platform::own_binary()?))
+    }
+
+    pub(super) async fn gate(&self, scope: Scope) -> Result<Arc<Gate>> {
+        let home = self.home()?;
+        let settings = Settings::read(&home)?;
+        platform::raise_file_limit();
+        Gate::open(home, settings, Options { scope, compiler: Some(platform::own_binary()?), hooks: Vec::new() }).await
+    }
+
+    /// Opens the store for the length of `work`, and hands it on in good order.
+    pub(super) async fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> Result<T>) -> Result<T> {
+        let home = self.home()?;
+        let store = Store::open(&home, &Settings::read(&home)?).await?;
+        let result = work(&store).await;
+        store.close().await;
+        result
+    }
+}
+
+/// The caller over stdio and in the CLI: `TOOLCELL_TOKEN` if it is set, even to nothing, else `local`.
+pub(super) fn own_view(door: Door) -> View {
+    let credential = match std::env::var_os("TOOLCELL_TOKEN") {
+        Some(token) => Credential::Bearer(token.to_string_lossy().trim().into()),
+        None => Caller::local().into(),
+    };
+    View { credential, door, site: None }
+}

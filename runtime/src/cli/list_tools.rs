@@ -1,0 +1,66 @@
+//! `toolcell list-tools`
+
+use anyhow::Result;
+use serde_json::json;
+
+use super::context::own_view;
+use super::{Context, terminal};
+use crate::catalog::{Scope, Served, State};
+use crate::config::Exposure;
+use crate::gate::why_hidden;
+use crate::model::Door;
+
+/// List the tools that you can call, and say why any other is hidden or off
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  toolcell list-tools\n  TOOLCELL_TOKEN=tc_… toolcell list-tools --json")]
+pub(super) struct ListTools {
+    /// Print JSON, with the schemas
+    #[arg(long)]
+    json: bool,
+}
+
+fn row(served: &Served) -> [String; 5] {
+    let doors = [(Exposure::Mcp, "mcp"), (Exposure::Http, "http")]
+        .into_iter()
+        .filter(|(door, _)| served.policy.expose.contains(door));
+    [
+        served.name.clone(),
+        format!("{}{}", served.tool.kind.as_str(), if served.policy.approval { ", approval" } else { "" }),
+        doors.map(|(_, name)| name).chain(["cli"]).collect::<Vec<_>>().join(" "),
+        if served.provider.component().is_some() { "yes" } else { "NO" }.into(),
+        terminal::gist(&served.policy.description),
+    ]
+}
+
+impl ListTools {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (gate, view) = (context.gate(Scope::Once).await?, own_view(Door::Cli));
+        let (snapshot, caller) = (gate.catalog.snapshot().await, gate.identify(&view.credential).await);
+        // Nothing was recorded, so a store that cannot be written does not matter here.
+        let _ = gate.close(std::time::Duration::ZERO).await;
+        let caller = caller?;
+        let hidden =
+            snapshot.tools.values().filter_map(|served| Some((&served.name, why_hidden(served, &caller, view.door)?)));
+        let off = snapshot.capabilities.iter().filter_map(|(name, state)| match state {
+            State::Serving(_) => None,
+            State::Disabled => Some((name, "its policy has `enabled = false`")),
+            State::Broken(why) => Some((name, why.as_str())),
+        });
+        if self.json {
+            let mut listing = crate::http::listing(&snapshot, |served| view.shows(served, &caller));
+            listing["hidden"] = hidden.map(|(name, reason)| json!({"name": name, "reason": reason})).collect();
+            listing["off"] = off.map(|(name, reason)| json!({"name": name, "reason": reason})).collect();
+            return terminal::print_json(&listing);
+        }
+        let tools = view.visible(&snapshot, &caller);
+        if tools.is_empty() {
+            terminal::say("There are no tools for this caller. `toolcell add` registers some.");
+        } else {
+            let heading = ["TOOL", "KIND", "DOORS", "SANDBOXED", "DESCRIPTION"].map(String::from);
+            terminal::print(terminal::table(std::iter::once(heading).chain(tools.iter().map(|served| row(served)))))?;
+        }
+        hidden.for_each(|(name, why)| terminal::say(format_args!("{name} is hidden: {why}")));
+        off.for_each(|(name, why)| terminal::say(format_args!("warning: {name} is off: {why}")));
+        Ok(())
+    }
+}

@@ -1,0 +1,91 @@
+//! `toolcell serve`
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use clap::ArgGroup;
+use tokio::net::TcpListener;
+use tokio::task::JoinHandle;
+
+use super::Context;
+use super::context::own_view;
+use crate::catalog::Scope;
+use crate::gate::Gate;
+use crate::model::Door;
+use crate::{Mount, http, mcp, platform};
+
+/// How long the last HTTP answers get to be written, once every call has ended.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// Serve the tools to agents
+#[derive(clap::Args)]
+#[command(
+    group(ArgGroup::new("door").required(true).multiple(true).args(["stdio", "http"])),
+    after_help = "Example:\n  toolcell serve --stdio\n  toolcell serve --http --port 8750"
+)]
+pub(super) struct Serve {
+    /// MCP on stdin and stdout, as TOOLCELL_TOKEN or else as `local`; ends when stdin does
+    #[arg(long)]
+    stdio: bool,
+    /// MCP at /mcp, and the plain HTTP routes
+    #[arg(long)]
+    http: bool,
+    /// The address to listen on [default: 127.0.0.1]
+    #[arg(long, requires = "http")]
+    host: Option<String>,
+    /// The port to listen on; 0 picks a free one [default: 8750]
+    #[arg(long, requires = "http")]
+    port: Option<u16>,
+}
+
+impl Serve {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (stop, view) = (platform::stop_signal()?, own_view(Door::Stdio));
+        let gate = context.gate(Scope::Watch).await?;
+        let started = async {
+            if self.stdio {
+                let refused = |failure: &_| gate.record_refusal(view.door, None, failure);
+                gate.identify(&view.credential).await.inspect_err(refused).context("TOOLCELL_TOKEN was refused")?;
+            }
+            if self.http { self.listen(&gate).await.map(Some) } else { Ok(None) }
+        };
+        let http = match started.await {
+            Ok(http) => http,
+            Err(error) => {
+                let _ = gate.close(Duration::ZERO).await;
+                return Err(error);
+            }
+        };
+        let closed = if self.stdio {
+            mcp::serve_lines(gate.clone(), view, mcp::standard_streams(), stop, |grace| gate.close(grace)).await
+        } else {
+            stop.await;
+            gate.close(gate.settings.limits.grace.0).await
+        };
+        if let Some(http) = http {
+            let _ = tokio::time::timeout(LAST_WORDS, http).await;
+        }
+        closed.context("the last audit records were not written")
+    }
+
+    async fn listen(&self, gate: &Arc<Gate>) -> Result<JoinHandle<()>> {
+        let settings = &gate.settings.http;
+        let (host, port) =
+            (self.host.as_ref().unwrap_or(&settings.host).trim_matches(['[', ']']), self.port.unwrap_or(settings.port));
+        let listener = TcpListener::bind((host, port)).await;
+        let listener = listener.map_err(|error| {
+            anyhow::anyhow!("cannot listen on {host} port {port}: {error}\nhelp: choose another with --host or --port")
+        })?;
+        let address = listener.local_addr()?;
+        tracing::info!("listening on http://{address}");
+        if !address.ip().is_loopback() {
+            tracing::warn!("tokens reach {address} unencrypted; put a proxy with TLS in front of it");
+        }
+        Ok(tokio::spawn(http::serve(
+            listener,
+            http::router(gate.clone(), Mount::new().plain_routes(true)),
+            gate.closing.clone(),
+        )))
+    }
+}

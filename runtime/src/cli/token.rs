@@ -1,0 +1,122 @@
+//! `toolcell token`
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use serde_json::{Value, json};
+
+use super::{Context, terminal};
+use crate::config::parse_duration;
+use crate::model::{Caller, id, limits, text};
+use crate::store::tokens;
+
+/// Create, list and revoke bearer tokens
+#[derive(clap::Subcommand)]
+#[command(after_help = "Example:\n  toolcell token create --account local --expires 30d")]
+pub(super) enum Token {
+    /// Make a token, and print it this once
+    #[command(
+        after_help = "Example:\n  toolcell token create --account billing --scope billing:read --tenant acme --expires 30d"
+    )]
+    Create {
+        /// The account that it acts as; `local` has what `add` gives by default
+        #[arg(long, value_parser = name)]
+        account: String,
+        /// A scope that it holds; repeat for more
+        #[arg(long, value_parser = name)]
+        scope: Vec<String>,
+        /// The tenant whose data it works on
+        #[arg(long, value_parser = name)]
+        tenant: Option<String>,
+        /// How long it lasts, like 12h or 30d [default: until it is revoked]
+        #[arg(long, value_name = "TIME", value_parser = parse_duration)]
+        expires: Option<Duration>,
+    },
+    /// List the tokens, without their secret text
+    #[command(after_help = "Example:\n  toolcell token list")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+    /// End a token, in every running server within a second
+    #[command(after_help = "Example:\n  toolcell token revoke 3fa94c01be27")]
+    Revoke {
+        /// Its id, as `token list` shows it
+        id: String,
+    },
+}
+
+fn name(text: &str) -> Result<String, String> {
+    let fits = (1..=limits::NAME_BYTES).contains(&text.len()) && text == text.trim() && text::one_line(text) == text;
+    fits.then(|| text.into()).ok_or_else(|| format!("use 1 to {} bytes of visible text", limits::NAME_BYTES))
+}
+
+fn status(token: &tokens::Token) -> &'static str {
+    match token.revoked_ms {
+        Some(_) => "revoked",
+        None if token.is_expired() => "expired",
+        None => "active",
+    }
+}
+
+fn as_json(token: &tokens::Token) -> Value {
+    json!({
+        "id": token.id,
+        "account": token.account,
+        "tenant": token.tenant,
+        "scopes": token.scopes,
+        "status": status(token),
+        "created": id::timestamp(token.created_ms),
+        "expires": token.expires_ms.map(id::timestamp),
+    })
+}
+
+fn as_row(token: &tokens::Token) -> [String; 6] {
+    let expires = token.expires_ms.map_or("never".into(), id::timestamp);
+    [
+        token.id.clone(),
+        token.account.clone(),
+        token.tenant.clone().unwrap_or_default(),
+        token.scopes.join(" "),
+        status(token).into(),
+        expires,
+    ]
+}
+
+impl Token {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Create { account, scope, tenant, expires } => {
+                let caller = Caller { tenant, scopes: scope, ..Caller::new(account) };
+                let expires_ms = expires.map(|after| id::now_ms() + id::millis(after));
+                let (token, secret) =
+                    context.with_store(async |store| Ok(store.create_token(caller, expires_ms).await?)).await?;
+                terminal::say(format_args!(
+                    "Made the token {} for {}. It cannot be shown again.",
+                    token.id, token.account
+                ));
+                terminal::print_raw(secret)
+            }
+            Self::List { json } => {
+                let tokens = context.with_store(async |store| Ok(store.tokens().await?)).await?;
+                if json {
+                    return terminal::print_json(&tokens.iter().map(as_json).collect());
+                }
+                let heading = ["ID", "ACCOUNT", "TENANT", "SCOPES", "STATUS", "EXPIRES"].map(String::from);
+                terminal::print(terminal::table(std::iter::once(heading).chain(tokens.iter().map(as_row))))
+            }
+            Self::Revoke { id } => {
+                let revoking = context.with_store(async |store| {
+                    // Someone who has found a leaked token has its text, not its id.
+                    let id = store.token(&id).await?.map_or(id, |token| token.id);
+                    Ok(store.revoke_token(&id).await?.then_some(id))
+                });
+                let revoked = revoking.await?;
+                ensure!(revoked.is_some(), "there is no such token\nhelp: `toolcell token list` shows their ids");
+                terminal::say(format_args!("Revoked {}.", revoked.unwrap_or_default()));
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,130 @@
+//! Where things are.
+
+use std::path::{Path, PathBuf};
+use std::{env, fs};
+
+use super::Diagnostic;
+
+/// The folder with the settings, capabilities and state, and the compile cache that goes with it.
+#[derive(Clone, Debug)]
+pub(crate) struct Home {
+    pub root: PathBuf,
+    pub cache: PathBuf,
+}
+
+impl Home {
+    /// The given folder, else `TOOLCELL_HOME`, else the platform's data folder. Never the working
+    /// directory: a cloned repository must not be able to supply grants.
+    pub(crate) fn locate(given: Option<&Path>) -> Result<Self, Diagnostic> {
+        let platform = directories::ProjectDirs::from("", "", "toolcell");
+        let choose = |given: Option<&Path>, variable: &str, default: Option<&Path>| {
+            let set = env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
+            let path = given.or(set.as_deref()).or(default).map(expand_tilde);
+            path.and_then(|path| std::path::absolute(path).ok())
+                .ok_or_else(|| Diagnostic::new("this user has no home folder").help(format!("set {variable}")))
+        };
+        let root = choose(given, "TOOLCELL_HOME", platform.as_ref().map(|dirs| dirs.data_local_dir()))?;
+        let cache = choose(None, "TOOLCELL_CACHE", platform.as_ref().map(|dirs| dirs.cache_dir()))?;
+        if resolve(&cache).starts_with(resolve(&root)) {
+            return Err(Diagnostic::new("the compile cache holds native code, so it cannot be inside the home")
+                .in_file(&cache)
+                .help("choose another --home, or point TOOLCELL_CACHE elsewhere"));
+        }
+        Ok(Self { root, cache })
+    }
+
+    /// Fails unless `init` has made this home.
+    pub(crate) fn require(&self) -> Result<(), Diagnostic> {
+        if self.settings().exists() || self.capabilities().is_dir() {
+            return Ok(());
+        }
+        Err(Diagnostic::new(format!("there is no Toolcell home at {}", self.root.display()))
+            .help("run `toolcell init`, or choose a home with --home or TOOLCELL_HOME"))
+    }
+
+    pub(crate) fn settings(&self) -> PathBuf {
+        self.root.join("toolcell.toml")
+    }
+
+    pub(crate) fn capabilities(&self) -> PathBuf {
+        self.root.join("capabilities")
+    }
+
+    pub(crate) fn capability(&self, name: &str) -> PathBuf {
+        self.capabilities().join(name)
+    }
+
+    pub(crate) fn policy(&self, name: &str) -> PathBuf {
+        self.capability(name).join("policy.toml")
+    }
+
+    pub(crate) fn component(&self, name: &str) -> PathBuf {
+        self.capability(name).join("component.wasm")
+    }
+
+    pub(crate) fn state(&self) -> PathBuf {
+        self.root.join("state")
+    }
+
+    pub(crate) fn secrets(&self) -> PathBuf {
+        self.state().join("secrets.json")
+    }
+
+    /// The folders under `capabilities`, in order, apart from hidden ones.
+    pub(crate) fn capability_names(&self) -> std::io::Result<Vec<String>> {
+        let entries = match fs::read_dir(self.capabilities()) {
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => return Ok(Vec::new()),
+            entries => entries?,
+        };
+        let mut names = Vec::new();
+        for entry in entries {
+            let entry = entry?;
+            let name = entry.file_name().to_string_lossy().into_owned();
+            if !name.starts_with('.') && entry.path().is_dir() {
+                names.push(name);
+            }
+        }
+        names.sort();
+        Ok(names)
+    }
+}
+
+/// Checks a capability's name.
+pub(crate) fn check_name(name: &str) -> Result<(), Diagnostic> {
+    if name == "toolcell" {
+        return Err(
+            Diagnostic::new("the name `toolcell` is reserved for the host's own tools").help("choose another name")
+        );
+    }
+    let allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    if (1..=64).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with('-') {
+        return Ok(());
+    }
+    Err(Diagnostic::new(format!("{name:?} is not a capability's name"))
+        .help("use up to 64 lower-case letters, digits and hyphens"))
+}
+
+/// Replaces a leading `~` with the user's folder.
+pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), env::home_dir()) {
+        (Ok(rest), Some(user)) => user.join(rest),
+        _ => path.into(),
+    }
+}
+
+/// An absolute path with links and `..` resolved, whether or not its end exists yet.
+pub(crate) fn resolve(path: &Path) -> PathBuf {
+    if let Ok(real) = fs::canonicalize(path) {
+        return real;
+    }
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == std::path::Component::ParentDir {
+            real.pop();
+        } else {
+            real.push(part);
+            real = fs::canonicalize(&real).unwrap_or(real);
+        }
+    }
+    real
+}

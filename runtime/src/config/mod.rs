@@ -1,0 +1,25 @@
+//! `toolcell.toml` and `policy.toml`, from text into checked values.
+
+mod document;
+mod folder_grant;
+mod home;
+mod network_grant;
+mod policy;
+mod policy_edit;
+mod policy_file;
+mod settings;
+mod units;
+mod url_rule;
+mod variables;
+
+pub(crate) use document::{Diagnostic, Document};
+pub(crate) use folder_grant::{FolderGrant, Quota, guest_path};
+pub(crate) use home::{Home, check_name, expand_tilde, resolve};
+pub(crate) use network_grant::NetworkGrant;
+pub(crate) use policy::{Grants, Limits, Policy, Surroundings, ToolPolicy};
+pub(crate) use policy_edit::{Grant, PolicyEdit};
+pub(crate) use policy_file::{Exposure, Rules};
+pub(crate) use settings::Settings;
+pub(crate) use units::{Rate, parse_duration};
+pub(crate) use url_rule::{UrlRule, is_public};
+pub(crate) use variables::{Variables, check_variable_name};

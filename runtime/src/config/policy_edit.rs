@@ -1,0 +1,167 @@
+//! Changing a policy's text, and keeping its comments and layout.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+
+use super::home::{expand_tilde, resolve};
+use super::{Diagnostic, Document};
+
+/// One thing to allow.
+#[derive(Clone, Debug)]
+pub(crate) enum Grant {
+    Folder { host: String, guest: String, write: bool, quota: Option<String> },
+    Url { url: String, methods: Vec<String>, headers: BTreeMap<String, String>, private: bool, queries: bool },
+    Env { name: String, value: String },
+    KeyValue { quota: Option<String> },
+}
+
+impl Grant {
+    pub(crate) fn writes(&self) -> bool {
+        match self {
+            Self::Folder { write, .. } => *write,
+            Self::Url { methods, .. } => {
+                methods.iter().any(|method| !["GET", "HEAD"].contains(&&*method.to_ascii_uppercase()))
+            }
+            Self::Env { .. } => false,
+            Self::KeyValue { .. } => true,
+        }
+    }
+}
+
+pub(crate) struct PolicyEdit(DocumentMut);
+
+impl PolicyEdit {
+    pub(crate) fn of(document: &Document) -> Result<Self, Diagnostic> {
+        document.parse::<super::policy_file::PolicyFile>()?;
+        let mut text = document.editable()?;
+        // A list of inline tables means the same as [[tables]], and only one form is edited below.
+        for key in ["files", "network"] {
+            if let Some(list) = text.get_mut(key).filter(|list| list.is_array()) {
+                *list = std::mem::take(list).into_array_of_tables().map_or(Item::None, Item::ArrayOfTables);
+            }
+        }
+        Ok(Self(text))
+    }
+
+    /// The text, as if it stood at `path`.
+    pub(crate) fn document(&self, path: &Path) -> Document {
+        Document { path: path.into(), text: self.0.to_string() }
+    }
+
+    pub(crate) fn has(&self, key: &str) -> bool {
+        self.0.contains_key(key)
+    }
+
+    pub(crate) fn set(&mut self, key: &str, new: impl Into<Value>) {
+        set(self.0.as_table_mut(), key, new);
+    }
+
+    /// Makes relative folders absolute, so that they mean the same after the policy has moved.
+    pub(crate) fn anchor_paths(&mut self, folder: &Path) {
+        for grant in
+            self.0.get_mut("files").and_then(Item::as_array_of_tables_mut).into_iter().flat_map(ArrayOfTables::iter_mut)
+        {
+            let Some(host) = grant.get("host").and_then(Item::as_str).map(String::from) else { continue };
+            if !host.starts_with("${") && expand_tilde(Path::new(&host)).is_relative() {
+                set(grant, "host", &*resolve(&folder.join(host)).to_string_lossy());
+            }
+        }
+    }
+
+    /// Adds a grant, or widens the one for the same guest path or URL.
+    pub(crate) fn grant(&mut self, grant: &Grant) {
+        match grant {
+            Grant::Folder { host, guest, write, quota } => {
+                let Some(table) = self.entry("files", "guest", guest) else { return };
+                set(table, "host", host);
+                set_optional(
+                    table,
+                    [("write", write.then(|| true.into())), ("quota", quota.as_ref().map(Value::from))],
+                );
+                if !write {
+                    ["write", "quota", "max_entries"].into_iter().for_each(|key| drop(table.remove(key)));
+                }
+            }
+            Grant::Url { url, methods, headers, private, queries } => {
+                let existed = self.find("network", "url", url).is_some();
+                let Some(table) = self.entry("network", "url", url) else { return };
+                let mut all: Vec<String> = match table.get("methods").and_then(Item::as_value) {
+                    Some(Value::Array(known)) => {
+                        known.iter().filter_map(Value::as_str).map(str::to_ascii_uppercase).collect()
+                    }
+                    Some(one) => one.as_str().map(str::to_ascii_uppercase).into_iter().collect(),
+                    None if existed => vec!["GET".into(), "HEAD".into()],
+                    None => Vec::new(),
+                };
+                for method in methods.iter().map(|method| method.to_ascii_uppercase()) {
+                    all.extend((!all.contains(&method)).then_some(method));
+                }
+                let methods = (!methods.is_empty()).then(|| Array::from_iter(all).into());
+                set_optional(
+                    table,
+                    [
+                        ("methods", methods),
+                        ("private", private.then(|| true.into())),
+                        ("queries", queries.then(|| true.into())),
+                    ],
+                );
+                for (name, header) in headers {
+                    if let Some(headers) =
+                        table.entry("headers").or_insert(value(InlineTable::new())).as_table_like_mut()
+                    {
+                        set(headers, name, header);
+                    }
+                }
+            }
+            Grant::Env { name, value } => self.table("env").into_iter().for_each(|env| set(env, name, value)),
+            Grant::KeyValue { quota } => {
+                self.table("keyvalue")
+                    .into_iter()
+                    .for_each(|table| set_optional(table, [("quota", quota.as_ref().map(Value::from))]));
+            }
+        }
+    }
+
+    fn table(&mut self, key: &str) -> Option<&mut dyn TableLike> {
+        self.0.entry(key).or_insert_with(toml_edit::table).as_table_like_mut()
+    }
+
+    fn find(&self, list: &str, key: &str, wanted: &str) -> Option<usize> {
+        self.0
+            .get(list)?
+            .as_array_of_tables()?
+            .iter()
+            .position(|table| table.get(key).and_then(Item::as_str) == Some(wanted))
+    }
+
+    /// The table of `[[list]]` that has this value, added if there is none.
+    fn entry(&mut self, list: &str, key: &str, wanted: &str) -> Option<&mut Table> {
+        let known = self.find(list, key, wanted);
+        let tables = self.0.entry(list).or_insert_with(toml_edit::array).as_array_of_tables_mut()?;
+        let index = known.unwrap_or(tables.len());
+        if known.is_none() {
+            tables.push(Table::from_iter([(key, wanted)]));
+        }
+        tables.get_mut(index)
+    }
+}
+
+/// Sets a key, and keeps the comment beside its old value.
+fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
+    let mut new = new.into();
+    match table.get_mut(key).and_then(Item::as_value_mut) {
+        Some(old) => {
+            *new.decor_mut() = old.decor().clone();
+            *old = new;
+        }
+        None => drop(table.insert(key, value(new))),
+    }
+}
+
+fn set_optional<const N: usize>(table: &mut dyn TableLike, keys: [(&str, Option<Value>); N]) {
+    for (key, new) in keys {
+        new.into_iter().for_each(|new| set(table, key, new));
+    }
+}

@@ -1,0 +1,111 @@
+//! `policy.toml` as it is written.
+
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::units::{List, Rate, Size, Time};
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct PolicyFile {
+    pub description: Option<String>,
+    pub enabled: Option<bool>,
+    pub sha256: Option<Spanned<String>>,
+    pub expose: List<Exposure>,
+    pub approval: Approval,
+    pub audit_arguments: bool,
+    pub rate: Option<Rate>,
+    pub access: Rules,
+    pub limits: WrittenLimits,
+    pub files: Vec<WrittenFolder>,
+    pub network: Vec<WrittenNetwork>,
+    pub env: BTreeMap<String, Spanned<String>>,
+    pub keyvalue: Option<WrittenKeyValue>,
+    pub tools: BTreeMap<Spanned<String>, WrittenTool>,
+}
+
+/// A group of doors.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Exposure {
+    Mcp,
+    Http,
+}
+
+/// Which tools wait for a person.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(super) enum Approval {
+    #[default]
+    Destructive,
+    Writes,
+    Always,
+    Never,
+}
+
+/// `[access]`: who may call. Every rule that is given must hold.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Rules {
+    pub accounts: Option<List<String>>,
+    pub scopes: List<String>,
+    pub tenant_scoped: bool,
+    pub public: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenLimits {
+    pub fuel: Option<NonZeroU64>,
+    pub memory: Option<Size>,
+    pub timeout: Option<Time>,
+    pub output: Option<Size>,
+    pub concurrency: Option<NonZeroU32>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenFolder {
+    pub host: Spanned<String>,
+    pub guest: Spanned<String>,
+    #[serde(default)]
+    pub write: bool,
+    pub quota: Option<Size>,
+    pub max_entries: Option<u64>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenNetwork {
+    pub url: Spanned<String>,
+    pub methods: Option<Spanned<List<String>>>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Spanned<String>>,
+    #[serde(default)]
+    pub private: bool,
+    #[serde(default)]
+    pub queries: bool,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenKeyValue {
+    pub quota: Option<Size>,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenTool {
+    pub description: Option<String>,
+    pub enabled: Option<bool>,
+    pub expose: Option<List<Exposure>>,
+    pub approval: Option<bool>,
+    pub audit_arguments: Option<bool>,
+    pub record: Option<String>,
+    pub rate: Option<Rate>,
+    pub access: Option<Rules>,
+    pub limits: WrittenLimits,
+}

@@ -1,0 +1,206 @@
+//! `toolcell.toml`: the server's settings, with their defaults.
+
+use std::num::{NonZeroU32, NonZeroU64};
+use std::time::Duration;
+
+use serde::Deserialize;
+use toml::Spanned;
+
+use super::units::{List, Size, Time};
+use super::{Diagnostic, Document, Home};
+
+const fn count(n: u32) -> NonZeroU32 {
+    NonZeroU32::MIN.saturating_add(n - 1)
+}
+
+const fn seconds(n: u64) -> Time {
+    Time(Duration::from_secs(n))
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Settings {
+    pub http: Http,
+    pub mcp: Mcp,
+    pub limits: Totals,
+    pub sandbox: Sandbox,
+    pub audit: Audit,
+    pub store: Store,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Http {
+    pub host: String,
+    pub port: u16,
+    /// The address that clients use, when a proxy stands in between. Its host is allowed.
+    public_url: Option<Spanned<String>>,
+    /// Host headers to accept besides loopback names. Any other could be DNS rebinding.
+    pub allowed_hosts: List<String>,
+    /// Web pages that may call. By default none may.
+    pub allowed_origins: List<String>,
+    pub discovery_auth: bool,
+}
+
+impl Default for Http {
+    fn default() -> Self {
+        Self {
+            host: "127.0.0.1".into(),
+            port: 8750,
+            public_url: None,
+            allowed_hosts: List::default(),
+            allowed_origins: List::default(),
+            discovery_auth: false,
+        }
+    }
+}
+
+impl Http {
+    pub(crate) fn public_url(&self) -> Option<url::Url> {
+        web_url(self.public_url.as_ref()?.get_ref())
+    }
+}
+
+fn web_url(text: &str) -> Option<url::Url> {
+    url::Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"))
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Mcp {
+    /// Shown to the model when a client connects.
+    pub instructions: Option<String>,
+    /// Some clients read only the first page, so it is large.
+    pub page_size: NonZeroU32,
+    /// Lists schemas as their authors wrote them, for clients that read all of JSON Schema.
+    pub raw_schemas: bool,
+    /// Serves handshake-era clients without sessions, so that any node can answer any request.
+    pub stateless: bool,
+    pub sessions: NonZeroU32,
+    /// The longest that a finished task is kept.
+    pub task_ttl: Time,
+}
+
+impl Default for Mcp {
+    fn default() -> Self {
+        Self {
+            instructions: None,
+            page_size: count(500),
+            raw_schemas: false,
+            stateless: false,
+            sessions: count(1_000),
+            task_ttl: seconds(24 * 3600),
+        }
+    }
+}
+
+/// The policies' defaults, and the server's totals.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Totals {
+    pub fuel: NonZeroU64,
+    pub memory: Size,
+    pub timeout: Time,
+    pub output: Size,
+    pub concurrency: NonZeroU32,
+    pub job_fuel: NonZeroU64,
+    pub job_timeout: Time,
+    /// Calls that run at once, in all capabilities. It sizes the instance pool.
+    pub total_concurrency: NonZeroU32,
+    /// Calls that wait for a free slot, and for how long.
+    pub queue: u32,
+    pub queue_timeout: Time,
+    /// One request, on any door.
+    pub message: Size,
+    /// How long calls in flight may go on when the server stops.
+    pub grace: Time,
+}
+
+impl Default for Totals {
+    fn default() -> Self {
+        Self {
+            fuel: NonZeroU64::MIN.saturating_add(10_000_000_000 - 1),
+            memory: Size(128 << 20),
+            timeout: seconds(30),
+            output: Size(4 << 20),
+            concurrency: count(64),
+            job_fuel: NonZeroU64::MIN.saturating_add(1_000_000_000_000 - 1),
+            job_timeout: seconds(15 * 60),
+            total_concurrency: count(128),
+            queue: 256,
+            queue_timeout: seconds(5),
+            message: Size(16 << 20),
+            grace: seconds(3),
+        }
+    }
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Sandbox {
+    /// Resets only the pages that a call wrote to, where Linux (6.7 and later) can name them.
+    pub pagemap_scan: bool,
+}
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        Self { pagemap_scan: true }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Audit {
+    /// Records older than this are pruned. By default none is.
+    pub retention: Option<Time>,
+}
+
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Store {
+    /// Writes stop when the disk has less room than this, so that the store never meets a full one.
+    pub reserve: Size,
+}
+
+impl Default for Store {
+    fn default() -> Self {
+        Self { reserve: Size(16 << 20) }
+    }
+}
+
+impl Settings {
+    /// The home's settings. A home without the file has the defaults.
+    pub(crate) fn read(home: &Home) -> Result<Self, Diagnostic> {
+        if !home.settings().exists() {
+            return Ok(Self::default());
+        }
+        let document = Document::read(&home.settings())?;
+        let settings: Self = document.parse()?;
+        let wrong = |message: String, help: &str| Diagnostic::new(message).help(help).in_file(&document.path);
+        if let Some(url) = settings.http.public_url.as_ref().filter(|url| web_url(url.get_ref()).is_none()) {
+            let found =
+                Diagnostic::new("public_url is not a web address").help("write it like \"https://tools.example.com\"");
+            return Err(document.at(url.span(), found));
+        }
+        if let Some(origin) = settings.http.allowed_origins.0.iter().find(|origin| web_url(origin).is_none()) {
+            return Err(wrong(
+                format!("{origin:?} in allowed_origins is not an origin"),
+                "write it like \"https://app.example.com\"",
+            ));
+        }
+        let is_host = |host: &&String| host.parse::<http::uri::Authority>().is_ok() && !host.contains('*');
+        if let Some(host) = settings.http.allowed_hosts.0.iter().find(|host| !is_host(host)) {
+            return Err(wrong(
+                format!("{host:?} in allowed_hosts is not a host"),
+                "write it like \"tools.example.com\"",
+            ));
+        }
+        if settings.limits.total_concurrency.get() > 4_096 {
+            return Err(wrong(
+                "total_concurrency is above 4096".into(),
+                "each call reserves address space, so lower it",
+            ));
+        }
+        Ok(settings)
+    }
+}

@@ -1,0 +1,123 @@
+//! Which tools exist for a caller. A tool that is kept from one looks like no tool at all.
+
+use std::sync::Arc;
+
+use super::{Credential, Gate};
+use crate::catalog::{Served, Snapshot};
+use crate::config::Exposure;
+use crate::model::{Caller, Code, Door, Failure, text};
+
+/// Where a caller stands: with which credential, at which door, and perhaps at one capability.
+#[derive(Clone)]
+pub(crate) struct View {
+    pub credential: Credential,
+    pub door: Door,
+    pub site: Option<Arc<str>>,
+}
+
+/// Proof that a caller may use a tool. Only [`View::authorize`] makes one, and nothing runs without.
+pub(super) struct Permit {
+    served: Arc<Served>,
+    caller: Arc<Caller>,
+}
+
+impl Permit {
+    pub(super) fn served(&self) -> &Arc<Served> {
+        &self.served
+    }
+
+    pub(super) fn caller(&self) -> &Arc<Caller> {
+        &self.caller
+    }
+}
+
+/// Why the policy keeps the tool from this caller at this door. It is for the operator alone.
+pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option<&'static str> {
+    let rules = &served.policy.access;
+    let exposed = |exposure| served.policy.expose.contains(&exposure);
+    let listed = |accounts: &[String]| caller.account.as_ref().is_some_and(|account| accounts.contains(account));
+    Some(match door {
+        Door::Stdio | Door::McpHttp if !exposed(Exposure::Mcp) => "`expose` in its policy lacks \"mcp\"",
+        Door::Http if !exposed(Exposure::Http) => "`expose` in its policy lacks \"http\"",
+        _ if !rules.public && rules.accounts.is_none() && rules.scopes.0.is_empty() => {
+            "[access] in its policy names no accounts or scopes, and is not public"
+        }
+        _ if rules.accounts.as_ref().is_some_and(|accounts| !listed(&accounts.0)) => {
+            "the caller is not among `accounts` in its [access]"
+        }
+        _ if !rules.scopes.0.iter().all(|scope| caller.scopes.contains(scope)) => {
+            "the caller lacks one of the `scopes` in its [access]"
+        }
+        _ if rules.tenant_scoped && caller.tenant.is_none() => "it is `tenant_scoped`, and the caller has no tenant",
+        _ if served.grants.files.iter().any(|grant| grant.below_base(caller).is_none()) => {
+            "its folder needs a {tenant} or {account} that the caller lacks"
+        }
+        _ => return None,
+    })
+}
+
+impl View {
+    fn hides(&self, served: &Served, caller: &Caller) -> Option<&'static str> {
+        match &self.site {
+            Some(site) if *site != served.capability => Some("it belongs to another site"),
+            _ => why_hidden(served, caller, self.door),
+        }
+    }
+
+    pub(crate) fn shows(&self, served: &Served, caller: &Caller) -> bool {
+        self.hides(served, caller).is_none()
+    }
+
+    /// The tools that this caller has, in the order of their names.
+    pub(crate) fn visible(&self, snapshot: &Snapshot, caller: &Caller) -> Vec<Arc<Served>> {
+        snapshot.tools.values().filter(|served| self.shows(served, caller)).cloned().collect()
+    }
+
+    /// The refusal comes with its true reason, for the audit.
+    pub(super) fn authorize(
+        &self,
+        snapshot: &Snapshot,
+        caller: &Arc<Caller>,
+        name: &str,
+    ) -> Result<Permit, (Failure, &'static str)> {
+        let reason = match snapshot.tools.get(name).map(|served| (served, self.hides(served, caller))) {
+            Some((served, None)) => return Ok(Permit { served: served.clone(), caller: caller.clone() }),
+            Some((_, Some(reason))) => reason,
+            None => "no capability serves it",
+        };
+        let message = format!("there is no tool {:?}. List the tools to see which there are.", text::cut(name, 80));
+        Err((Failure::new(Code::NotFound, message), reason))
+    }
+}
+
+impl Gate {
+    /// The caller's tools, after the first load.
+    pub(crate) async fn list(&self, view: &View) -> Result<Vec<Arc<Served>>, Failure> {
+        let caller = self.identify(&view.credential).await?;
+        Ok(view.visible(&*self.catalog.snapshot().await, &caller))
+    }
+
+    /// Calls `notify` whenever the caller's own list changes, until that fails, the credential
+    /// lapses or the gate closes.
+    pub(crate) async fn watch_list<F: Future<Output = bool>>(&self, view: &View, mut notify: impl FnMut() -> F) {
+        let mut changes = self.catalog.changes();
+        let watching = async {
+            let mut known = self.list(view).await.ok()?;
+            loop {
+                changes.changed().await.ok()?;
+                let now = self.list(view).await.ok()?;
+                let same =
+                    now.len() == known.len() && now.iter().zip(&known).all(|(now, known)| now.is_listed_like(known));
+                known = now;
+                if !same && !notify().await {
+                    return Some(());
+                }
+            }
+        };
+        tokio::select! {
+            _ = watching => {}
+            _ = self.lapsed(&view.credential, true) => {}
+            () = self.closing.cancelled() => {}
+        }
+    }
+}

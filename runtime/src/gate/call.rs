@@ -1,0 +1,239 @@
+//! The stages of a call, in order.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use tokio::sync::oneshot;
+use tokio_util::sync::CancellationToken;
+
+use super::authorize::Permit;
+use super::{CallEvent, Gate, TaskSink, View, record, validate};
+use crate::model::{Caller, Code, Door, Failure, Kind, Outcome, ProgressSink, id, json, limits, text};
+use crate::store::audit::{Decision, Record};
+use crate::store::tasks::Task;
+
+/// A caller's wish to come back for the outcome.
+#[derive(Clone, Default)]
+pub(crate) struct AsTask {
+    pub ttl: Option<Duration>,
+    /// Whether the caller cannot take an inline answer instead.
+    pub required: bool,
+    /// Told whenever the task changes.
+    pub changes: Option<TaskSink>,
+}
+
+/// A call as a door hands it in.
+pub(crate) struct Call {
+    pub view: View,
+    pub tool: String,
+    pub arguments: Value,
+    pub request_id: Option<String>,
+    pub task: Option<AsTask>,
+    pub progress: Option<ProgressSink>,
+    /// Stops the call, unless it has become a task.
+    pub cancel: CancellationToken,
+}
+
+impl Call {
+    pub(crate) fn new(view: View, tool: String, arguments: Option<Value>) -> Self {
+        let arguments =
+            arguments.filter(|arguments| !arguments.is_null()).unwrap_or_else(|| Value::Object(Default::default()));
+        Self { view, tool, arguments, request_id: None, task: None, progress: None, cancel: CancellationToken::new() }
+    }
+}
+
+/// An outcome, with what only the operator is told.
+pub(crate) struct Done {
+    pub outcome: Outcome,
+    /// Why a tool that was not found is hidden.
+    pub hidden: Option<&'static str>,
+}
+
+impl From<Outcome> for Done {
+    fn from(outcome: Outcome) -> Self {
+        Self { outcome, hidden: None }
+    }
+}
+
+impl From<Failure> for Done {
+    fn from(failure: Failure) -> Self {
+        Err(failure).into()
+    }
+}
+
+pub(crate) enum Answer {
+    Done(Done),
+    Task(Task),
+}
+
+impl Answer {
+    /// The answer to a call that did not ask for a task.
+    pub(crate) fn inline(self) -> Done {
+        match self {
+            Self::Done(done) => done,
+            Self::Task(_) => Failure::new(Code::Internal, "the call became a task unasked.").into(),
+        }
+    }
+}
+
+/// One call on its way through the gate.
+pub(super) struct Passage {
+    pub call: Call,
+    pub record: Record,
+    /// Whether the record has gone, or will go, to the store with the call's other writes.
+    pub stored: bool,
+    started: Instant,
+    reply: Option<oneshot::Sender<Answer>>,
+}
+
+impl Passage {
+    /// Gives the door its answer. A task's comes before the call has ended.
+    pub(super) fn answer(&mut self, answer: Answer) {
+        if let Some(reply) = self.reply.take() {
+            let _ = reply.send(answer);
+        }
+    }
+
+    pub(super) fn elapsed_us(&self) -> u64 {
+        u64::try_from(self.started.elapsed().as_micros()).unwrap_or(u64::MAX)
+    }
+}
+
+impl Gate {
+    /// Takes a call through the gate. It goes on, and is recorded, even if this future is dropped.
+    pub(crate) async fn call(self: &Arc<Self>, call: Call) -> Answer {
+        let (reply, answer) = oneshot::channel();
+        let record = Record {
+            id: Some(id::unique()),
+            door: Some(call.view.door),
+            tool: Some(text::cut(&call.tool, limits::NAME_BYTES).into()),
+            decision: Some(Decision::Refused),
+            ..Record::event("call")
+        };
+        let (gate, mut passage) =
+            (self.clone(), Passage { call, record, stored: false, started: Instant::now(), reply: Some(reply) });
+        self.calls.spawn(async move {
+            let done = gate.pass(&mut passage).await.unwrap_or_else(Done::from);
+            gate.conclude(&mut passage, &done);
+            passage.answer(Answer::Done(done));
+        });
+        answer.await.unwrap_or_else(|_| {
+            Answer::Done(Failure::new(Code::Internal, "the host failed while it handled the call.").into())
+        })
+    }
+
+    async fn pass(&self, passage: &mut Passage) -> Result<Done, Failure> {
+        let caller = self.identify(&passage.call.view.credential).await?;
+        let Passage { call, record, .. } = passage;
+        (record.account, record.tenant, record.token) =
+            (caller.account.clone(), caller.tenant.clone(), caller.token.clone());
+        let snapshot = self.unless_stopped(&call.cancel, async { Ok(self.catalog.snapshot().await) }).await?;
+        self.check_open()?;
+        record.arguments_sha256 = Some(json::digest(&call.arguments));
+        let permit = match call.view.authorize(&snapshot, &caller, &call.tool) {
+            Ok(permit) => permit,
+            Err((failure, reason)) => return Ok(Done { hidden: Some(reason), ..failure.into() }),
+        };
+        drop(snapshot);
+        record::describe(record, &permit, &call.arguments);
+        validate::input(permit.served(), &call.arguments)?;
+        if let Some(request_id) = &call.request_id {
+            validate::request_id(request_id, &caller)?;
+            record.request_id = Some(request_id.clone());
+        }
+        settle_task(call, &permit)?;
+        self.recorder.check().await?;
+        loop {
+            if let Some(done) = Box::pin(self.repeat(&permit, passage)).await? {
+                return Ok(done);
+            }
+            if permit.served().policy.approval {
+                return Err(Failure::new(
+                    Code::Rejected,
+                    "the tool needs a person's approval, which this server cannot ask for, so it was not run. \
+                     The operator can allow it with `approval = false` in the tool's [tools] table.",
+                ));
+            }
+            let slot = self.unless_stopped(&passage.call.cancel, self.admit(&permit)).await?;
+            // `None` if a call with the same request id was quicker.
+            if let Some(done) = self.run(&permit, slot, passage).await? {
+                return Ok(done);
+            }
+        }
+    }
+
+    fn check_open(&self) -> Result<(), Failure> {
+        if self.closing.is_cancelled() { Err(stopping()) } else { Ok(()) }
+    }
+
+    /// Waits for something before a call runs, unless it is cancelled or the server stops first.
+    pub(super) async fn unless_stopped<T>(
+        &self,
+        cancel: &CancellationToken,
+        wait: impl Future<Output = Result<T, Failure>>,
+    ) -> Result<T, Failure> {
+        tokio::select! {
+            biased;
+            done = wait => done,
+            () = cancel.cancelled() => Err(Failure::cancelled()),
+            () = self.halt.cancelled() => Err(stopping()),
+        }
+    }
+
+    fn conclude(&self, passage: &mut Passage, done: &Done) {
+        let failure = done.outcome.as_ref().err();
+        if !passage.stored {
+            passage.record.duration_us = Some(passage.elapsed_us());
+            let record = &mut passage.record;
+            record.conclude(&done.outcome);
+            let refusal = failure.filter(|_| record.decision == Some(Decision::Refused));
+            // A validation message quotes the arguments, which the policy may not want recorded.
+            let words = refusal.map(|failure| {
+                if failure.code == Code::InvalidInput { "the input is not valid" } else { &failure.message }
+            });
+            record.reason = done.hidden.or(words).map(|reason| reason.split(". ").next().unwrap_or(reason).into());
+            self.recorder.add(record, refusal.is_some() && record.account.is_none());
+        }
+        let record = &passage.record;
+        self.hooks.tell(|| CallEvent {
+            tool: record.tool.clone().unwrap_or_default(),
+            duration: passage.started.elapsed(),
+            error: failure.map(|failure| failure.code),
+            account: record.account.clone(),
+            tenant: record.tenant.clone(),
+            door: passage.call.view.door,
+            task: record.task.is_some(),
+        });
+    }
+
+    /// Records a request that a door refused before it could become a call.
+    pub(crate) fn record_refusal(&self, door: Door, caller: Option<&Caller>, failure: &Failure) {
+        let account = caller.and_then(|caller| caller.account.clone());
+        let record = Record {
+            door: Some(door),
+            tenant: caller.and_then(|caller| caller.tenant.clone()),
+            token: caller.and_then(|caller| caller.token.clone()),
+            decision: Some(Decision::Refused),
+            status: Some(failure.code.as_str().into()),
+            reason: failure.message.split([':', '.']).next().map(|reason| text::cut(reason, 200).into()),
+            account,
+            ..Record::event("request")
+        };
+        self.recorder.add(&record, record.account.is_none());
+    }
+}
+
+fn stopping() -> Failure {
+    Failure::new(Code::Unavailable, "the server is stopping, and the call was not run. Call again once it is back.")
+}
+
+/// Only an account's job can be a task. Any other call is answered inline, if its caller allows.
+fn settle_task(call: &mut Call, permit: &Permit) -> Result<(), Failure> {
+    let why = match (permit.served().tool.kind, &permit.caller().account) {
+        (Kind::Job, Some(_)) => return Ok(()),
+        (Kind::Job, None) => "a task belongs to an account. Send a token, or call without `task`.",
+        _ => "only a job can run as a task. Call again without `task`.",
+    };
+    if call.task.take().is_some_and(|task| task.required) { Err(Failure::new(Code::InvalidInput, why)) } else { Ok(()) }
+}

@@ -1,0 +1,93 @@
+//! From a credential to a caller.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+
+use super::Gate;
+use crate::model::{Caller, Code, Failure};
+use crate::store::tokens::Token;
+
+/// How long a token is trusted without asking the store, and how often a running call or an open
+/// stream asks again. Together they stay under a second.
+const RECHECK: Duration = Duration::from_millis(350);
+/// Past this many remembered tokens, the stale ones are dropped.
+const REMEMBERED: usize = 10_000;
+
+/// What a door was shown.
+#[derive(Clone)]
+pub(crate) enum Credential {
+    /// A caller that needs no check: anonymous, local, or vouched for by the embedding application.
+    Known(Arc<Caller>),
+    Bearer(Arc<str>),
+}
+
+impl From<Caller> for Credential {
+    fn from(caller: Caller) -> Self {
+        Self::Known(Arc::new(caller))
+    }
+}
+
+struct Checked {
+    token: Token,
+    caller: Arc<Caller>,
+    at: Instant,
+}
+
+#[derive(Default)]
+pub(super) struct Identities(Mutex<HashMap<Arc<str>, Arc<Checked>>>);
+
+fn refused(why: &str) -> Failure {
+    Failure::new(
+        Code::Unauthenticated,
+        format!("the token {why}. Ask the operator for a new one (`toolcell token create`)."),
+    )
+}
+
+impl Gate {
+    /// The token, unless it is unknown or revoked.
+    async fn standing(&self, secret: &Arc<str>) -> Result<Arc<Checked>, Failure> {
+        let remembered = self.identities.0.lock().get(secret).filter(|checked| checked.at.elapsed() < RECHECK).cloned();
+        let checked = match remembered {
+            Some(checked) => checked,
+            None => {
+                let at = Instant::now();
+                let token = self.store.token(secret).await?.ok_or_else(|| refused("is not valid"))?;
+                let checked = Arc::new(Checked { caller: Arc::new(token.caller()), token, at });
+                let mut known = self.identities.0.lock();
+                if known.len() >= REMEMBERED {
+                    known.retain(|_, checked| checked.at.elapsed() < RECHECK);
+                }
+                known.insert(secret.clone(), checked.clone());
+                checked
+            }
+        };
+        if checked.token.revoked_ms.is_some() { Err(refused("was revoked")) } else { Ok(checked) }
+    }
+
+    /// A wrong token is refused, never taken for no token.
+    pub(crate) async fn identify(&self, credential: &Credential) -> Result<Arc<Caller>, Failure> {
+        match credential {
+            Credential::Known(caller) => Ok(caller.clone()),
+            Credential::Bearer(secret) => match self.standing(secret).await? {
+                checked if checked.token.is_expired() => Err(refused("has expired")),
+                checked => Ok(checked.caller.clone()),
+            },
+        }
+    }
+
+    /// Ends when the credential is revoked, or, if `or_expired`, when it expires.
+    pub(crate) async fn lapsed(&self, credential: &Credential, or_expired: bool) -> Failure {
+        let Credential::Bearer(secret) = credential else { return std::future::pending().await };
+        loop {
+            tokio::time::sleep(RECHECK).await;
+            let checked =
+                if or_expired { self.identify(credential).await.err() } else { self.standing(secret).await.err() };
+            if let Some(failure) = checked.filter(|failure| failure.code == Code::Unauthenticated) {
+                return failure;
+            }
+        }
+    }
+}

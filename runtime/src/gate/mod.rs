@@ -1,0 +1,21 @@
+//! The one path that every call takes: identify, authorize, validate, admit, run, check, record.
+
+mod admit;
+mod authorize;
+mod call;
+mod hooks;
+mod identify;
+mod lifecycle;
+mod record;
+mod repeat;
+mod run;
+mod tasks;
+mod validate;
+
+pub(crate) use authorize::{View, why_hidden};
+pub(crate) use call::{Answer, AsTask, Call, Done};
+pub use hooks::CallEvent;
+pub(crate) use hooks::Hook;
+pub(crate) use identify::Credential;
+pub(crate) use lifecycle::{Gate, Options};
+pub(crate) use tasks::TaskSink;

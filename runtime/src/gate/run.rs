@@ -1,0 +1,180 @@
+//! Running an admitted call. One that may write is on disk before it runs and before it is answered.
+
+use std::pin::pin;
+
+use tokio_util::sync::CancellationToken;
+
+use super::admit::Slot;
+use super::authorize::Permit;
+use super::call::Passage;
+use super::{Answer, Done, Gate, repeat, validate};
+use crate::catalog::Provider;
+use crate::model::{Code, Failure, json, text};
+use crate::sandbox::{Invocation, Ran};
+use crate::store::audit::Decision;
+use crate::store::calls::{Began, Running};
+use crate::store::keyvalue::Scratch;
+
+/// Tells the housekeeping that this process still attends to a call.
+struct Live<'a>(&'a Gate, String);
+
+impl<'a> Live<'a> {
+    fn new(gate: &'a Gate, id: String) -> Self {
+        gate.live.lock().insert(id.clone());
+        Self(gate, id)
+    }
+}
+
+impl Drop for Live<'_> {
+    fn drop(&mut self) {
+        self.0.live.lock().remove(&self.1);
+    }
+}
+
+impl Gate {
+    /// `None` if another call has claimed the request id meanwhile.
+    pub(super) async fn run(
+        &self,
+        permit: &Permit,
+        slot: Slot,
+        passage: &mut Passage,
+    ) -> Result<Option<Done>, Failure> {
+        if permit.served().tool.kind.writes() || passage.call.request_id.is_some() {
+            return Box::pin(self.run_durably(permit, slot, passage)).await;
+        }
+        passage.record.decision = Some(Decision::Allowed);
+        let cancel = passage.call.cancel.clone();
+        let cancelled = async {
+            cancel.cancelled().await;
+            Failure::cancelled()
+        };
+        Ok(Some(self.execute(permit, slot, passage, cancelled).await.0))
+    }
+
+    async fn run_durably(&self, permit: &Permit, slot: Slot, passage: &mut Passage) -> Result<Option<Done>, Failure> {
+        let (task, owner) = (self.new_task(passage), permit.caller().owner());
+        let mut record = passage.record.clone();
+        (record.decision, record.task) = (Some(Decision::Allowed), task.is_some().then_some(true));
+        let live = Live::new(self, record.id.clone().unwrap_or_default());
+        let request = passage.call.request_id.clone().map(|id| (id, repeat::input_digest(passage)));
+        let running = Running {
+            id: live.1.clone(),
+            process: self.store.process().into(),
+            record,
+            owner: owner.clone(),
+            request,
+            task: task.is_some(),
+        };
+        let not_run = |error| {
+            Failure::new(
+                Code::Unavailable,
+                format!("the call was not run, because it could not be audited: {error}. Try again later."),
+            )
+        };
+        let mut begun = match self.store.begin(running, task.as_ref()).await.map_err(not_run)? {
+            (Began::Yes, begun) => begun,
+            (Began::Repeated, _) => return Ok(None),
+            (Began::Full, _) => return Err(repeat::too_much_kept()),
+        };
+        (passage.record, passage.stored) = (begun.call.record.clone(), true);
+
+        let (cancel, changes) =
+            (passage.call.cancel.clone(), passage.call.task.as_ref().and_then(|task| task.changes.clone()));
+        let attended = task.zip(owner).map(|(task, owner)| {
+            passage.answer(Answer::Task(task.clone()));
+            (self.attend_task(owner.clone(), task, &mut passage.call), owner)
+        });
+        let (attending, task_owner) = attended.unzip();
+        let cancelled = async {
+            match attending {
+                Some(attending) => attending.await,
+                None => cancel.cancelled().await,
+            }
+            Failure::cancelled()
+        };
+        let (mut done, keys) = self.execute(permit, slot, passage, cancelled).await;
+
+        passage.record.duration_us = Some(passage.elapsed_us());
+        begun.call.record = passage.record.clone();
+        done.outcome = self.store.finish(&mut begun, done.outcome, keys.as_ref()).await.unwrap_or_else(|error| {
+            // The call's row stays, and becomes an `interrupted` record once the store is back.
+            let message = format!("the call ran, but its end could not be recorded: {error}. Its effect is unknown; check before calling again.");
+            Err(Failure::new(Code::Interrupted, message))
+        });
+        if let Some((changes, owner)) = changes.zip(task_owner)
+            && let Ok(Some(task)) = self.store.task(&owner, &live.1).await
+        {
+            changes(task);
+        }
+        Ok(Some(done))
+    }
+
+    /// Runs the provider until it ends, or until something ends it.
+    async fn execute(
+        &self,
+        permit: &Permit,
+        slot: Slot,
+        passage: &mut Passage,
+        cancelled: impl Future<Output = Failure>,
+    ) -> (Done, Option<Scratch>) {
+        let (served, caller, call) = (permit.served(), permit.caller(), &mut passage.call);
+        let stop = CancellationToken::new();
+        let keys = served
+            .grants
+            .keyvalue
+            .map(|quota| Scratch::new(self.store.clone(), &served.capability, caller.tenant.as_deref(), quota));
+        let invocation = Invocation {
+            tool: served.tool.name.clone(),
+            input: json::to_text(&call.arguments.take()),
+            kind: served.tool.kind,
+            caller: caller.clone(),
+            grants: served.grants.clone(),
+            limits: served.policy.limits,
+            keys,
+            request_id: call.request_id.clone(),
+            progress: call.progress.take(),
+            stop: stop.clone(),
+        };
+        let mut running = pin!(async {
+            match &served.provider {
+                Provider::Component(component) => self.sandbox.invoke(component, invocation).await,
+            }
+        });
+        let reason = async {
+            tokio::select! {
+                failure = cancelled => failure,
+                // A task belongs to its account, and so outlives a short-lived token.
+                failure = self.lapsed(&call.view.credential, call.task.is_none()) => failure,
+                () = self.halt.cancelled() => Failure::interrupted(),
+            }
+        };
+        let Ran { outcome, usage, printed, keys } = tokio::select! {
+            biased;
+            ran = &mut running => ran,
+            reason = reason => {
+                stop.cancel();
+                let ran = running.await;
+                Ran { outcome: ran.outcome.map_err(|own| if own.code == Code::Cancelled { reason } else { own }), ..ran }
+            }
+        };
+        drop(slot);
+
+        if !printed.is_empty() {
+            tracing::info!("{} printed:\n| {}", served.name, printed.replace('\n', "\n| "));
+        }
+        for access in usage.accesses.list.iter().filter(|access| !access.granted) {
+            let hint = access.hint.replace(crate::sandbox::CAPABILITY, &served.capability);
+            tracing::warn!(
+                "{} was denied: {} {}\nhelp: {hint}",
+                served.name,
+                text::one_line(&access.action),
+                text::one_line(&access.target)
+            );
+        }
+        let record = &mut passage.record;
+        (record.fuel, record.peak_memory) = (usage.fuel, usage.peak_memory);
+        record.accesses_omitted = Some(usage.accesses.omitted).filter(|omitted| *omitted > 0);
+        record.accesses = Some(usage.accesses.list).filter(|list| !list.is_empty());
+        (validate::output(served, outcome).into(), keys)
+    }
+}

@@ -1,0 +1,41 @@
+//! Checking what goes into a tool, and what comes out.
+
+use serde_json::Value;
+
+use crate::catalog::Served;
+use crate::model::{Caller, Code, Failure, Outcome, limits};
+
+pub(super) fn input(served: &Served, arguments: &Value) -> Result<(), Failure> {
+    let checked = if arguments.is_object() {
+        served.input.check(arguments)
+    } else {
+        Err("the arguments must be a JSON object".into())
+    };
+    checked.map_err(|why| Failure::new(Code::InvalidInput, format!("{why}. Correct it and call again.")))
+}
+
+pub(super) fn request_id(id: &str, caller: &Caller) -> Result<(), Failure> {
+    let why = if caller.account.is_none() {
+        "a request id belongs to an account. Send a token, or leave the id out.".into()
+    } else if !(1..=limits::NAME_BYTES).contains(&id.len()) {
+        format!("a request id is a string of 1 to {} bytes. Correct it and call again.", limits::NAME_BYTES)
+    } else {
+        return Ok(());
+    };
+    Err(Failure::new(Code::InvalidInput, why))
+}
+
+pub(super) fn output(served: &Served, outcome: Outcome) -> Outcome {
+    let (Some(schema), Ok(output)) = (&served.output, &outcome) else { return outcome };
+    match output
+        .structured
+        .as_ref()
+        .map_or_else(|| Err("it has no structured output".into()), |value| schema.check(value))
+    {
+        Ok(()) => outcome,
+        Err(why) => Err(Failure::new(
+            Code::InvalidOutput,
+            format!("the result does not match the tool's own schema: {why}. This is a fault in the tool."),
+        )),
+    }
+}

@@ -1,0 +1,97 @@
+//! Host and Origin checks, which keep web pages from reaching a server through a visitor's browser.
+
+use std::net::IpAddr;
+use std::sync::Arc;
+
+use axum::extract::{Request, State};
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
+use http::uri::Authority;
+use http::{HeaderValue, Method, StatusCode, header};
+use url::Url;
+
+use super::reply;
+use super::routes::Door;
+use crate::config::Settings;
+use crate::model::{self, Code, Failure, text};
+
+pub(super) struct Guard {
+    hosts: Vec<Authority>,
+    origins: Vec<url::Origin>,
+}
+
+impl Guard {
+    pub(super) fn new(settings: &Settings) -> Self {
+        let public = settings.http.public_url();
+        let hosts =
+            settings.http.allowed_hosts.0.iter().map(String::as_str).chain(public.as_ref().and_then(Url::host_str));
+        let origins =
+            settings.http.allowed_origins.0.iter().filter_map(|origin| Url::parse(origin).ok()).chain(public.clone());
+        Self {
+            hosts: hosts.chain(["localhost"]).filter_map(|host| host.parse().ok()).collect(),
+            origins: origins.map(|url| url.origin()).collect(),
+        }
+    }
+
+    /// DNS rebinding needs a name, so an address is always accepted.
+    fn accepts_host(&self, host: &str) -> bool {
+        let Ok(host) = host.parse::<Authority>() else { return false };
+        let matches = |allowed: &Authority| {
+            allowed.host().eq_ignore_ascii_case(host.host())
+                && allowed.port_u16().is_none_or(|port| host.port_u16() == Some(port))
+        };
+        host.host().trim_matches(['[', ']']).parse::<IpAddr>().is_ok() || self.hosts.iter().any(matches)
+    }
+
+    fn accepts_origin(&self, origin: &str, host: &str) -> bool {
+        let is_own = origin.split_once("://").is_some_and(|(_, authority)| authority.eq_ignore_ascii_case(host));
+        is_own || Url::parse(origin).is_ok_and(|origin| self.origins.contains(&origin.origin()))
+    }
+
+    fn check(&self, request: &Request) -> Result<(), Failure> {
+        let text_of = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
+        let host = text_of(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
+        let (what, value, setting) = match text_of(header::ORIGIN) {
+            _ if !self.accepts_host(host) => ("Host", host, "allowed_hosts"),
+            Some(origin) if !self.accepts_origin(origin, host) => ("Origin", origin, "allowed_origins"),
+            _ => return Ok(()),
+        };
+        let message = format!(
+            "the {what} is not allowed: {:?}. Add it to `{setting}` under [http] in toolcell.toml.",
+            text::cut(value, 200)
+        );
+        Err(Failure::new(Code::Forbidden, message))
+    }
+}
+
+/// Refuses a foreign Host or Origin, and lets an allowed page read the answer.
+pub(super) async fn guard(State(door): State<Arc<Door>>, request: Request, next: Next) -> Response {
+    if let Err(failure) = door.guard.check(&request) {
+        door.gate.record_refusal(model::Door::Http, None, &failure);
+        return reply::failure(failure);
+    }
+    let Some(origin) = request.headers().get(header::ORIGIN).cloned() else { return next.run(request).await };
+    let mut response = if request.method() == Method::OPTIONS {
+        let asked = request
+            .headers()
+            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
+            .cloned()
+            .unwrap_or(HeaderValue::from_static(""));
+        let methods = HeaderValue::from_static("GET, POST, DELETE");
+        (
+            StatusCode::NO_CONTENT,
+            [(header::ACCESS_CONTROL_ALLOW_METHODS, methods), (header::ACCESS_CONTROL_ALLOW_HEADERS, asked)],
+        )
+            .into_response()
+    } else {
+        next.run(request).await
+    };
+    let headers = response.headers_mut();
+    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
+    headers.insert(
+        header::ACCESS_CONTROL_EXPOSE_HEADERS,
+        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate, Retry-After, Location"),
+    );
+    headers.append(header::VARY, HeaderValue::from_static("Origin"));
+    response
+}

@@ -1,0 +1,16 @@
+//! The HTTP door: its checks, its plain routes, and the server that carries them and MCP.
+
+mod authenticate;
+mod guard;
+mod plain;
+mod reply;
+mod routes;
+mod server;
+mod tasks;
+
+pub use authenticate::Authenticator;
+pub(crate) use plain::{listing, manifest};
+pub(crate) use reply::outcome_body;
+pub use routes::Mount;
+pub(crate) use routes::router;
+pub(crate) use server::serve;

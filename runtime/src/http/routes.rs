@@ -1,0 +1,212 @@
+//! Which route does what, and what every route needs first: a caller and a bounded body.
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::Body;
+use axum::extract::{Path, Request, State};
+use axum::response::Response;
+use axum::routing::{any, get, post};
+use bytes::{Bytes, BytesMut};
+use http::request::Parts;
+use http::{Method, header};
+use http_body_util::BodyExt;
+use tokio::sync::{Semaphore, SemaphorePermit};
+
+use super::authenticate::{AnyAuthenticator, bearer};
+use super::guard::{Guard, guard};
+use super::{Authenticator, plain, tasks};
+use crate::gate::{Gate, View};
+use crate::mcp::Streamable;
+use crate::model::{self, Caller, Code, Failure, json, limits, text};
+
+/// Where and how Toolcell's routes appear in an application's router.
+#[derive(Clone)]
+#[must_use]
+pub struct Mount {
+    path: String,
+    discovery_path: Option<String>,
+    stateless: Option<bool>,
+    discovery_auth: Option<bool>,
+    plain_routes: bool,
+    authenticator: Option<Arc<dyn AnyAuthenticator>>,
+}
+
+impl Default for Mount {
+    fn default() -> Self {
+        Self {
+            path: "/mcp".into(),
+            discovery_path: None,
+            stateless: None,
+            discovery_auth: None,
+            plain_routes: false,
+            authenticator: None,
+        }
+    }
+}
+
+fn route_path(path: &str) -> String {
+    format!("/{}", path.trim_matches('/'))
+}
+
+impl Mount {
+    /// MCP at `/mcp`, with the settings of `toolcell.toml` and Toolcell's own tokens.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// The MCP endpoint. Each capability is also served alone under `<path>/sites/<name>`.
+    pub fn path(mut self, path: &str) -> Self {
+        self.path = route_path(path);
+        self
+    }
+
+    /// The manifest's route. The default is `<path>/discovery`.
+    pub fn discovery_path(mut self, path: &str) -> Self {
+        self.discovery_path = Some(route_path(path));
+        self
+    }
+
+    /// Whether handshake-era clients are served without sessions.
+    pub fn stateless(mut self, stateless: bool) -> Self {
+        self.stateless = Some(stateless);
+        self
+    }
+
+    /// Whether the manifest is kept from anonymous callers.
+    pub fn discovery_auth(mut self, required: bool) -> Self {
+        self.discovery_auth = Some(required);
+        self
+    }
+
+    /// Whether to add `/tool`, `/tools`, `/tasks` and `/health`. By default they are left out.
+    pub fn plain_routes(mut self, served: bool) -> Self {
+        self.plain_routes = served;
+        self
+    }
+
+    /// Identifies callers with the application's own code, in place of Toolcell's tokens.
+    pub fn authenticator(mut self, authenticator: impl Authenticator) -> Self {
+        self.authenticator = Some(Arc::new(authenticator));
+        self
+    }
+}
+
+/// What the routes share.
+pub(super) struct Door {
+    pub gate: Arc<Gate>,
+    pub guard: Guard,
+    pub mcp_path: String,
+    pub discovery_auth: bool,
+    authenticator: Option<Arc<dyn AnyAuthenticator>>,
+    mcp: Streamable,
+    /// Bytes of request bodies that may still be read.
+    body_room: Semaphore,
+}
+
+pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: Mount) -> Router<S> {
+    let settings = gate.settings.clone();
+    let base = mount.path.trim_end_matches('/');
+    let mut routes = Router::new()
+        .route(&mount.path, any(|State(door), request| mcp(door, None, request)))
+        .route(
+            &format!("{base}/sites/{{site}}"),
+            any(|State(door), Path(site), request| mcp(door, Some(site), request)),
+        )
+        .route(&mount.discovery_path.unwrap_or_else(|| format!("{base}/discovery")), get(plain::discovery));
+    if !base.is_empty() {
+        routes = routes.route(&format!("{base}/"), any(|State(door), request| mcp(door, None, request)));
+    }
+    if mount.plain_routes {
+        routes = routes
+            .route("/tool", post(plain::call))
+            .route("/tools", get(plain::tools))
+            .route("/tasks", get(tasks::list))
+            .route("/tasks/{id}", get(tasks::read).delete(tasks::cancel))
+            .route("/health", get(plain::health));
+    }
+    let door = Arc::new(Door {
+        guard: Guard::new(&settings),
+        discovery_auth: mount.discovery_auth.unwrap_or(settings.http.discovery_auth),
+        mcp: Streamable::new(gate.clone(), mount.stateless.unwrap_or(settings.mcp.stateless)),
+        body_room: Semaphore::new(limits::HTTP_BODY_BYTES.max(settings.limits.message.bytes())),
+        mcp_path: mount.path,
+        authenticator: mount.authenticator,
+        gate,
+    });
+    routes.layer(axum::middleware::from_fn_with_state(door.clone(), guard)).with_state(door)
+}
+
+impl Door {
+    /// Identifies the caller. A refusal is recorded.
+    pub(super) async fn enter(&self, request: &Parts, door: model::Door) -> Result<(View, Arc<Caller>), Failure> {
+        let entering = async {
+            let credential = match &self.authenticator {
+                Some(authenticator) => authenticator.credential(request).await?,
+                None => bearer(request),
+            };
+            let caller = self.gate.identify(&credential).await?;
+            Ok((View { credential, door, site: None }, caller))
+        };
+        entering.await.inspect_err(|failure| self.gate.record_refusal(door, None, failure))
+    }
+
+    /// Reads a body within the limits on its size, its time, and all bodies together. The permit
+    /// should be kept for as long as the body is. A refusal is recorded.
+    pub(super) async fn body(
+        &self,
+        mut body: Body,
+        view: &View,
+        caller: &Caller,
+    ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Failure> {
+        let limit = self.gate.settings.limits.message.bytes();
+        let reading = async {
+            let (mut read, mut held, mut length) = (BytesMut::new(), None::<SemaphorePermit<'_>>, 0_usize);
+            while let Some(frame) = body.frame().await {
+                let frame = frame.map_err(|_| {
+                    Failure::new(Code::InvalidInput, "the request's body was cut short. Send it again.")
+                })?;
+                let Ok(data) = frame.into_data() else { continue };
+                length += data.len();
+                // A client that is still sending would miss the refusal, so some excess is read and dropped.
+                match length {
+                    _ if length > limit.saturating_mul(4) => break,
+                    _ if length > limit => continue,
+                    _ => read.extend_from_slice(&data),
+                }
+                let room = u32::try_from(data.len()).ok().and_then(|size| self.body_room.try_acquire_many(size).ok());
+                let room = room.ok_or_else(|| {
+                    Failure::new(Code::Unavailable, "too many large requests are in flight. Send it again in a moment.")
+                })?;
+                match &mut held {
+                    Some(held) => held.merge(room),
+                    None => held = Some(room),
+                }
+            }
+            if length > limit { Err(json::too_large(limit)) } else { Ok((read.freeze(), held)) }
+        };
+        let late = |_| Err(Failure::new(Code::Timeout, "the request's body did not arrive in time. Send it again."));
+        let body = tokio::time::timeout(limits::HTTP_READ_TIME, reading).await.unwrap_or_else(late);
+        body.inspect_err(|failure| self.gate.record_refusal(view.door, Some(caller), failure))
+    }
+}
+
+async fn mcp(door: Arc<Door>, site: Option<String>, request: Request) -> Result<Response, Failure> {
+    let (parts, body) = request.into_parts();
+    let (mut view, caller) = door.enter(&parts, model::Door::McpHttp).await?;
+    view.site = site.map(Arc::from);
+    if let (Some(site), Some(snapshot)) = (&view.site, door.gate.catalog.loaded())
+        && !snapshot.tools.values().any(|served| view.shows(served, &caller))
+    {
+        return Err(Failure::new(
+            Code::NotFound,
+            format!("no capability {:?} is offered to this caller.", text::cut(site, 80)),
+        ));
+    }
+    let streams = |accept: &http::HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream"));
+    if parts.method == Method::GET && !parts.headers.get_all(header::ACCEPT).iter().any(streams) {
+        return Ok(plain::tools_for(&door, &view, &caller).await);
+    }
+    let (body, _room) = door.body(body, &view, &caller).await?;
+    Ok(door.mcp.handle(view, &caller, parts, body).await)
+}

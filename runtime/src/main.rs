@@ -1,0 +1,8 @@
+//! The `toolcell` command.
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> std::process::ExitCode {
+    toolcell::run_cli()
+}

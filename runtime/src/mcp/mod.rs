@@ -1,0 +1,11 @@
+//! The MCP doors, on rmcp, for the handshake era (through 2025-11-25) and for 2026-07-28.
+
+mod handler;
+mod sessions;
+mod stdio;
+mod streamable;
+mod tasks;
+pub(crate) mod wire;
+
+pub(crate) use stdio::{serve_lines, standard_streams};
+pub(crate) use streamable::Streamable;

@@ -1,0 +1,183 @@
+//! MCP as lines of JSON over a pair of streams. Reading and writing are done here, so that every
+//! line is bounded and every bad one gets an answer.
+
+use std::io;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use rmcp::transport::Transport;
+use rmcp::{ErrorData, RoleServer};
+use serde_json::Value;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
+use tokio::sync::{Semaphore, mpsc};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::handler::Handler;
+use super::{tasks, wire};
+use crate::gate::{Gate, View};
+use crate::lines::{Line, read_line};
+use crate::model::{Code, Failure, json, limits};
+
+/// Answers that wait for the client to read. Past this, its requests are left unread too.
+const BACKLOG: usize = 1_024;
+/// A request counts once more against the limit in flight for each so many bytes.
+const WEIGHT_BYTES: usize = 128 * limits::KIB;
+/// Open `subscriptions/listen` requests, which never end by themselves.
+const LISTENERS: usize = 32;
+/// How long the last answers get to be written.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+
+/// Standard input and output, without a thread for each where they are pipes.
+pub(crate) fn standard_streams() -> (impl AsyncRead + Send + Unpin, impl AsyncWrite + Send + Unpin) {
+    rmcp::transport::io::stdio_pipes()
+}
+
+/// rmcp's end of the two streams.
+struct Channels {
+    incoming: mpsc::Receiver<ClientJsonRpcMessage>,
+    outgoing: mpsc::Sender<String>,
+}
+
+impl Transport<RoleServer> for Channels {
+    type Error = io::Error;
+
+    fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        let outgoing = self.outgoing.clone();
+        async move { outgoing.send(json::to_text(&message)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
+    }
+
+    async fn receive(&mut self) -> Option<ClientJsonRpcMessage> {
+        self.incoming.recv().await
+    }
+
+    async fn close(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+struct Connection {
+    gate: Arc<Gate>,
+    view: View,
+    incoming: mpsc::Sender<ClientJsonRpcMessage>,
+    outgoing: mpsc::Sender<String>,
+    in_flight: Arc<Semaphore>,
+    listeners: Arc<Semaphore>,
+}
+
+/// Serves one client until its input ends or `stop` does, and its requests have had their grace.
+/// `then` gets what is left of the grace, and should stop the calls that still run.
+pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
+    gate: Arc<Gate>,
+    view: View,
+    (input, output): (impl AsyncRead + Unpin, impl AsyncWrite + Send + Unpin + 'static),
+    stop: impl Future<Output = ()>,
+    then: impl FnOnce(Duration) -> F,
+) -> T {
+    let ((incoming, received), (outgoing, to_write)) = (mpsc::channel(64), mpsc::channel(BACKLOG));
+    let writing = AbortOnDropHandle::new(tokio::spawn(write_lines(output, to_write)));
+    let (handler, channels) = (Handler::new(gate.clone()), Channels { incoming: received, outgoing: outgoing.clone() });
+    let _serving = AbortOnDropHandle::new(tokio::spawn(async {
+        rmcp::serve_server(handler, channels).await.ok()?.waiting().await.ok()
+    }));
+    let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
+    let connection =
+        Connection { gate, view, incoming, outgoing, in_flight, listeners: Arc::new(Semaphore::new(LISTENERS)) };
+    let reading = async {
+        connection.read(BufReader::with_capacity(64 * limits::KIB, input)).await;
+        // What was piped in before the first load has ended still deserves its answer.
+        tokio::select! {
+            () = connection.idle() => {}
+            _ = connection.gate.catalog.snapshot() => {}
+        }
+    };
+    tokio::select! { () = reading => {}, () = stop => {} }
+
+    let (grace, since) = (connection.gate.settings.limits.grace.0, Instant::now());
+    let _ = tokio::time::timeout(grace, connection.idle()).await;
+    let result = then(grace.saturating_sub(since.elapsed())).await;
+    let _ = tokio::time::timeout(LAST_WORDS, async {
+        connection.idle().await;
+        drop(connection);
+        writing.await
+    })
+    .await;
+    result
+}
+
+/// Writes whatever has gathered with one system call.
+async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<String>) -> io::Result<()> {
+    let (mut gathered, mut buffer) = (Vec::new(), Vec::new());
+    while lines.recv_many(&mut gathered, 64).await > 0 {
+        for line in gathered.drain(..) {
+            buffer.extend_from_slice(line.as_bytes());
+            buffer.push(b'\n');
+        }
+        output.write_all(&buffer).await?;
+        output.flush().await?;
+        buffer.clear();
+        buffer.shrink_to(limits::MIB);
+    }
+    Ok(())
+}
+
+impl Connection {
+    async fn idle(&self) {
+        let _ = self.in_flight.acquire_many(limits::STDIO_IN_FLIGHT as u32).await;
+    }
+
+    async fn read(&self, mut input: impl AsyncBufReadExt + Unpin) {
+        let (limit, mut line) = (self.gate.settings.limits.message.bytes(), Vec::new());
+        while self.outgoing.reserve().await.is_ok() {
+            let parsed = match read_line(&mut input, &mut line, limit).await {
+                Ok(Line::Whole) if line.trim_ascii().is_empty() => continue,
+                Ok(Line::Whole) => json::parse_request(&line),
+                Ok(Line::TooLong) => Err(json::too_large(limit)),
+                Ok(Line::End) | Err(_) => return,
+            };
+            let refusal = match parsed {
+                Ok(message) => self.accept(message, line.len()).await.err(),
+                Err(failure) => {
+                    let caller = self.gate.identify(&self.view.credential).await.ok();
+                    self.gate.record_refusal(self.view.door, caller.as_deref(), &failure);
+                    Some(wire::unreadable(failure, &json::request_id_of(&line)))
+                }
+            };
+            if let Some(refusal) = refusal {
+                let _ = self.outgoing.send(refusal.to_string()).await;
+            }
+        }
+    }
+
+    /// Hands a message to rmcp, or returns the reply that refuses it.
+    async fn accept(&self, mut message: Value, size: usize) -> Result<(), Value> {
+        let id = message.get("id").cloned();
+        let refuse = |error| {
+            wire::reply(id.as_ref().filter(|id| id.is_string() || id.is_number()).unwrap_or(&Value::Null), Err(error))
+        };
+        // This server sends no requests, so a response can only be a stray one.
+        if message.get("result").or(message.get("error")).is_some() && message.get("method").is_none() {
+            return Ok(());
+        }
+        let (pool, weight) = match message["method"] == "subscriptions/listen" {
+            true => (&self.listeners, 1),
+            false => (&self.in_flight, (1 + size / WEIGHT_BYTES).min(limits::STDIO_IN_FLIGHT) as u32),
+        };
+        tasks::rename(&mut message);
+        let not_json_rpc =
+            |_| refuse(ErrorData::invalid_request("this is not one JSON-RPC 2.0 request or notification", None));
+        let mut message: ClientJsonRpcMessage = serde_json::from_value(message).map_err(not_json_rpc)?;
+        message.insert_extension(self.view.clone());
+        if id.is_some() {
+            let busy = |_| {
+                refuse(wire::error(Failure::new(
+                    Code::Unavailable,
+                    "too many requests are unanswered. Send this one again in a moment.",
+                )))
+            };
+            message.insert_extension(Arc::new(pool.clone().try_acquire_many_owned(weight).map_err(busy)?));
+        }
+        let _ = self.incoming.send(message).await;
+        Ok(())
+    }
+}

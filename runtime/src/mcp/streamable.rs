@@ -1,0 +1,87 @@
+//! MCP over Streamable HTTP, for requests whose Host, Origin and credential have been checked.
+
+use std::sync::Arc;
+
+use axum::body::Body;
+use axum::response::{IntoResponse, Response};
+use bytes::Bytes;
+use futures::StreamExt;
+use http::request::Parts;
+use http::{Method, Request, StatusCode, header};
+use http_body_util::{BodyExt, Full};
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
+use serde_json::Value;
+
+use super::handler::Handler;
+use super::sessions::Sessions;
+use super::{tasks, wire};
+use crate::gate::{Gate, View};
+use crate::model::{Caller, Code, Failure, json};
+
+const SESSION: &str = "mcp-session-id";
+
+pub(crate) struct Streamable {
+    gate: Arc<Gate>,
+    service: StreamableHttpService<Handler, LocalSessionManager>,
+    sessions: Sessions,
+}
+
+fn refusal(status: StatusCode, reply: &Value) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], reply.to_string()).into_response()
+}
+
+impl Streamable {
+    pub(crate) fn new(gate: Arc<Gate>, stateless: bool) -> Self {
+        let sessions = Sessions::new(gate.settings.mcp.sessions.get() as usize);
+        let config = StreamableHttpServerConfig::default()
+            .disable_allowed_hosts()
+            .with_legacy_session_mode(!stateless)
+            .with_json_response(true)
+            .with_max_request_body_bytes(usize::MAX);
+        let shared = gate.clone();
+        let service =
+            StreamableHttpService::new(move || Ok(Handler::new(shared.clone())), sessions.manager.clone(), config);
+        Self { gate, service, sessions }
+    }
+
+    pub(crate) async fn handle(&self, view: View, caller: &Caller, mut parts: Parts, mut body: Bytes) -> Response {
+        let session = parts.headers.get(SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
+        let (holder, method) = ((caller.owner(), view.site.clone()), parts.method.clone());
+        if session
+            .as_ref()
+            .is_some_and(|id| self.service.config.legacy_session_mode && !self.sessions.is_held_by(id, &holder))
+        {
+            let failure = Failure::new(Code::NotFound, "there is no such session. Start a new one with `initialize`.");
+            return refusal(StatusCode::NOT_FOUND, &wire::reply(&Value::Null, Err(wire::error(failure))));
+        }
+        if method == Method::POST {
+            match json::parse_request(&body) {
+                Ok(mut message) => {
+                    if tasks::rename(&mut message) || body.starts_with(b"\xef") {
+                        body = message.to_string().into();
+                    }
+                }
+                Err(failure) => {
+                    self.gate.record_refusal(view.door, Some(caller), &failure);
+                    let status = StatusCode::from_u16(failure.code.http_status()).unwrap_or(StatusCode::BAD_REQUEST);
+                    return refusal(status, &wire::unreadable(failure, &json::request_id_of(&body)));
+                }
+            }
+        }
+        parts.extensions.insert(view.clone());
+        let response = self.service.handle(Request::from_parts(parts, Full::new(body))).await;
+        match (session, response.headers().get(SESSION).and_then(|id| id.to_str().ok())) {
+            (None, Some(new)) => self.sessions.bind(new, holder).await,
+            (Some(old), _) if method == Method::DELETE && response.status().is_success() => self.sessions.forget(&old),
+            _ => {}
+        }
+        if method != Method::GET {
+            return response.map(Body::new);
+        }
+        // A call ends by itself when its token lapses or the server stops; this stream would not.
+        let gate = self.gate.clone();
+        let over = async move { gate.closing.run_until_cancelled(gate.lapsed(&view.credential, true)).await };
+        response.map(|events| Body::from_stream(events.into_data_stream().take_until(over)))
+    }
+}

@@ -1,0 +1,84 @@
+//! Tasks in both eras. rmcp knows only the extension of 2026-07-28, so requests that touch the
+//! tasks of 2025-11-25 are renamed before it sees them, and reach the handler as custom ones.
+
+use serde_json::{Value, json};
+
+use super::wire;
+use crate::model::{Code, Outcome, id};
+use crate::store::tasks::{Status, Task};
+
+pub(super) const RENAMED: &str = "toolcell/2025-11-25/";
+pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
+const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
+const POLL_MS: u64 = 500;
+
+/// What a handshake-era call says about running as a task.
+pub(super) fn asked(params: &Value) -> Option<&Value> {
+    [&params["task"], &params["_meta"]["taskMetadata"]].into_iter().find(|task| task.is_object())
+}
+
+/// Renames a handshake-era request that rmcp would mangle. Returns whether it did.
+pub(super) fn rename(message: &mut Value) -> bool {
+    let (params, method) = (&message["params"], message["method"].as_str().unwrap_or_default());
+    let touches_tasks = match method {
+        "tools/call" => asked(params).is_some(),
+        method => matches!(method, "tools/list" | "tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/list"),
+    };
+    let is_modern = params["_meta"][VERSION].as_str().is_some_and(|version| version >= "2026-07-28");
+    if !touches_tasks || is_modern {
+        return false;
+    }
+    // rmcp takes `_meta` out of the parameters.
+    if let Some(task) = asked(params).cloned() {
+        message["params"]["task"] = task;
+    }
+    message["method"] = format!("{RENAMED}{}", message["method"].as_str().unwrap_or_default()).into();
+    true
+}
+
+fn fields(task: &Task, status: Status) -> Value {
+    let mut fields = json!({
+        "taskId": task.id,
+        "status": status,
+        "createdAt": id::timestamp(task.created_ms),
+        "lastUpdatedAt": id::timestamp(task.updated_ms),
+    });
+    let progress = task.progress.as_ref().filter(|_| task.status == Status::Working).map(|progress| {
+        let count =
+            progress.total.map_or_else(|| progress.done.to_string(), |total| format!("{} of {total}", progress.done));
+        progress.message.as_ref().map_or_else(|| count.clone(), |message| format!("{message} ({count})"))
+    });
+    if let Some(message) = progress.or(task.error.map(|code| code.as_str().into())) {
+        fields["statusMessage"] = message.into();
+    }
+    fields
+}
+
+/// A task as 2025-11-25 has it: any failure makes it `failed`.
+pub(super) fn legacy(task: &Task) -> Value {
+    let mut fields = fields(task, task.status);
+    (fields["ttl"], fields["pollInterval"]) = (task.ttl_ms.into(), POLL_MS.into());
+    fields
+}
+
+/// A task as the extension has it: a result with `isError` completes it, and only a call that
+/// never came to an end fails it.
+pub(super) fn modern(task: &Task, outcome: Option<Outcome>, result_type: &str) -> Value {
+    let status = if task.status == Status::Failed && task.error != Some(Code::Interrupted) {
+        Status::Completed
+    } else {
+        task.status
+    };
+    let mut fields = fields(task, status);
+    (fields["resultType"], fields["ttlMs"], fields["pollIntervalMs"]) =
+        (result_type.into(), task.ttl_ms.into(), POLL_MS.into());
+    match (status, outcome) {
+        (Status::Failed, Some(Err(failure))) => fields["error"] = json!(wire::error(failure)),
+        (Status::Completed, Some(outcome)) => {
+            fields["result"] = wire::result(outcome);
+            fields["result"]["resultType"] = "complete".into();
+        }
+        _ => {}
+    }
+    fields
+}

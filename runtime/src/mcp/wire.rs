@@ -1,0 +1,130 @@
+//! Tools, results and errors as MCP spells them.
+
+use std::sync::Arc;
+
+use rmcp::ErrorData;
+use rmcp::model::ErrorCode;
+use serde_json::{Value, json};
+
+use crate::catalog::Served;
+use crate::model::{Code, Failure, Kind, Outcome, Output, json};
+
+pub(super) const REQUEST_ID: &str = "toolcell/requestId";
+const ERROR: &str = "toolcell/error";
+
+/// A tool as 2025-11-25 lists it, which is also what the manifest shows.
+pub(crate) fn tool(served: &Served) -> Value {
+    let mut listed = json!({"name": served.name});
+    if let Some(title) = &served.tool.title {
+        listed["title"] = title.as_str().into();
+    }
+    listed["description"] = served.policy.description.as_str().into();
+    listed["inputSchema"] = served.listed_input.clone();
+    // Clients check results against this schema, so unlike the input's it is never simplified.
+    if let Some(schema) = served.tool.output_schema.as_ref().filter(|schema| schema["type"] == "object") {
+        listed["outputSchema"] = schema.clone();
+    }
+    listed["annotations"] = json!({
+        "readOnlyHint": !served.tool.kind.writes(),
+        "destructiveHint": served.tool.destructive,
+        "openWorldHint": served.provider.component().is_none() || !served.grants.network.is_empty(),
+    });
+    if served.tool.kind == Kind::Job {
+        listed["execution"] = json!({"taskSupport": "optional"});
+    }
+    listed
+}
+
+/// The page after `cursor`, which is the last name of the page before and so survives a reload.
+pub(super) fn tools_page(tools: &[Arc<Served>], cursor: Option<&str>, size: usize) -> Result<Value, ErrorData> {
+    let after = cursor.map(|cursor| {
+        cursor
+            .strip_prefix("after:")
+            .ok_or_else(|| ErrorData::invalid_params("this is no cursor of this server's", None))
+    });
+    let start = after.transpose()?.map_or(0, |after| tools.partition_point(|served| *served.name <= *after));
+    let page = &tools[start..tools.len().min(start + size)];
+    let mut result = json!({"tools": page.iter().map(|served| tool(served)).collect::<Vec<_>>()});
+    if let Some(last) = page.last().filter(|_| start + size < tools.len()) {
+        result["nextCursor"] = format!("after:{}", last.name).into();
+    }
+    Ok(result)
+}
+
+fn text_block(text: String) -> Value {
+    Value::Object([("type".to_owned(), "text".into()), ("text".to_owned(), text.into())].into_iter().collect())
+}
+
+/// A call's result. Every failure is one that the model can read.
+pub(crate) fn result(outcome: Outcome) -> Value {
+    let mut result = serde_json::Map::new();
+    match outcome {
+        Ok(Output { structured, mut content }) => {
+            if content.is_empty() {
+                content.extend(structured.as_ref().map(|value| text_block(json::to_text(value))));
+            }
+            result.insert("content".into(), content.into());
+            // Handshake-era clients refuse anything but an object here.
+            result.extend(structured.filter(Value::is_object).map(|value| ("structuredContent".into(), value)));
+            result.insert("isError".into(), false.into());
+        }
+        Err(failure) => {
+            let text =
+                format!("{}: {}", failure.tool_code.as_deref().unwrap_or(failure.code.as_str()), failure.message);
+            result.insert("content".into(), json!([text_block(text)]));
+            result.insert("isError".into(), true.into());
+            result.insert("_meta".into(), error_data(&failure));
+        }
+    }
+    result.into()
+}
+
+fn error_data(failure: &Failure) -> Value {
+    let mut fields = json!(failure);
+    fields.as_object_mut().map(|fields| fields.shift_remove("message"));
+    json!({ ERROR: fields })
+}
+
+/// A failure where there is no result to put it in.
+pub(super) fn error(failure: Failure) -> ErrorData {
+    let code = match failure.code {
+        Code::NotFound | Code::InvalidInput => ErrorCode::INVALID_PARAMS,
+        Code::Unauthenticated | Code::Forbidden | Code::TooLarge => ErrorCode::INVALID_REQUEST,
+        _ => ErrorCode::INTERNAL_ERROR,
+    };
+    ErrorData::new(code, failure.to_string(), Some(error_data(&failure)))
+}
+
+/// The answer to `tools/call`: an unknown tool is a protocol error, and all else a result.
+pub(super) fn call_answer(outcome: Outcome) -> Result<Value, ErrorData> {
+    match outcome {
+        Err(failure) if failure.code == Code::NotFound => Err(error(failure)),
+        outcome => Ok(result(outcome)),
+    }
+}
+
+/// The reply to a message that could not be read.
+pub(crate) fn unreadable(failure: Failure, id: &Value) -> Value {
+    let is_syntax = failure.code == Code::InvalidInput;
+    let mut error = error(failure);
+    if is_syntax {
+        error.code = ErrorCode::PARSE_ERROR;
+    }
+    reply(id, Err(error))
+}
+
+pub(super) fn reply(id: &Value, answer: Result<Value, ErrorData>) -> Value {
+    let (key, value) = answer.map_or_else(|error| ("error", json!(error)), |result| ("result", result));
+    Value::Object(
+        [("jsonrpc", "2.0".into()), ("id", id.clone()), (key, value)]
+            .into_iter()
+            .map(|(key, value)| (key.into(), value))
+            .collect(),
+    )
+}
+
+/// Turns JSON that was built here into rmcp's type for it.
+pub(super) fn typed<T: serde::de::DeserializeOwned>(value: Value) -> Result<T, ErrorData> {
+    serde_json::from_value(value)
+        .map_err(|error| ErrorData::internal_error(format!("the answer is not valid MCP: {error}"), None))
+}

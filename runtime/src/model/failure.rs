@@ -1,0 +1,118 @@
+//! The one set of error codes that every door reports.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+macro_rules! codes {
+    ($($(#[$doc:meta])* $variant:ident $name:literal $status:literal,)*) => {
+        /// Why a call failed.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+        #[non_exhaustive]
+        pub enum Code {
+            $($(#[$doc])* #[serde(rename = $name)] $variant,)*
+        }
+
+        impl Code {
+            /// The code as clients see it.
+            pub fn as_str(self) -> &'static str {
+                match self { $(Self::$variant => $name,)* }
+            }
+
+            /// The status that `POST /tool` answers with.
+            pub fn http_status(self) -> u16 {
+                match self { $(Self::$variant => $status,)* }
+            }
+        }
+    };
+}
+
+codes! {
+    /// The arguments or the request are malformed.
+    InvalidInput "invalid_input" 400,
+    /// The tool itself reported a failure.
+    ToolError "tool_error" 400,
+    /// The token is wrong, expired or revoked.
+    Unauthenticated "unauthenticated" 401,
+    /// The call needs an approval that it did not get.
+    Rejected "rejected" 403,
+    /// The request has a foreign Origin or Host.
+    Forbidden "forbidden" 403,
+    /// No such tool or task exists for this caller.
+    NotFound "not_found" 404,
+    /// The call ran past its time limit.
+    Timeout "timeout" 408,
+    /// A request id was reused for other input, or a race for a key was lost.
+    Conflict "conflict" 409,
+    /// The call was stopped on request.
+    Cancelled "cancelled" 409,
+    /// The request is past the size or depth limit.
+    TooLarge "too_large" 413,
+    /// The account called too often.
+    RateLimited "rate_limited" 429,
+    /// The guest computed past its fuel limit.
+    FuelExhausted "fuel_exhausted" 500,
+    /// The guest asked for memory past its limit.
+    MemoryExceeded "memory_exceeded" 500,
+    /// The result is past the output limit.
+    OutputTooLarge "output_too_large" 500,
+    /// The guest trapped.
+    Crashed "crashed" 500,
+    /// The result breaks the tool's own schema.
+    InvalidOutput "invalid_output" 500,
+    /// A fault in the host.
+    Internal "internal" 500,
+    /// The host died mid-call; the effect is unknown.
+    Interrupted "interrupted" 500,
+    /// The host is overloaded, stopping, or cannot write its audit log.
+    Unavailable "unavailable" 503,
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.as_str())
+    }
+}
+
+/// A refused or failed call. The message says whether trying again can help.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{code}: {message}")]
+#[non_exhaustive]
+pub struct Failure {
+    /// The kind of failure.
+    pub code: Code,
+    /// What happened, and what to do.
+    pub message: String,
+    /// The tool's own code, for [`Code::ToolError`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tool_code: Option<String>,
+    /// The tool's own `details`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub details: Option<Box<Value>>,
+    /// Whether the tool says that the same call may succeed later.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retryable: Option<bool>,
+    /// Seconds until another call is admitted, for [`Code::RateLimited`].
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub retry_after: Option<u64>,
+}
+
+impl Failure {
+    /// A failure with this code and message.
+    pub fn new(code: Code, message: impl Into<String>) -> Self {
+        let message = message.into();
+        Self { code, message, tool_code: None, details: None, retryable: None, retry_after: None }
+    }
+
+    pub(crate) fn cancelled() -> Self {
+        Self::new(Code::Cancelled, "the call was cancelled before it finished.")
+    }
+
+    pub(crate) fn interrupted() -> Self {
+        Self::new(
+            Code::Interrupted,
+            "the host stopped while the call ran, so its effect is unknown. Check before calling again.",
+        )
+    }
+}

@@ -1,0 +1,30 @@
+//! Times, identifiers and digests.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use sha2::{Digest, Sha256};
+
+/// Milliseconds since the Unix epoch.
+pub(crate) fn now_ms() -> u64 {
+    millis(SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default())
+}
+
+pub(crate) fn millis(duration: Duration) -> u64 {
+    u64::try_from(duration.as_millis()).unwrap_or(u64::MAX)
+}
+
+/// A time as RFC 3339 in UTC, always with three decimals, so that the text sorts as the time does.
+pub(crate) fn timestamp(ms: u64) -> String {
+    let time = i64::try_from(ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
+    format!("{:.3}", time.unwrap_or(jiff::Timestamp::MAX))
+}
+
+/// An identifier that sorts by time and has 80 random bits.
+pub(crate) fn unique() -> String {
+    format!("{:012x}{}", now_ms(), hex::encode(rand::random::<[u8; 10]>()))
+}
+
+/// SHA-256, in hex.
+pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
+    hex::encode(Sha256::digest(bytes))
+}

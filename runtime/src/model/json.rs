@@ -1,0 +1,148 @@
+//! JSON from outside: bounded parsing, and a canonical form for digests.
+
+use std::io::{self, Write};
+
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+use super::{Code, Failure, limits};
+
+/// Whether the text nests arrays and objects more than `limit` deep. It need not be valid JSON.
+pub(crate) fn too_deep(text: &[u8], limit: usize) -> bool {
+    let (mut depth, mut at) = (0_usize, 0);
+    while let Some(byte) = text.get(at) {
+        at += 1;
+        match byte {
+            b'[' | b'{' if depth == limit => return true,
+            b'[' | b'{' => depth += 1,
+            b']' | b'}' => depth = depth.saturating_sub(1),
+            b'"' => loop {
+                let rest = text.get(at..).unwrap_or_default();
+                let Some(next) = memchr::memchr2(b'"', b'\\', rest) else { return false };
+                at += next + 1;
+                if rest[next] == b'"' {
+                    break;
+                }
+                at += 1;
+            },
+            _ => {}
+        }
+    }
+    false
+}
+
+pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
+    text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text)
+}
+
+/// Parses text that a guest or a file supplied. The error completes the sentence "it is …".
+pub(crate) fn parse(text: &str) -> Result<Value, String> {
+    if too_deep(text.as_bytes(), limits::JSON_DEPTH) {
+        return Err(format!("nested more than {} deep", limits::JSON_DEPTH));
+    }
+    serde_json::from_str(text).map_err(|error| format!("not valid JSON ({error})"))
+}
+
+/// Parses a caller's message.
+pub(crate) fn parse_request(text: &[u8]) -> Result<Value, Failure> {
+    if too_deep(text, limits::JSON_DEPTH) {
+        let message = format!("the message is nested more than {} deep. Flatten it.", limits::JSON_DEPTH);
+        return Err(Failure::new(Code::TooLarge, message));
+    }
+    serde_json::from_slice(without_bom(text)).map_err(|error| {
+        Failure::new(
+            Code::InvalidInput,
+            format!("the message is not valid JSON: {error}. Correct it and send it again."),
+        )
+    })
+}
+
+/// The id of a request that cannot be parsed, if it is among its first or its last members, so
+/// that the client that waits for it gets the refusal. Otherwise null.
+pub(crate) fn request_id_of(text: &[u8]) -> Value {
+    let end = |part: &[u8]| String::from_utf8_lossy(part).into_owned();
+    let (start, end) = (end(&text[..text.len().min(256)]), end(&text[text.len().saturating_sub(256)..]));
+    let before_nesting = start.trim_start().strip_prefix('{').and_then(|start| start.split(['{', '[']).next());
+    let after_nesting = end.trim_end().strip_suffix('}').and_then(|end| end.rsplit(['}', ']']).next());
+    let id_in = |members: &str| {
+        let value = members.split_once("\"id\"")?.1.trim_start().strip_prefix(':')?;
+        serde_json::from_str::<Value>(value.split([',', '}']).next()?)
+            .ok()
+            .filter(|id| id.is_string() || id.is_number())
+    };
+    before_nesting.and_then(id_in).or_else(|| after_nesting.and_then(id_in)).unwrap_or_default()
+}
+
+/// The refusal of a message past the size limit.
+pub(crate) fn too_large(limit: usize) -> Failure {
+    let limit = super::text::size(limit as u64);
+    Failure::new(
+        Code::TooLarge,
+        format!("the message is larger than {limit}. Send less, or raise `message` under [limits] in toolcell.toml."),
+    )
+}
+
+/// Writes the value with keys sorted by code point, no spaces, and Unicode kept.
+fn write_canonical(value: &Value, out: &mut impl Write) -> io::Result<()> {
+    match value {
+        Value::Array(items) => {
+            out.write_all(b"[")?;
+            for (index, item) in items.iter().enumerate() {
+                out.write_all(if index == 0 { b"" } else { b"," })?;
+                write_canonical(item, out)?;
+            }
+            out.write_all(b"]")
+        }
+        Value::Object(map) => {
+            let mut members: Vec<_> = map.iter().collect();
+            members.sort_unstable_by_key(|(key, _)| *key);
+            out.write_all(b"{")?;
+            for (index, (key, member)) in members.into_iter().enumerate() {
+                out.write_all(if index == 0 { b"" } else { b"," })?;
+                serde_json::to_writer(&mut *out, key)?;
+                out.write_all(b":")?;
+                write_canonical(member, out)?;
+            }
+            out.write_all(b"}")
+        }
+        scalar => Ok(serde_json::to_writer(out, scalar)?),
+    }
+}
+
+/// The value as canonical JSON.
+pub(crate) fn canonical(value: &Value) -> Vec<u8> {
+    let mut text = Vec::with_capacity(128);
+    // Writing to a vector cannot fail.
+    let _ = write_canonical(value, &mut text);
+    text
+}
+
+/// SHA-256 of the canonical form, in hex.
+pub(crate) fn digest(value: &Value) -> String {
+    hex::encode(Sha256::digest(canonical(value)))
+}
+
+/// Compact JSON of a value whose serialisation cannot fail: no map with keys other than strings.
+pub(crate) fn to_text(value: &impl serde::Serialize) -> String {
+    serde_json::to_string(value).unwrap_or_else(|_| "null".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn canonical_form_sorts_keys_and_keeps_unicode() {
+        let text = canonical(&json!({"z": [1, {"b": null, "a": 1.5}], "größe": "m²\n"}));
+        assert_eq!(String::from_utf8(text).unwrap(), r#"{"größe":"m²\n","z":[1,{"a":1.5,"b":null}]}"#);
+    }
+
+    #[test]
+    fn depth_ignores_brackets_in_strings() {
+        assert!(!too_deep(br#"[["[[[\"[[[\\"], []]"#, 2));
+        assert!(too_deep(br#"["\\", [[]]]"#, 2));
+        assert!(!too_deep(br#"["\"#, 2));
+    }
+}

@@ -1,0 +1,128 @@
+//! The limits that no setting changes, each with its reason. `docs/limits.md` lists them for users.
+
+use std::time::Duration;
+
+pub(crate) const KIB: usize = 1 << 10;
+pub(crate) const MIB: usize = 1 << 20;
+
+// Messages and manifests.
+
+/// Nesting of arguments, results and schemas. Real ones stay under 20; parsers recurse.
+pub(crate) const JSON_DEPTH: usize = 64;
+/// A policy or settings file. They are written by hand.
+pub(crate) const CONFIG_BYTES: usize = MIB;
+/// A component. A Python guest with large libraries is about 60 MiB.
+pub(crate) const COMPONENT_BYTES: usize = 256 * MIB;
+/// Everything that `describe` returns.
+pub(crate) const MANIFEST_BYTES: usize = 8 * MIB;
+/// Tools in one capability.
+pub(crate) const TOOLS: usize = 2_000;
+/// Needs in one manifest. A person answers for each.
+pub(crate) const NEEDS: usize = 32;
+/// One description. A model reads every one of them on every turn.
+pub(crate) const DESCRIPTION_BYTES: usize = 16 * KIB;
+/// A tool's own name, a request id, an account, a tenant or a scope.
+pub(crate) const NAME_BYTES: usize = 200;
+/// A failure's message, as the caller gets it.
+pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
+/// Content blocks in one result.
+pub(crate) const CONTENT_BLOCKS: usize = 1_000;
+
+// Schemas, which a guest writes and the host evaluates.
+
+/// One schema, as text.
+pub(crate) const SCHEMA_BYTES: usize = 256 * KIB;
+/// References in one schema. Compiling follows a chain of them on the stack.
+pub(crate) const SCHEMA_REFS: usize = 1_000;
+/// One validation. References and unions can make it exponential in the size of the value.
+pub(crate) const VALIDATION_TIME: Duration = Duration::from_secs(1);
+/// Stack that one validation may use, of a worker's 2 MiB.
+pub(crate) const VALIDATION_STACK: usize = 512 * KIB;
+
+// Compilation and `describe`.
+
+/// Python takes 10 s on two cores; this leaves room for a small, busy machine.
+pub(crate) const COMPILE_TIME: Duration = Duration::from_secs(300);
+/// The compiler's data segment. Python needs under 2 GiB.
+pub(crate) const COMPILE_MEMORY: u64 = 8 << 30;
+/// Compiled code is two to four times the size of its component.
+pub(crate) const COMPILED_BYTES: usize = 1024 * MIB;
+/// `describe` only builds a list, but an interpreter may have to start first.
+pub(crate) const DESCRIBE_TIME: Duration = Duration::from_secs(10);
+pub(crate) const DESCRIBE_FUEL: u64 = 10_000_000_000;
+pub(crate) const DESCRIBE_MEMORY: usize = 512 * MIB;
+
+// Host memory and descriptors that one call can claim. They multiply by the calls in flight.
+
+/// Open files, streams, header sets and the like, all together.
+pub(crate) const HANDLES: usize = 512;
+/// Directory listings open at once; the host holds each in full.
+pub(crate) const OPEN_LISTINGS: usize = 64;
+/// Data passed in one host call, unless the policy's `output` is larger.
+pub(crate) const HOST_CALL_BYTES: usize = 16 * MIB;
+/// Random bytes in one host call, which cannot be interrupted.
+pub(crate) const RANDOM_BYTES: u64 = 1 << 20;
+/// What a guest prints: this much of the start and of the end reaches the log.
+pub(crate) const PRINTED_BYTES: usize = 4 * KIB;
+/// Distinct granted, and distinct denied, targets in one audit record.
+pub(crate) const ACCESSES: usize = 16;
+/// The gap between two progress reports.
+pub(crate) const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
+
+// Files.
+
+/// Bytes that one call may write, with or without a quota.
+pub(crate) const CALL_WRITE_BYTES: u64 = 256 << 20;
+/// Files and folders that one call may create.
+pub(crate) const CALL_NEW_ENTRIES: u64 = 10_000;
+/// Entries in a folder that has a `quota` and no `max_entries`. Empty files cost no bytes.
+pub(crate) const QUOTA_ENTRIES: u64 = 100_000;
+/// A path. No platform opens a longer one.
+pub(crate) const PATH_BYTES: usize = 4 * KIB;
+
+// Network.
+
+/// Requests in one call.
+pub(crate) const CALL_REQUESTS: usize = 1_000;
+/// Requests of one call that await their response headers.
+pub(crate) const OPEN_REQUESTS: usize = 8;
+/// One request's body, which the host buffers.
+pub(crate) const REQUEST_BODY_BYTES: usize = 8 * MIB;
+/// One response's body, which the host streams.
+pub(crate) const RESPONSE_BODY_BYTES: usize = 128 * MIB;
+/// One set of headers.
+pub(crate) const HEADER_BYTES: usize = 32 * KIB;
+/// Reaching a server. The call's own timeout bounds everything after that.
+pub(crate) const CONNECT_TIME: Duration = Duration::from_secs(10);
+
+// Key-value store.
+
+pub(crate) const KEY_BYTES: usize = 512;
+pub(crate) const VALUE_BYTES: usize = MIB;
+/// Keys that one call may touch, and bytes that it may write: both are held until it ends.
+pub(crate) const CALL_KEYS: usize = 10_000;
+pub(crate) const CALL_VALUE_BYTES: usize = 16 * MIB;
+
+// Doors.
+
+/// Requests of one stdio client that are unanswered. Past it, each is refused at once.
+pub(crate) const STDIO_IN_FLIGHT: usize = 2_048;
+/// Waiting for a request's headers, and then for its body.
+pub(crate) const HTTP_READ_TIME: Duration = Duration::from_secs(30);
+/// Bodies of all HTTP requests in flight.
+pub(crate) const HTTP_BODY_BYTES: usize = 512 * MIB;
+/// Open HTTP connections.
+pub(crate) const HTTP_CONNECTIONS: usize = 4_096;
+
+// State.
+
+/// One operation on the store, a change of the lock's holder included.
+pub(crate) const STORE_TIME: Duration = Duration::from_secs(10);
+/// Records of queries that wait for the disk. Past it, calls are refused.
+pub(crate) const PENDING_RECORDS: usize = 50_000;
+/// Arguments in one audit record, where a policy asks for them.
+pub(crate) const AUDITED_ARGUMENT_BYTES: usize = 16 * KIB;
+/// How long a request id is remembered.
+pub(crate) const REQUEST_ID_TIME: Duration = Duration::from_secs(24 * 3600);
+/// Outcomes kept for one account's request ids and tasks.
+pub(crate) const KEPT_BYTES: i64 = 256 << 20;

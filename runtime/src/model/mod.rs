@@ -1,0 +1,17 @@
+//! Plain data that every layer shares.
+
+mod caller;
+mod failure;
+pub(crate) mod id;
+pub(crate) mod json;
+pub(crate) mod limits;
+mod output;
+mod report;
+pub(crate) mod text;
+mod tool;
+
+pub use caller::{Caller, Door};
+pub use failure::{Code, Failure};
+pub use output::{Outcome, Output};
+pub(crate) use report::{Access, Accesses, Progress, ProgressSink, Usage};
+pub(crate) use tool::{Kind, Manifest, Need, Tool, Wanted};

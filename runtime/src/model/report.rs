@@ -1,0 +1,74 @@
+//! What a provider reports about a call, beside its outcome.
+
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use super::{limits, text};
+
+/// How far a call has come.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Progress {
+    pub done: f64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub total: Option<f64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub message: Option<String>,
+}
+
+/// Takes progress reports. It must not block.
+pub(crate) type ProgressSink = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// Something that a guest reached for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Access {
+    /// `read`, `write`, an HTTP method, and so on.
+    pub action: String,
+    pub target: String,
+    pub granted: bool,
+    /// For a denial: why, and what would allow it.
+    #[serde(skip)]
+    pub hint: String,
+}
+
+/// A call's distinct accesses. Granted ones cannot crowd out denied ones.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Accesses {
+    pub list: Vec<Access>,
+    /// Accesses that did not fit in the list.
+    pub omitted: u64,
+}
+
+impl Accesses {
+    pub(crate) fn granted(&mut self, action: &str, target: &str) {
+        self.note(action, target, true, String::new);
+    }
+
+    pub(crate) fn denied(&mut self, action: &str, target: &str, hint: impl FnOnce() -> String) {
+        self.note(action, target, false, hint);
+    }
+
+    fn note(&mut self, action: &str, target: &str, granted: bool, hint: impl FnOnce() -> String) {
+        let (action, target) = (text::cut(action, 32), text::cut(target, 512));
+        let mut alike = 0;
+        for access in self.list.iter().filter(|access| access.granted == granted) {
+            if access.action == action && access.target == target {
+                return;
+            }
+            alike += 1;
+        }
+        if alike == limits::ACCESSES {
+            self.omitted += 1;
+            return;
+        }
+        self.list.push(Access { action: action.into(), target: target.into(), granted, hint: hint() });
+    }
+}
+
+/// What a call consumed and touched.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Usage {
+    pub fuel: Option<u64>,
+    pub peak_memory: Option<u64>,
+    pub accesses: Accesses,
+}

@@ -1,0 +1,255 @@
+//! Everything that differs between Linux, macOS and Windows.
+
+use std::io::{self, Write};
+use std::path::Path;
+use std::{fs, process};
+
+pub(crate) use os::*;
+
+/// Replaces a file in one step, so that a reader or a crash finds the old text or the new.
+/// A new file is private to its owner; an existing one keeps its permissions, and a link its target.
+pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    prepare_write(path, bytes)?()
+}
+
+/// Does the slow part of [`write_atomically`], and returns the step that replaces the file.
+pub(crate) fn prepare_write(path: &Path, bytes: &[u8]) -> io::Result<impl FnOnce() -> io::Result<()> + use<>> {
+    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    let folder = path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(folder)?;
+    file.write_all(bytes)?;
+    if let Ok(existing) = fs::metadata(&path) {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.as_file().sync_data()?;
+    Ok(move || Ok(file.persist(&path).map(drop)?))
+}
+
+/// Lets rustls use ring, unless the embedding application has chosen a provider already.
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere without more tools")]
+pub(crate) fn choose_tls_provider() {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+/// A path that starts this very binary, even after an upgrade has replaced its file.
+pub(crate) fn own_binary() -> io::Result<std::path::PathBuf> {
+    let kernel_link = Path::new("/proc/self/exe");
+    if cfg!(target_os = "linux") && kernel_link.exists() { Ok(kernel_link.into()) } else { std::env::current_exe() }
+}
+
+/// Opens a file whose only use is to be locked.
+pub(crate) fn lock_file(path: &Path) -> io::Result<fs::File> {
+    fs::File::options().create(true).truncate(false).write(true).open(path)
+}
+
+#[cfg(unix)]
+mod os {
+    use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
+
+    use rustix::process::{Resource, Rlimit};
+    use tokio::net::{UnixListener, UnixStream};
+    use tokio::signal::unix::{SignalKind, signal};
+
+    use super::{Path, fs, io, process};
+
+    /// Makes a folder that only this user can enter, or checks and tightens an existing one.
+    pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+        if let Some(parent) = path.parent() {
+            fs::create_dir_all(parent)?;
+        }
+        fs::DirBuilder::new().recursive(true).mode(0o700).create(path)?;
+        let found = fs::metadata(path)?;
+        if found.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::Error::other("it belongs to another user; run Toolcell as that user"));
+        }
+        if found.mode() & 0o077 != 0 {
+            fs::set_permissions(path, fs::Permissions::from_mode(0o700))?;
+        }
+        Ok(())
+    }
+
+    /// Makes the creation and removal of a folder's entries durable.
+    pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
+        fs::File::open(path)?.sync_all()
+    }
+
+    /// Differs after a file was replaced or touched, even if its time and size were put back.
+    pub(crate) fn change_mark(found: &fs::Metadata) -> (u64, i64, i64) {
+        (found.ino(), found.ctime(), found.ctime_nsec())
+    }
+
+    /// Bytes free on the disk that holds `path`, where the platform tells.
+    pub(crate) fn free_space(path: &Path) -> Option<u64> {
+        let disk = rustix::fs::statvfs(path).ok().filter(|disk| disk.f_blocks > 0)?;
+        Some(disk.f_bavail.saturating_mul(disk.f_frsize))
+    }
+
+    /// The system's own error for a full disk, which WASI passes on to a guest.
+    pub(crate) fn disk_full() -> io::Error {
+        rustix::io::Errno::NOSPC.into()
+    }
+
+    /// Bounds this process's memory and processor time.
+    pub(crate) fn limit_self(memory: u64, seconds: u64) {
+        for (resource, limit) in [(Resource::Data, memory), (Resource::Cpu, seconds), (Resource::Core, 0)] {
+            // It fails only where a stricter limit is in force already.
+            let _ = rustix::process::setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) });
+        }
+    }
+
+    /// Allows as many open files as the system does. The usual 1,024 would be two calls' worth.
+    pub(crate) fn raise_file_limit() {
+        let maximum = rustix::process::getrlimit(Resource::Nofile).maximum;
+        let wanted = maximum.unwrap_or(u64::MAX).min(if cfg!(target_os = "macos") { 10_240 } else { 1 << 18 });
+        let _ = rustix::process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), maximum });
+    }
+
+    /// Lets every other thread go first. Only Linux has a priority for each thread.
+    pub(crate) fn lower_thread_priority() {
+        if cfg!(target_os = "linux") {
+            let _ = rustix::process::nice(10);
+        }
+    }
+
+    /// Starts listening for the signals that ask a server to stop.
+    pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+        let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
+        Ok(async move {
+            tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+        })
+    }
+
+    /// Reads a line from the terminal without showing it.
+    pub(crate) fn read_hidden_line() -> io::Result<String> {
+        use rustix::termios::{LocalModes, OptionalActions, tcgetattr, tcsetattr};
+        let (input, mut line) = (io::stdin(), String::new());
+        let shown = tcgetattr(&input)?;
+        let mut hidden = shown.clone();
+        hidden.local_modes = (hidden.local_modes - LocalModes::ECHO) | LocalModes::ECHONL;
+        tcsetattr(&input, OptionalActions::Now, &hidden)?;
+        let read = input.read_line(&mut line);
+        tcsetattr(&input, OptionalActions::Now, &shown)?;
+        read.map(|_| line)
+    }
+
+    /// Keeps a terminal's Ctrl-C from reaching the child, which its parent ends in order.
+    pub(crate) fn own_process_group(command: &mut process::Command) {
+        std::os::unix::process::CommandExt::process_group(command, 0);
+    }
+
+    /// Calls `use_path` with a name for `folder/socket` that fits in a socket address (104 bytes on
+    /// macOS), however deep the folder is.
+    fn with_socket_path<T>(folder: &Path, use_path: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
+        let direct = folder.join("socket");
+        if direct.as_os_str().len() < 100 {
+            return use_path(&direct);
+        }
+        let shortcut = tempfile::Builder::new().permissions(fs::Permissions::from_mode(0o700)).tempdir_in("/tmp")?;
+        std::os::unix::fs::symlink(folder, shortcut.path().join("s"))?;
+        use_path(&shortcut.path().join("s/socket"))
+    }
+
+    /// A socket in a private folder, for this user's other processes.
+    pub(crate) struct LocalListener(UnixListener);
+
+    impl LocalListener {
+        pub(crate) fn bind(folder: &Path) -> io::Result<Self> {
+            let _ = fs::remove_file(folder.join("socket"));
+            let listener = with_socket_path(folder, |path| UnixListener::bind(path))?;
+            fs::set_permissions(folder.join("socket"), fs::Permissions::from_mode(0o600))?;
+            Ok(Self(listener))
+        }
+
+        pub(crate) async fn accept(&mut self) -> io::Result<UnixStream> {
+            Ok(self.0.accept().await?.0)
+        }
+    }
+
+    pub(crate) async fn connect_local(folder: &Path) -> io::Result<UnixStream> {
+        let folder = folder.to_owned();
+        let connect = move || with_socket_path(&folder, |path| std::os::unix::net::UnixStream::connect(path));
+        let stream = tokio::task::spawn_blocking(connect).await??;
+        stream.set_nonblocking(true)?;
+        UnixStream::from_std(stream)
+    }
+}
+
+#[cfg(windows)]
+mod os {
+    use tokio::net::windows::named_pipe::{ClientOptions, NamedPipeClient, NamedPipeServer, ServerOptions};
+
+    use super::{Path, fs, io, process};
+
+    /// Folders under a user's profile inherit a list that admits only that user.
+    pub(crate) fn private_folder(path: &Path) -> io::Result<()> {
+        fs::create_dir_all(path)
+    }
+
+    /// NTFS journals its folders.
+    pub(crate) fn sync_folder(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn change_mark(found: &fs::Metadata) -> (u64, i64, i64) {
+        (std::os::windows::fs::MetadataExt::creation_time(found), 0, 0)
+    }
+
+    pub(crate) fn free_space(_: &Path) -> Option<u64> {
+        None
+    }
+
+    pub(crate) fn disk_full() -> io::Error {
+        const ERROR_DISK_FULL: i32 = 112;
+        io::Error::from_raw_os_error(ERROR_DISK_FULL)
+    }
+
+    /// Only the parent's deadline bounds the compiler here.
+    pub(crate) fn limit_self(_memory: u64, _seconds: u64) {}
+
+    pub(crate) fn raise_file_limit() {}
+
+    pub(crate) fn lower_thread_priority() {}
+
+    pub(crate) fn stop_signal() -> io::Result<impl Future<Output = ()>> {
+        let mut interrupt = tokio::signal::windows::ctrl_c()?;
+        Ok(async move {
+            interrupt.recv().await;
+        })
+    }
+
+    /// The line shows as it is typed here; pipe a secret in to avoid that.
+    pub(crate) fn read_hidden_line() -> io::Result<String> {
+        let mut line = String::new();
+        io::stdin().read_line(&mut line).map(|_| line)
+    }
+
+    pub(crate) fn own_process_group(command: &mut process::Command) {
+        const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
+        std::os::windows::process::CommandExt::creation_flags(command, CREATE_NEW_PROCESS_GROUP);
+    }
+
+    /// A named pipe, whose random name is kept in the private folder. By default only its creator
+    /// and administrators may write to one.
+    pub(crate) struct LocalListener {
+        name: String,
+        next: NamedPipeServer,
+    }
+
+    impl LocalListener {
+        pub(crate) fn bind(folder: &Path) -> io::Result<Self> {
+            let name = format!(r"\\.\pipe\toolcell-{}", crate::model::id::unique());
+            let next = ServerOptions::new().first_pipe_instance(true).create(&name)?;
+            super::write_atomically(&folder.join("socket"), name.as_bytes())?;
+            Ok(Self { name, next })
+        }
+
+        pub(crate) async fn accept(&mut self) -> io::Result<NamedPipeServer> {
+            self.next.connect().await?;
+            Ok(std::mem::replace(&mut self.next, ServerOptions::new().create(&self.name)?))
+        }
+    }
+
+    pub(crate) async fn connect_local(folder: &Path) -> io::Result<NamedPipeClient> {
+        ClientOptions::new().open(tokio::fs::read_to_string(folder.join("socket")).await?)
+    }
+}

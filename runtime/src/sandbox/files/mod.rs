@@ -1,0 +1,10 @@
+//! The files grant. wasmtime-wasi keeps a path inside its folder; this adds what it leaves open:
+//! quotas, an account of what was touched, no links made or moved, and no special files.
+
+mod filesystem;
+mod mounts;
+mod quota;
+
+pub(super) use filesystem::replace_in;
+pub(super) use mounts::Files;
+pub(super) use quota::Folders;

@@ -1,0 +1,140 @@
+//! The folders of one call, and which of them each open descriptor belongs to.
+
+use std::collections::HashMap;
+use std::io;
+use std::sync::Arc;
+
+use cap_std::ambient_authority;
+use cap_std::fs::Dir;
+use wasmtime::component::Resource;
+use wasmtime_wasi::filesystem::Descriptor;
+use wasmtime_wasi::p2::FsResult;
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+
+use super::quota::{Allowance, Folders, Spent};
+use crate::config::FolderGrant;
+use crate::model::limits;
+use crate::sandbox::guest::Terms;
+use crate::sandbox::hints;
+
+/// A granted folder, opened for this caller.
+pub(super) struct Mount {
+    pub guest: String,
+    pub root: std::fs::File,
+    /// `None` if this call may not write here.
+    pub allowance: Option<Arc<Allowance>>,
+    /// Whether only the call's kind keeps it from writing.
+    granted_write: bool,
+}
+
+/// Where a descriptor or path is, as the guest would name it.
+#[derive(Clone)]
+pub(super) struct Place {
+    /// `None` outside every grant. A guest's libc would refuse such a path without asking the host;
+    /// an empty root folder makes it ask, so that the operator learns what it wanted.
+    pub mount: Option<Arc<Mount>>,
+    pub path: String,
+}
+
+pub(in crate::sandbox) struct Files {
+    terms: Arc<Terms>,
+    folders: Arc<Folders>,
+    mounts: Option<Vec<Arc<Mount>>>,
+    pub(super) places: HashMap<u32, Place>,
+    pub(super) listings: usize,
+}
+
+impl Files {
+    pub(in crate::sandbox) fn new(terms: Arc<Terms>, folders: Arc<Folders>) -> Self {
+        Self { terms, folders, mounts: None, places: HashMap::new(), listings: 0 }
+    }
+
+    /// Opens the granted folders, on first use. One that cannot be opened is left out.
+    pub(super) fn mounts(&mut self) -> Vec<Arc<Mount>> {
+        let (terms, folders) = (&self.terms, &self.folders);
+        let open_all = || {
+            let spent = Arc::<Spent>::default();
+            let mounts = terms.grants.files.iter().filter_map(|grant| {
+                let failed = |error: &io::Error| {
+                    terms.denied("open", &grant.guest, || format!("its folder cannot be opened: {error}"))
+                };
+                open(grant, terms, folders, &spent).inspect_err(failed).ok()
+            });
+            mounts.map(Arc::new).collect()
+        };
+        self.mounts.get_or_insert_with(open_all).clone()
+    }
+
+    /// The place of `path` below a descriptor; with an empty path, of the descriptor itself.
+    pub(super) fn place(&self, descriptor: &Resource<Descriptor>, path: &str) -> FsResult<Place> {
+        let Place { mount, path: base } = self.places.get(&descriptor.rep()).ok_or(ErrorCode::BadDescriptor)?;
+        if base.len() + path.len() > limits::PATH_BYTES {
+            return Err(ErrorCode::NameTooLong.into());
+        }
+        let path =
+            if matches!(path, "" | ".") { base.clone() } else { format!("{}/{path}", base.trim_end_matches('/')) };
+        Ok(Place { mount: mount.clone(), path })
+    }
+
+    /// Fails unless the place is inside a grant.
+    pub(super) fn readable(&self, place: &Place) -> FsResult<()> {
+        if place.mount.is_none() {
+            self.terms.denied("read", &place.path, || hints::folder(&place.path, false));
+            return Err(ErrorCode::Access.into());
+        }
+        Ok(())
+    }
+
+    /// Fails unless this call may write at the place.
+    pub(super) async fn writable(&mut self, place: &Place) -> FsResult<Arc<Allowance>> {
+        if let Some(allowance) = place.mount.as_ref().and_then(|mount| mount.allowance.clone()) {
+            allowance.measure().await;
+            return Ok(allowance);
+        }
+        self.terms.denied("write", &place.path, || match &place.mount {
+            _ if !self.terms.kind.writes() => hints::QUERY.into(),
+            Some(mount) if !mount.granted_write => hints::read_only(&mount.guest),
+            _ => hints::folder(&place.path, true),
+        });
+        Err(if place.mount.is_some() { ErrorCode::ReadOnly } else { ErrorCode::Access }.into())
+    }
+
+    /// Refuses something that no policy allows.
+    pub(super) fn never<T>(&self, action: &str, place: &Place, why: &str) -> FsResult<T> {
+        self.terms.denied(action, &place.path, || why.into());
+        Err(ErrorCode::NotPermitted.into())
+    }
+
+    /// Notes an attempt to leave the folder, which wasmtime-wasi answers with `not-permitted`.
+    pub(super) fn confined<T>(&self, action: &str, place: &Place, result: FsResult<T>) -> FsResult<T> {
+        if result.as_ref().err().and_then(|error| error.downcast_ref()) == Some(&ErrorCode::NotPermitted) {
+            return self.never(action, place, "the path leads out of its folder, which no policy allows");
+        }
+        result
+    }
+
+    /// Notes how an attempt went.
+    pub(super) fn noted<T>(&self, action: &str, place: &Place, result: FsResult<T>) -> FsResult<T> {
+        self.confined(action, place, result).inspect(|_| self.terms.granted(action, &place.path))
+    }
+}
+
+fn open(grant: &FolderGrant, terms: &Arc<Terms>, folders: &Folders, spent: &Arc<Spent>) -> io::Result<Mount> {
+    let below = grant.below_base(&terms.caller).ok_or(io::ErrorKind::PermissionDenied)?;
+    if grant.create && !grant.base.exists() {
+        std::fs::create_dir_all(&grant.base)?;
+    }
+    let mut folder = Dir::open_ambient_dir(&grant.base, ambient_authority())?;
+    if !below.is_empty() {
+        folder.create_dir_all(&below)?;
+        folder = folder.open_dir(&below)?;
+    }
+    let mut allowance = None;
+    if grant.write && terms.kind.writes() {
+        let usage =
+            grant.quota.map(|quota| folders.usage(grant.base.join(&below), &folder).map(|usage| (quota, usage)));
+        allowance =
+            Some(Arc::new(Allowance { terms: terms.clone(), spent: spent.clone(), folder: usage.transpose()? }));
+    }
+    Ok(Mount { guest: grant.guest.clone(), root: folder.into_std_file(), allowance, granted_write: grant.write })
+}

@@ -1,0 +1,176 @@
+//! The host's state for one instance, and everything that a guest can import.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rand::SeedableRng;
+use rand::rngs::StdRng;
+use wasmtime::component::{HasSelf, Linker, ResourceTable};
+use wasmtime::{Engine, Store};
+use wasmtime_wasi::{HostMonotonicClock, HostWallClock, WasiCtx, WasiCtxBuilder, WasiCtxView, WasiView};
+use wasmtime_wasi_http::{WasiHttpCtx, WasiHttpCtxView, WasiHttpView};
+
+use super::Sandbox;
+use super::bindings::{Served, host};
+use super::files::{self, Files};
+use super::memory::MemoryBudget;
+use super::network::Network;
+use super::printed::Printed;
+use crate::config::{Grants, Limits};
+use crate::model::{Accesses, Caller, Kind, Progress, ProgressSink, id, limits, text};
+use crate::store::keyvalue::Scratch;
+
+/// Who calls, with which grants, and what they have reached for. Every kind of grant shares it.
+pub(super) struct Terms {
+    pub caller: Arc<Caller>,
+    pub kind: Kind,
+    pub grants: Arc<Grants>,
+    pub accesses: Mutex<Accesses>,
+}
+
+impl Terms {
+    pub(super) fn granted(&self, action: &str, target: &str) {
+        self.accesses.lock().granted(action, &self.grants.secrets.redact(target));
+    }
+
+    pub(super) fn denied(&self, action: &str, target: &str, hint: impl FnOnce() -> String) {
+        let hide = |text: &str| self.grants.secrets.redact(text);
+        self.accesses.lock().denied(&hide(action), &hide(target), || hide(&hint()));
+    }
+}
+
+pub(super) struct Guest {
+    pub terms: Arc<Terms>,
+    pub table: ResourceTable,
+    pub wasi: WasiCtx,
+    pub files: Files,
+    pub keys: Option<Scratch>,
+    pub memory: MemoryBudget,
+    pub printed: Printed,
+    pub deadline: Instant,
+    pub request_id: Option<String>,
+    pub progress: Option<ProgressSink>,
+    last_report: Option<(Instant, f64)>,
+    http: WasiHttpCtx,
+    network: Network,
+}
+
+/// Links every import. One that is not granted fails when it is used.
+pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
+    let mut linker = Linker::new(engine);
+    wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
+    wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
+    Served::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    files::replace_in(linker.allow_shadowing(true))?;
+    Ok(linker)
+}
+
+/// Makes `describe` give the same answer every time.
+pub(super) fn fix_clock_and_randomness(wasi: &mut WasiCtxBuilder) {
+    wasi.wall_clock(Stopped).monotonic_clock(Stopped);
+    wasi.secure_random(StdRng::seed_from_u64(0)).insecure_random(StdRng::seed_from_u64(1)).insecure_random_seed(0);
+}
+
+impl Guest {
+    /// A store for one instance, with every limit set. The time limit starts now.
+    pub(super) fn store(
+        sandbox: &Sandbox,
+        terms: Terms,
+        bounds: &Limits,
+        wasi: &mut WasiCtxBuilder,
+    ) -> wasmtime::Result<Store<Self>> {
+        let (terms, printed) = (Arc::new(terms), Printed::default());
+        wasi.stdout(printed.clone())
+            .stderr(printed.clone())
+            .envs(&terms.grants.env)
+            .max_random_size(limits::RANDOM_BYTES);
+        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+        let (mut table, mut http) = (ResourceTable::new(), WasiHttpCtx::new());
+        table.set_max_capacity(limits::HANDLES);
+        http.set_field_size_limit(limits::HEADER_BYTES);
+        let guest = Self {
+            wasi: wasi.build(),
+            files: Files::new(terms.clone(), sandbox.folders.clone()),
+            network: Network::new(terms.clone(), sandbox.clients.clone()),
+            memory: MemoryBudget::new(bounds.memory),
+            deadline: Instant::now() + bounds.timeout,
+            keys: None,
+            request_id: None,
+            progress: None,
+            last_report: None,
+            terms,
+            table,
+            http,
+            printed,
+        };
+        let mut store = Store::new(&sandbox.engine, guest);
+        store.limiter(|guest| &mut guest.memory);
+        store.set_fuel(bounds.fuel)?;
+        store.set_hostcall_fuel(limits::HOST_CALL_BYTES.max(bounds.output.saturating_add(limits::MIB)));
+        store.set_max_component_handles(4 * limits::HANDLES);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        Ok(store)
+    }
+}
+
+impl WasiView for Guest {
+    fn ctx(&mut self) -> WasiCtxView<'_> {
+        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+    }
+}
+
+impl WasiHttpView for Guest {
+    fn http(&mut self) -> WasiHttpCtxView<'_> {
+        WasiHttpCtxView { hooks: &mut self.network, table: &mut self.table, ctx: &mut self.http }
+    }
+}
+
+impl host::Host for Guest {
+    fn context(&mut self) -> host::Call {
+        let Caller { account, tenant, scopes, .. } = Caller::clone(&self.terms.caller);
+        let mut extras =
+            serde_json::json!({ "remaining_ms": id::millis(self.deadline.saturating_duration_since(Instant::now())) });
+        if let Some(request_id) = &self.request_id {
+            extras["request_id"] = request_id.as_str().into();
+        }
+        host::Call { account, tenant, scopes, extras: Some(extras.to_string()) }
+    }
+
+    fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
+        let Some(sink) = self.progress.as_ref().filter(|_| done.is_finite()) else { return };
+        // MCP wants progress to rise. The report that reaches the total is worth sending early, once.
+        let wanted = self.last_report.is_none_or(|(at, before)| {
+            done > before && (at.elapsed() >= limits::PROGRESS_INTERVAL || total == Some(done))
+        });
+        if wanted {
+            let early = self.last_report.is_some_and(|(at, _)| at.elapsed() < limits::PROGRESS_INTERVAL);
+            self.last_report = Some((Instant::now(), if early { f64::INFINITY } else { done }));
+            let message = message.map(|message| text::brief(&message, limits::KIB).into_owned());
+            sink(Progress { done, total: total.filter(|total| total.is_finite()), message });
+        }
+    }
+}
+
+struct Stopped;
+
+impl HostWallClock for Stopped {
+    fn resolution(&self) -> Duration {
+        Duration::from_secs(1)
+    }
+
+    fn now(&self) -> Duration {
+        Duration::from_secs(1_700_000_000)
+    }
+}
+
+impl HostMonotonicClock for Stopped {
+    fn resolution(&self) -> u64 {
+        1
+    }
+
+    fn now(&self) -> u64 {
+        0
+    }
+}

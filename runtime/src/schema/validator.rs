@@ -1,0 +1,150 @@
+//! A compiled schema, and errors that tell a model what to correct.
+
+use jsonschema::error::{TypeKind, ValidationErrorKind};
+use jsonschema::{Draft, PatternOptions, ValidationError};
+use serde_json::Value;
+
+use super::{budget, walk};
+use crate::model::{json, limits, text};
+
+/// JSON Schema 2020-12, or the draft that the schema names. It never fetches a `$ref`.
+pub(crate) struct Validator(jsonschema::Validator);
+
+impl Validator {
+    /// Compiles a schema. This follows references on the stack, so give it a large one.
+    pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+        if json::to_text(schema).len() > limits::SCHEMA_BYTES {
+            return Err(format!("it is larger than {}", text::size(limits::SCHEMA_BYTES as u64)));
+        }
+        if walk::count_keys(schema, &budget::REFERENCES) > limits::SCHEMA_REFS {
+            return Err(format!("it has more than {} references", limits::SCHEMA_REFS));
+        }
+        let mut schema = schema.clone();
+        let draft = Draft::Draft202012.detect(&schema);
+        budget::instrument(&mut schema, !matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7))?;
+        jsonschema::options()
+            .offline()
+            .should_validate_formats(false)
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(4 * limits::MIB))
+            .with_keyword(budget::KEYWORD, |_, _, _| Ok(Box::new(budget::Step)))
+            .build(&schema)
+            .map(Self)
+            .map_err(|error| text::brief(&error.to_string(), 300).into_owned())
+    }
+
+    /// Says what is wrong with the value, and at which JSON path.
+    pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
+        match budget::within(|| self.0.is_valid(value)) {
+            Some(true) => Ok(()),
+            Some(false) => {
+                let explained = budget::within(|| self.0.validate(value).err().map(|error| explain(&error)));
+                Err(explained.flatten().unwrap_or_else(|| "the value does not match the schema".into()))
+            }
+            None => Err("the value is too costly to check against the tool's schema".into()),
+        }
+    }
+}
+
+fn explain(error: &ValidationError<'_>) -> String {
+    let path = text::brief(error.instance_path().as_str(), 200);
+    let subject = if path.is_empty() { "the value" } else { &path };
+    let given = match error.instance().as_ref() {
+        Value::Array(_) => "an array".to_owned(),
+        Value::Object(_) => "an object".to_owned(),
+        scalar => text::brief(&scalar.to_string(), 60).into_owned(),
+    };
+    let message = match error.kind() {
+        ValidationErrorKind::Required { property } => {
+            format!("{path}/{} is required", property.as_str().unwrap_or_default())
+        }
+        ValidationErrorKind::Type { kind } => {
+            let wanted = match kind {
+                TypeKind::Single(one) => with_article(&one.to_string()),
+                TypeKind::Multiple(set) => {
+                    set.iter().map(|one| with_article(&one.to_string())).collect::<Vec<_>>().join(" or ")
+                }
+            };
+            format!("{subject} must be {wanted}, not {given}")
+        }
+        ValidationErrorKind::AdditionalProperties { unexpected } => {
+            format!("{path}/{} is not a known property", unexpected.first().map_or("", String::as_str))
+        }
+        _ => format!("{subject}: {}", error.masked_with(given)),
+    };
+    text::brief(&message, 1_000).into_owned()
+}
+
+fn with_article(name: &str) -> String {
+    match name {
+        "null" => name.into(),
+        "integer" | "array" | "object" => format!("an {name}"),
+        _ => format!("a {name}"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn check(schema: Value, value: Value) -> Result<(), String> {
+        Validator::new(&schema).unwrap().check(&value)
+    }
+
+    #[test]
+    fn errors_name_the_path_and_the_fix() {
+        let schema =
+            json!({"properties": {"limit": {"type": "integer"}}, "required": ["limit"], "additionalProperties": false});
+        assert_eq!(
+            check(schema.clone(), json!({"limit": "ten"})).unwrap_err(),
+            r#"/limit must be an integer, not "ten""#
+        );
+        assert_eq!(check(schema.clone(), json!({})).unwrap_err(), "/limit is required");
+        assert_eq!(check(schema, json!({"limit": 1, "limt": 1})).unwrap_err(), "/limt is not a known property");
+    }
+
+    #[test]
+    fn draft_7_keeps_its_own_rules() {
+        let schema = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "definitions": {"n": {"type": "number"}},
+            "items": [{"$ref": "#/definitions/n", "maximum": 0}],
+            "additionalItems": false,
+        });
+        assert_eq!(check(schema.clone(), json!([5])), Ok(()), "a keyword beside $ref is ignored");
+        assert!(check(schema.clone(), json!(["5"])).is_err());
+        assert!(check(schema, json!([5, 5])).is_err());
+    }
+
+    #[test]
+    fn a_reference_is_never_fetched() {
+        let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+        listener.set_nonblocking(true).unwrap();
+        assert!(Validator::new(&json!({"$ref": format!("http://{}/s.json", listener.local_addr().unwrap())})).is_err());
+        assert!(listener.accept().is_err());
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "{}").unwrap();
+        assert!(Validator::new(&json!({"$ref": url::Url::from_file_path(&file).unwrap().as_str()})).is_err());
+    }
+
+    #[test]
+    fn an_exponential_schema_ends() {
+        let mut defs: serde_json::Map<String, Value> = (0..60)
+            .map(|n| {
+                let next = json!({"$ref": format!("#/$defs/d{}", n + 1)});
+                (format!("d{n}"), json!({"anyOf": [next, {"allOf": [next]}]}))
+            })
+            .collect();
+        defs.insert("d60".into(), json!({"type": "string"}));
+        assert!(check(json!({"$defs": defs, "$ref": "#/$defs/d0"}), json!(1)).is_err());
+    }
+
+    #[test]
+    fn a_schema_that_refers_to_itself_ends() {
+        let tree = json!({"type": "object", "properties": {"child": {"$ref": "#"}}});
+        assert!(check(tree.clone(), json!({"child": {"child": {}}})).is_ok());
+        assert!(check(tree, json!({"child": {"child": 1}})).is_err());
+        assert!(check(json!({"type": "string", "allOf": [{"$ref": "#"}]}), json!(1)).is_err());
+    }
+}

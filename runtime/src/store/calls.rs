@@ -1,0 +1,251 @@
+//! Calls that are on disk while they run, and the request ids and tasks that remember their outcome.
+//!
+//! `begin` writes a row that says who runs the call. `finish` removes it in the transaction that
+//! writes the audit record, the outcome and the guest's keys. A row whose process is gone is
+//! finished by another, as `interrupted`; so every call that began has exactly one record.
+
+use serde::{Deserialize, Serialize};
+
+use super::audit::Record;
+use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
+use super::keyvalue::Scratch;
+use super::tasks::{Status, Task, outcome_key, task_key};
+use super::{Store, StoreError, Transaction};
+use crate::model::{Failure, Outcome, id, json, limits, text};
+
+const RUNNING: &str = "running/";
+const EXPIRY: &str = "expiry/";
+/// What a kept outcome's rows cost beside the outcome itself.
+const ROW_OVERHEAD: usize = 512;
+
+/// A call that has begun.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Running {
+    pub id: String,
+    pub process: String,
+    /// What the audit will say, as far as it is known.
+    pub record: Record,
+    pub owner: Option<String>,
+    /// The request id, and the digest of the tool and its arguments.
+    pub request: Option<(String, String)>,
+    pub task: bool,
+}
+
+/// What a request id stands for.
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) struct Request {
+    pub input: String,
+    pub task: Option<String>,
+    /// `None` while the call runs.
+    pub outcome: Option<Outcome>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(crate) enum Began {
+    Yes,
+    /// Another call has this request id.
+    Repeated,
+    /// The owner has too many outcomes kept.
+    Full,
+}
+
+/// Rows to delete when the time in this row's key has come.
+#[derive(Serialize, Deserialize)]
+struct Expiry {
+    keys: Vec<String>,
+    owner: String,
+    bytes: i64,
+}
+
+fn request_key(owner: &str, request_id: &str) -> String {
+    format!("request/{owner}/{}", text::segment(request_id))
+}
+
+fn kept_key(owner: &str) -> String {
+    format!("kept/{owner}")
+}
+
+/// Writes rows that count against their owner until they expire.
+fn keep(transaction: &mut Transaction, owner: &str, rows: Vec<(String, String)>, for_ms: u64) {
+    let bytes = i64::try_from(rows.iter().map(|(_, row)| row.len()).sum::<usize>() + ROW_OVERHEAD).unwrap_or(i64::MAX);
+    let expiry = Expiry { keys: rows.iter().map(|(key, _)| key.clone()).collect(), owner: owner.into(), bytes };
+    for (key, row) in rows {
+        transaction.write(key, Write::Put(row.into_bytes()));
+    }
+    transaction.put(format!("{EXPIRY}{:016}/{}", id::now_ms().saturating_add(for_ms), id::unique()), &expiry);
+    transaction.write(kept_key(owner), Write::Add { amount: bytes, most: i64::MAX });
+}
+
+fn keep_task(transaction: &mut Transaction, owner: &str, mut task: Task, outcome: &Outcome) -> Task {
+    task.end(outcome.as_ref().err().map(|failure| failure.code));
+    let rows =
+        vec![(task_key(owner, &task.id), json::to_text(&task)), (outcome_key(owner, &task.id), json::to_text(outcome))];
+    keep(transaction, owner, rows, task.ttl_ms);
+    task
+}
+
+impl Record {
+    /// Fills in how the call ended. A tool's message may repeat its arguments, so it stays out.
+    pub(crate) fn conclude(&mut self, outcome: &Outcome) {
+        let failure = outcome.as_ref().err();
+        self.status = Some(failure.map_or("ok", |failure| failure.code.as_str()).into());
+        self.tool_code = failure.and_then(|failure| failure.tool_code.clone());
+    }
+}
+
+impl Running {
+    fn key(&self) -> String {
+        format!("{RUNNING}{}", self.id)
+    }
+
+    fn request_row(&self, outcome: Option<Outcome>) -> Option<(String, Request)> {
+        let (owner, (request_id, input)) = self.owner.as_ref().zip(self.request.as_ref())?;
+        Some((
+            request_key(owner, request_id),
+            Request { input: input.clone(), task: self.task.then(|| self.id.clone()), outcome },
+        ))
+    }
+}
+
+/// A call's row as it was stored, which `finish` must still find.
+pub(crate) struct Begun {
+    pub call: Running,
+    stored: Seen,
+}
+
+impl Store {
+    pub(crate) fn process(&self) -> &str {
+        self.0.process()
+    }
+
+    pub(crate) async fn request(&self, owner: &str, request_id: &str) -> Result<Option<Request>, StoreError> {
+        Ok(self.row(&request_key(owner, request_id)).await?.0)
+    }
+
+    /// Puts the call on disk, and claims its request id.
+    pub(crate) async fn begin(&self, call: Running, task: Option<&Task>) -> Result<(Began, Begun), StoreError> {
+        let row = json::to_text(&call).into_bytes();
+        let stored = Seen::of(Some(&row));
+        let mut transaction = Transaction::new();
+        transaction.write(call.key(), Write::Put(row));
+        if let Some((key, request)) = call.request_row(None) {
+            transaction.check(&key, Seen::of(None)).put(key, &request);
+        }
+        if let Some(owner) = call.owner.as_ref().filter(|_| task.is_some() || call.request.is_some()) {
+            transaction.write(kept_key(owner), Write::Add { amount: 0, most: limits::KEPT_BYTES });
+            if let Some(task) = task {
+                transaction.put(task_key(owner, &task.id), task);
+            }
+        }
+        let began = match self.commit(transaction).await? {
+            Verdict::Committed => Began::Yes,
+            Verdict::Changed(_) => Began::Repeated,
+            Verdict::Exceeded(_) => Began::Full,
+        };
+        Ok((began, Begun { call, stored }))
+    }
+
+    /// Ends a call, and returns the outcome that stands: a cancellation or a lost race for a key
+    /// overrules the guest's.
+    pub(crate) async fn finish(
+        &self,
+        begun: &mut Begun,
+        mut outcome: Outcome,
+        keys: Option<&Scratch>,
+    ) -> Result<Outcome, StoreError> {
+        let Begun { call, stored } = begun;
+        for _ in 0..ATTEMPTS {
+            let mut transaction = Transaction::new();
+            transaction.check(call.key(), *stored).write(call.key(), Write::Delete);
+            let mut task = None;
+            if let Some(owner) = call.owner.as_ref().filter(|_| call.task) {
+                let (row, seen) = self.row::<Task>(&task_key(owner, &call.id)).await?;
+                transaction.check(task_key(owner, &call.id), seen);
+                if row.as_ref().is_some_and(|task| task.status == Status::Cancelled) {
+                    outcome = Err(Failure::cancelled());
+                }
+                task = row;
+            }
+            if let Some(keys) = keys.filter(|_| outcome.is_ok()) {
+                keys.stage(&mut transaction).await?;
+            }
+            if let Some(owner) = &call.owner {
+                if let Some(task) = task {
+                    keep_task(&mut transaction, owner, task, &outcome);
+                }
+                if let Some((key, request)) =
+                    call.request.as_ref().and_then(|_| call.request_row(Some(outcome.clone())))
+                {
+                    keep(
+                        &mut transaction,
+                        owner,
+                        vec![(key, json::to_text(&request))],
+                        id::millis(limits::REQUEST_ID_TIME),
+                    );
+                }
+            }
+            call.record.conclude(&outcome);
+            transaction.record(&call.record);
+            match self.commit(transaction).await? {
+                Verdict::Committed => return Ok(outcome),
+                Verdict::Changed(key) if key == call.key() => return Ok(Err(Failure::interrupted())),
+                verdict => outcome = keys.and_then(|keys| keys.failure(&verdict)).map_or(outcome, Err),
+            }
+        }
+        Err(contended())
+    }
+
+    /// Stores a task that has ended already, for a repeat that asks for one. `None` if the owner has
+    /// too many outcomes kept.
+    pub(crate) async fn store_ended_task(
+        &self,
+        owner: &str,
+        task: Task,
+        outcome: &Outcome,
+    ) -> Result<Option<Task>, StoreError> {
+        let mut transaction = Transaction::new();
+        transaction.write(kept_key(owner), Write::Add { amount: 0, most: limits::KEPT_BYTES });
+        let task = keep_task(&mut transaction, owner, task, outcome);
+        Ok((self.commit(transaction).await? == Verdict::Committed).then_some(task))
+    }
+
+    /// Finishes as `interrupted` each call that nobody is running. `is_live` knows this process's.
+    pub(crate) async fn finish_abandoned(&self, is_live: impl Fn(&str) -> bool) -> Result<(), StoreError> {
+        let mut alive = std::collections::HashMap::new();
+        let mut abandoned = Vec::new();
+        for (key, row) in self.scan_all(RUNNING, true).await? {
+            let call: Running = decode(&key, &row)?;
+            if !alive.contains_key(&call.process) {
+                alive.insert(call.process.clone(), self.0.is_alive(&call.process).await);
+            }
+            if !(if call.process == self.process() { is_live(&call.id) } else { alive[&call.process] }) {
+                abandoned.push(Begun { call, stored: Seen::of(Some(&row)) });
+            }
+        }
+        let endings = abandoned.iter_mut().map(|begun| self.finish(begun, Err(Failure::interrupted()), None));
+        futures::future::try_join_all(endings).await.map(drop)
+    }
+
+    /// Deletes the tasks and request ids whose time has come.
+    pub(crate) async fn delete_expired(&self) -> Result<(), StoreError> {
+        const PAGE: usize = 500;
+        let now = format!("{EXPIRY}{:016}", id::now_ms());
+        // One row first, since most often nothing is due.
+        let mut limit = 1;
+        loop {
+            let mut transaction = Transaction::new();
+            for (key, row) in self.scan(EXPIRY, "", limit, true).await?.into_iter().filter(|(key, _)| *key < now) {
+                let expiry: Expiry = decode(&key, &row)?;
+                transaction.check(&key, Seen::of(Some(&row)));
+                transaction.write(kept_key(&expiry.owner), Write::Add { amount: -expiry.bytes, most: i64::MAX });
+                for key in expiry.keys.into_iter().chain([key]) {
+                    transaction.write(key, Write::Delete);
+                }
+            }
+            if transaction.writes.is_empty() || self.commit(transaction).await? != Verdict::Committed {
+                return Ok(());
+            }
+            limit = PAGE;
+        }
+    }
+}

@@ -1,0 +1,114 @@
+//! The one thread that touches the database. Transactions that arrive together share a flush, and
+//! a read never sees a durable write before it is on disk.
+
+use std::fs::File;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, mpsc};
+
+use tokio::sync::oneshot;
+
+use super::database::{Database, Fault};
+use super::{Answer, Lost};
+use crate::store::interface::{Op, Reply, StoreError};
+
+/// Transactions in one flush. It bounds how long a read waits behind them.
+const GROUP: usize = 1_024;
+
+struct Job {
+    op: Arc<Op>,
+    /// Whether it came from another process, which may send it again.
+    remote: bool,
+    answer: oneshot::Sender<Answer>,
+}
+
+enum Message {
+    Job(Job),
+    Stop(oneshot::Sender<()>),
+}
+
+#[derive(Clone)]
+pub(super) struct Worker(mpsc::Sender<Message>);
+
+impl Worker {
+    /// Starts the thread, which keeps `lock` until it stops.
+    pub(super) fn start(folder: PathBuf, reserve: u64, lock: File) -> std::io::Result<Self> {
+        let (sender, messages) = mpsc::channel();
+        std::thread::Builder::new().name("store".into()).spawn(move || {
+            let stopped = Owner { folder, reserve, database: None }.run(&messages);
+            drop(lock);
+            drop(stopped);
+        })?;
+        Ok(Self(sender))
+    }
+
+    /// Queues the operation at once; the future only waits for its answer.
+    pub(super) fn execute(&self, op: Arc<Op>, remote: bool) -> impl Future<Output = Result<Answer, Lost>> + use<> {
+        let (answer, answered) = oneshot::channel();
+        let _ = self.0.send(Message::Job(Job { op, remote, answer }));
+        async { answered.await.map_err(|_| Lost) }
+    }
+
+    pub(super) async fn stop(&self) {
+        let (stopped, done) = oneshot::channel();
+        let _ = self.0.send(Message::Stop(stopped));
+        let _ = done.await;
+    }
+}
+
+struct Owner {
+    folder: PathBuf,
+    reserve: u64,
+    database: Option<Database>,
+}
+
+impl Owner {
+    fn run(mut self, messages: &mpsc::Receiver<Message>) -> Option<oneshot::Sender<()>> {
+        loop {
+            let first = messages.recv().ok()?;
+            let (mut group, mut stop) = (Vec::new(), None);
+            for message in std::iter::once(first).chain(messages.try_iter()).take(GROUP) {
+                match message {
+                    Message::Job(job) if matches!(*job.op, Op::Commit(_)) => group.push(job),
+                    Message::Job(job) => drop(job.answer.send(self.with(|database| database.execute(&job.op)))),
+                    Message::Stop(stopped) => stop = Some(stopped),
+                }
+            }
+            self.commit(group);
+            if stop.is_some() {
+                return stop;
+            }
+        }
+    }
+
+    fn commit(&mut self, group: Vec<Job>) {
+        if group.is_empty() {
+            return;
+        }
+        let transactions = group.iter().filter_map(|job| match &*job.op {
+            Op::Commit(transaction) => Some((transaction, job.remote)),
+            _ => None,
+        });
+        let verdicts = self.with(|database| database.commit(transactions));
+        for (index, job) in group.into_iter().enumerate() {
+            let verdict = verdicts.as_ref().map(|verdicts| Reply::Verdict(verdicts[index].clone()));
+            let _ = job.answer.send(verdict.map_err(StoreError::clone));
+        }
+    }
+
+    /// After a failed write sled's memory is ahead of its files for good, so it is opened anew.
+    fn with<T>(&mut self, work: impl FnOnce(&mut Database) -> Result<T, Fault>) -> Result<T, StoreError> {
+        let attempt = catch_unwind(AssertUnwindSafe(|| match &mut self.database {
+            Some(database) => work(database),
+            closed => work(closed.insert(Database::open(&self.folder, self.reserve)?)),
+        }));
+        match attempt.unwrap_or_else(|_| Err(Fault::Broken("the database is damaged".into()))) {
+            Ok(value) => Ok(value),
+            Err(Fault::Refused(why)) => Err(StoreError(why)),
+            Err(Fault::Broken(why)) => {
+                self.database = None;
+                Err(StoreError(format!("the store cannot be used: {why}")))
+            }
+        }
+    }
+}

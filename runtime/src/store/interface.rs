@@ -1,0 +1,270 @@
+//! The narrow interface that every back end implements.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use sha2::{Digest, Sha256};
+
+use super::chain::Link;
+use super::embedded::Embedded;
+use crate::config::{Home, Settings};
+use crate::model::{Code, Failure, id, json};
+
+/// The store cannot be used just now. The text says why, and what to do.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct StoreError(pub String);
+
+impl From<std::io::Error> for StoreError {
+    fn from(error: std::io::Error) -> Self {
+        Self(format!("the store's files cannot be used: {error}"))
+    }
+}
+
+impl From<StoreError> for Failure {
+    fn from(error: StoreError) -> Self {
+        Self::new(Code::Unavailable, format!("{error}. Try again later."))
+    }
+}
+
+/// What a key held when it was read.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Seen(Option<[u8; 32]>);
+
+impl Seen {
+    pub(crate) fn of(value: Option<&[u8]>) -> Self {
+        Self(value.map(|value| Sha256::digest(value).into()))
+    }
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) enum Write {
+    Put(Vec<u8>),
+    Delete,
+    /// Adds to a decimal counter that starts at zero, unless that would leave it above `most`.
+    /// Unlike a read and a write, two of these never conflict.
+    Add {
+        amount: i64,
+        most: i64,
+    },
+}
+
+/// Checks, writes and audit records that take effect together or not at all.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Transaction {
+    /// Makes sending it again safe, when the answer was lost.
+    pub(super) id: String,
+    pub(super) checks: Vec<(String, Seen)>,
+    pub(super) writes: Vec<(String, Write)>,
+    /// JSON objects, which the back end numbers and chains.
+    pub(super) records: Vec<String>,
+    /// Whether it is on disk before it is acknowledged. Only what may be lost in a crash is not.
+    pub(super) durable: bool,
+}
+
+impl Transaction {
+    pub(crate) fn new() -> Self {
+        Self { id: id::unique(), checks: Vec::new(), writes: Vec::new(), records: Vec::new(), durable: true }
+    }
+
+    pub(crate) fn check(&mut self, key: impl Into<String>, seen: Seen) -> &mut Self {
+        self.checks.push((key.into(), seen));
+        self
+    }
+
+    pub(crate) fn write(&mut self, key: impl Into<String>, write: Write) -> &mut Self {
+        self.writes.push((key.into(), write));
+        self
+    }
+
+    pub(crate) fn put(&mut self, key: impl Into<String>, row: &impl Serialize) -> &mut Self {
+        self.write(key, Write::Put(json::to_text(row).into_bytes()))
+    }
+
+    /// A transaction of records that are JSON text already.
+    pub(crate) fn of_records(records: Vec<String>) -> Self {
+        Self { records, ..Self::new() }
+    }
+
+    pub(crate) fn record(&mut self, record: &super::audit::Record) -> &mut Self {
+        self.records.push(json::to_text(record));
+        self
+    }
+}
+
+/// How a transaction ended.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) enum Verdict {
+    Committed,
+    /// This key no longer holds what was seen.
+    Changed(String),
+    /// This counter would pass its limit.
+    Exceeded(String),
+}
+
+/// The ends of the log: it holds the records after `base`, through `head`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub base: Link,
+    pub head: Link,
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Op {
+    Get(String),
+    /// Rows with this prefix, in order, after a key. Without `values`, each comes back empty.
+    Scan {
+        prefix: String,
+        after: String,
+        limit: usize,
+        values: bool,
+    },
+    Commit(Transaction),
+    Span,
+    /// Up to `limit` records from this number on. Fewer may come back even if more exist.
+    ReadLog {
+        from: u64,
+        limit: usize,
+    },
+    /// Drops the records through this one.
+    PruneLog(Link),
+    /// Writes every row, as of one moment, to a file, and returns the log's span at that moment.
+    Snapshot(PathBuf),
+    /// Fills an empty store from a backup file.
+    Restore(PathBuf),
+}
+
+#[derive(Debug, Serialize, Deserialize)]
+pub(crate) enum Reply {
+    Value(Option<Vec<u8>>),
+    Rows(Vec<(String, Vec<u8>)>),
+    Verdict(Verdict),
+    Span(Span),
+    Lines(Vec<String>),
+}
+
+#[async_trait::async_trait]
+pub(super) trait Backend: Send + Sync {
+    /// Runs one operation atomically, as if no other ran beside it in any process.
+    async fn execute(&self, op: Arc<Op>) -> Result<Reply, StoreError>;
+
+    /// This process's name, for rows that say who runs a call.
+    fn process(&self) -> &str;
+
+    /// Whether the named process still exists. When in doubt, it does.
+    async fn is_alive(&self, process: &str) -> bool;
+
+    async fn close(&self);
+}
+
+/// A handle on the home's one store, which all of its processes share.
+#[derive(Clone)]
+pub(crate) struct Store(pub(super) Arc<dyn Backend>);
+
+/// Runs an operation and unwraps the kind of reply that it has.
+macro_rules! ask {
+    ($store:expr, $op:expr => $reply:ident) => {
+        match $store.0.execute(Arc::new($op)).await? {
+            Reply::$reply(value) => Ok(value),
+            _ => Err(StoreError("the store gave the wrong kind of answer".into())),
+        }
+    };
+}
+
+/// Rounds of read, change and commit before contention is reported. Some writer wins each round.
+pub(super) const ATTEMPTS: usize = 200;
+
+pub(super) fn contended() -> StoreError {
+    StoreError("too many writers are changing the same row".into())
+}
+
+pub(super) fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, StoreError> {
+    serde_json::from_slice(value).map_err(|_| StoreError(format!("the stored row {key} is damaged; restore a backup")))
+}
+
+impl Store {
+    pub(crate) async fn open(home: &Home, settings: &Settings) -> Result<Self, StoreError> {
+        Ok(Self(Arc::new(Embedded::open(&home.state(), settings.store.reserve.0).await?)))
+    }
+
+    pub(crate) async fn close(&self) {
+        self.0.close().await;
+    }
+
+    pub(super) async fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        ask!(self, Op::Get(key.into()) => Value)
+    }
+
+    /// A JSON row, and what to check for it to be unchanged.
+    pub(super) async fn row<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, Seen), StoreError> {
+        let value = self.get(key).await?;
+        Ok((value.as_deref().map(|value| decode(key, value)).transpose()?, Seen::of(value.as_deref())))
+    }
+
+    pub(super) async fn scan(
+        &self,
+        prefix: &str,
+        after: &str,
+        limit: usize,
+        values: bool,
+    ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        ask!(self, Op::Scan { prefix: prefix.into(), after: after.into(), limit, values } => Rows)
+    }
+
+    /// Every row with this prefix.
+    pub(super) async fn scan_all(&self, prefix: &str, values: bool) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        const PAGE: usize = 1_000;
+        let mut rows: Vec<(String, Vec<u8>)> = Vec::new();
+        loop {
+            let page = self.scan(prefix, rows.last().map_or("", |(key, _)| key), PAGE, values).await?;
+            let last = page.len() < PAGE;
+            rows.extend(page);
+            if last {
+                return Ok(rows);
+            }
+        }
+    }
+
+    pub(crate) async fn commit(&self, transaction: Transaction) -> Result<Verdict, StoreError> {
+        ask!(self, Op::Commit(transaction) => Verdict)
+    }
+
+    /// Reads a row and commits what `change` makes of it, starting over if another writer was first.
+    pub(super) async fn update<T: DeserializeOwned, R>(
+        &self,
+        key: &str,
+        mut change: impl FnMut(Option<T>, &mut Transaction) -> R,
+    ) -> Result<R, StoreError> {
+        for _ in 0..ATTEMPTS {
+            let (row, seen) = self.row(key).await?;
+            let mut transaction = Transaction::new();
+            let result = change(row, transaction.check(key, seen));
+            if transaction.writes.is_empty() || self.commit(transaction).await? == Verdict::Committed {
+                return Ok(result);
+            }
+        }
+        Err(contended())
+    }
+
+    pub(crate) async fn span(&self) -> Result<Span, StoreError> {
+        ask!(self, Op::Span => Span)
+    }
+
+    pub(crate) async fn read_log(&self, from: u64, limit: usize) -> Result<Vec<String>, StoreError> {
+        ask!(self, Op::ReadLog { from, limit } => Lines)
+    }
+
+    pub(super) async fn prune_log(&self, through: Link) -> Result<Span, StoreError> {
+        ask!(self, Op::PruneLog(through) => Span)
+    }
+
+    pub(super) async fn snapshot(&self, to: PathBuf) -> Result<Span, StoreError> {
+        ask!(self, Op::Snapshot(to) => Span)
+    }
+
+    pub(super) async fn restore(&self, from: PathBuf) -> Result<Span, StoreError> {
+        ask!(self, Op::Restore(from) => Span)
+    }
+}

@@ -1,0 +1,20 @@
+//! The host's state: tokens, the audit log, calls in flight, tasks and guests' keys.
+//!
+//! A back end offers only [`interface::Op`]: reads, atomic transactions and one chained log. The
+//! other modules here build on that, and so work on every back end.
+
+pub(crate) mod audit;
+pub(crate) mod backup;
+pub(crate) mod calls;
+mod chain;
+mod embedded;
+mod interface;
+pub(crate) mod keyvalue;
+mod rates;
+#[cfg(test)]
+mod suite;
+pub(crate) mod tasks;
+pub(crate) mod tokens;
+
+pub(crate) use chain::Link;
+pub(crate) use interface::{Store, StoreError, Transaction};

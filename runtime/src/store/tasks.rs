@@ -1,0 +1,129 @@
+//! Tasks: jobs whose caller comes back for the outcome. Every key starts with the owner, so to
+//! anyone else a task does not exist.
+
+use serde::{Deserialize, Serialize};
+
+use super::interface::decode;
+use super::{Store, StoreError};
+use crate::model::{Code, Outcome, Progress, id};
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Status {
+    Working,
+    Completed,
+    Failed,
+    Cancelled,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Task {
+    pub id: String,
+    pub tool: String,
+    pub status: Status,
+    pub created_ms: u64,
+    pub updated_ms: u64,
+    /// How long it is kept after it ends.
+    pub ttl_ms: u64,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub progress: Option<Progress>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<Code>,
+}
+
+impl Task {
+    pub(crate) fn new(id: String, tool: String, ttl_ms: u64) -> Self {
+        let now = id::now_ms();
+        Self {
+            id,
+            tool,
+            status: Status::Working,
+            created_ms: now,
+            updated_ms: now,
+            ttl_ms,
+            progress: None,
+            error: None,
+        }
+    }
+
+    pub(super) fn end(&mut self, error: Option<Code>) {
+        self.status = match error {
+            None => Status::Completed,
+            Some(Code::Cancelled) => Status::Cancelled,
+            Some(_) => Status::Failed,
+        };
+        (self.error, self.updated_ms) = (error, id::now_ms());
+    }
+
+    fn is_expired(&self) -> bool {
+        self.status != Status::Working && self.updated_ms.saturating_add(self.ttl_ms) <= id::now_ms()
+    }
+}
+
+pub(super) fn task_key(owner: &str, id: &str) -> String {
+    format!("task/{owner}/{id}")
+}
+
+pub(super) fn outcome_key(owner: &str, id: &str) -> String {
+    format!("outcome/{owner}/{id}")
+}
+
+impl Store {
+    pub(crate) async fn task(&self, owner: &str, id: &str) -> Result<Option<Task>, StoreError> {
+        Ok(self.row::<Task>(&task_key(owner, id)).await?.0.filter(|task| !task.is_expired()))
+    }
+
+    /// How a task ended. A cancelled one has no outcome until its guest has stopped.
+    pub(crate) async fn task_outcome(&self, owner: &str, id: &str) -> Result<Option<Outcome>, StoreError> {
+        Ok(self.row(&outcome_key(owner, id)).await?.0)
+    }
+
+    /// A page of the owner's tasks, oldest first, and the id that the next page comes after.
+    pub(crate) async fn tasks(
+        &self,
+        owner: &str,
+        after: &str,
+        limit: usize,
+    ) -> Result<(Vec<Task>, Option<String>), StoreError> {
+        let rows = self.scan(&task_key(owner, ""), &task_key(owner, after), limit, true).await?;
+        let mut tasks = rows.iter().map(|(key, value)| decode(key, value)).collect::<Result<Vec<Task>, _>>()?;
+        let next = tasks.last().filter(|_| rows.len() == limit).map(|task| task.id.clone());
+        tasks.retain(|task| !task.is_expired());
+        Ok((tasks, next))
+    }
+
+    /// Marks a working task as cancelled; the process that runs it sees that and stops the guest.
+    /// Returns the task, and whether this call changed it.
+    pub(crate) async fn cancel_task(&self, owner: &str, id: &str) -> Result<Option<(Task, bool)>, StoreError> {
+        let key = task_key(owner, id);
+        self.update(&key, |task: Option<Task>, transaction| {
+            let mut task = task.filter(|task| !task.is_expired())?;
+            let working = task.status == Status::Working;
+            if working {
+                task.end(Some(Code::Cancelled));
+                transaction.put(&key, &task);
+            }
+            Some((task, working))
+        })
+        .await
+    }
+
+    /// Stores a task's progress, if there is any. Returns whether the task should go on.
+    pub(crate) async fn touch_task(
+        &self,
+        owner: &str,
+        id: &str,
+        progress: Option<Progress>,
+    ) -> Result<bool, StoreError> {
+        let key = task_key(owner, id);
+        self.update(&key, |task: Option<Task>, transaction| {
+            let Some(task) = task.filter(|task| task.status == Status::Working) else { return false };
+            if progress.is_some() && progress != task.progress {
+                transaction.put(&key, &Task { progress: progress.clone(), updated_ms: id::now_ms(), ..task }).durable =
+                    false;
+            }
+            true
+        })
+        .await
+    }
+}

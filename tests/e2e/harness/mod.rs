@@ -1,0 +1,44 @@
+//! Homes, servers and clients for the tests. Every host is a loopback server that a test starts.
+
+mod guests;
+mod home;
+mod server;
+mod web;
+
+use std::time::{Duration, Instant};
+
+pub use guests::{guest, mimic, repository};
+pub use home::{Home, OPEN, Ran, code};
+pub use serde_json::{Value, json};
+pub use server::{Server, Stdio};
+pub use web::{Reply, Site, request};
+
+/// Waits for a condition. The deadline only keeps a failure from hanging.
+#[track_caller]
+pub fn eventually(what: &str, mut holds: impl FnMut() -> bool) {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < deadline, "never happened: {what}");
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}
+
+/// Runs `work` for 0..count, each on a thread of its own.
+pub fn at_once<T: Send>(count: usize, work: impl Fn(usize) -> T + Sync) -> Vec<T> {
+    std::thread::scope(|scope| {
+        let work = &work;
+        let threads: Vec<_> = (0..count).map(|n| scope.spawn(move || work(n))).collect();
+        threads.into_iter().map(|thread| thread.join().unwrap()).collect()
+    })
+}
+
+#[track_caller]
+pub fn assert_has(text: impl ToString, part: &str) {
+    let text = text.to_string();
+    assert!(text.contains(part), "expected {part:?} in:\n{text}");
+}
+
+/// The probe's arguments.
+pub fn steps(steps: Value) -> Value {
+    json!({"steps": steps})
+}
