@@ -1,10 +1,12 @@
 //! Bounds the time and stack of one validation.
 //!
 //! References and unions let a small schema take exponential time, and the validator has no limit
-//! of its own. So each subschema gets one more keyword, which fails once the budget is spent; every
-//! branch then fails at once, and the caller discards the verdict.
+//! of its own. So each subschema gets one more keyword, which leaves the validator by unwinding
+//! once the budget is spent. Where unwinding is off it fails instead, which ends a yes-or-no check
+//! quickly but not a search for errors.
 
 use std::cell::Cell;
+use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::time::Instant;
 
 use jsonschema::{Keyword, ValidationError};
@@ -19,11 +21,17 @@ pub(super) const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"
 const BRANCHING: [&str; 9] =
     ["allOf", "anyOf", "oneOf", "not", "if", "contains", "patternProperties", "dependentSchemas", "dependencies"];
 
+/// Memory for finding out why a value failed. Each failed branch of a union keeps a copy of it.
+const EXPLANATION_BYTES: usize = 128 * limits::MIB;
+
 #[derive(Clone, Copy)]
 struct Budget {
     deadline: Instant,
     stack_base: usize,
     steps: u32,
+    /// How many copies of a value one step may make, and the bytes of them so far.
+    copies: usize,
+    copied: usize,
     spent: bool,
 }
 
@@ -36,12 +44,23 @@ fn stack_position() -> usize {
     std::ptr::from_ref(std::hint::black_box(&marker)).addr()
 }
 
-/// Runs a validation. `None` if it ran out of budget.
-pub(super) fn within<T>(validate: impl FnOnce() -> T) -> Option<T> {
+/// Roughly what a copy of the value costs in memory.
+fn weight(value: &Value) -> usize {
+    100 + match value {
+        Value::String(text) => text.len(),
+        Value::Array(items) => items.iter().map(weight).sum(),
+        Value::Object(map) => map.iter().map(|(key, value)| key.len() + weight(value)).sum(),
+        _ => 0,
+    }
+}
+
+/// Runs a validation of `value` that may make so many `copies` of each part. `None` if it ran out
+/// of budget.
+pub(super) fn within<T>(value: &Value, copies: usize, validate: impl FnOnce() -> T) -> Option<T> {
     let deadline = Instant::now() + limits::VALIDATION_TIME;
-    BUDGET.set(Some(Budget { deadline, stack_base: stack_position(), steps: 0, spent: false }));
-    let verdict = validate();
-    BUDGET.take().filter(|budget| !budget.spent).map(|_| verdict)
+    BUDGET.set(Some(Budget { deadline, stack_base: stack_position(), steps: 0, copies, copied: 0, spent: false }));
+    let verdict = catch_unwind(AssertUnwindSafe(|| Step.is_valid(value).then(validate))).ok().flatten();
+    BUDGET.take().filter(|budget| !budget.spent).and(verdict)
 }
 
 pub(super) struct Step;
@@ -51,13 +70,19 @@ impl<'i> Keyword<'i> for Step {
         if self.is_valid(instance) { Ok(()) } else { Err(ValidationError::custom("out of budget")) }
     }
 
-    fn is_valid(&self, _: &'i Value) -> bool {
+    fn is_valid(&self, instance: &'i Value) -> bool {
         let Some(mut budget) = BUDGET.get() else { return true };
         budget.steps = budget.steps.wrapping_add(1);
-        budget.spent = budget.spent
+        if budget.copies > 0 {
+            budget.copied = budget.copied.saturating_add(budget.copies.saturating_mul(weight(instance)));
+        }
+        budget.spent |= budget.copied > EXPLANATION_BYTES
             || budget.stack_base.abs_diff(stack_position()) > limits::VALIDATION_STACK
             || (budget.steps.is_multiple_of(16) && Instant::now() > budget.deadline);
         BUDGET.set(Some(budget));
+        if budget.spent && cfg!(panic = "unwind") {
+            resume_unwind(Box::new(()));
+        }
         !budget.spent
     }
 }

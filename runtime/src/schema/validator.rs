@@ -7,8 +7,13 @@ use serde_json::Value;
 use super::{budget, walk};
 use crate::model::{json, limits, text};
 
+const MISMATCH: &str = "the value does not match the schema";
+
 /// JSON Schema 2020-12, or the draft that the schema names. It never fetches a `$ref`.
-pub(crate) struct Validator(jsonschema::Validator);
+pub(crate) struct Validator {
+    compiled: jsonschema::Validator,
+    branches: usize,
+}
 
 impl Validator {
     /// Compiles a schema. This follows references on the stack, so give it a large one.
@@ -28,17 +33,20 @@ impl Validator {
             .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(4 * limits::MIB))
             .with_keyword(budget::KEYWORD, |_, _, _| Ok(Box::new(budget::Step)))
             .build(&schema)
-            .map(Self)
+            .map(|compiled| Self { compiled, branches: walk::union_branches(&schema) })
             .map_err(|error| text::brief(&error.to_string(), 300).into_owned())
     }
 
     /// Says what is wrong with the value, and at which JSON path.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
-        match budget::within(|| self.0.is_valid(value)) {
+        match budget::within(value, 0, || self.compiled.is_valid(value)) {
             Some(true) => Ok(()),
+            Some(false) if self.branches > 0 && !cfg!(panic = "unwind") => Err(MISMATCH.into()),
             Some(false) => {
-                let explained = budget::within(|| self.0.validate(value).err().map(|error| explain(&error)));
-                Err(explained.flatten().unwrap_or_else(|| "the value does not match the schema".into()))
+                let explained = budget::within(value, self.branches, || {
+                    self.compiled.validate(value).err().map(|error| explain(&error))
+                });
+                Err(explained.flatten().unwrap_or_else(|| MISMATCH.into()))
             }
             None => Err("the value is too costly to check against the tool's schema".into()),
         }
@@ -138,6 +146,25 @@ mod tests {
             .collect();
         defs.insert("d60".into(), json!({"type": "string"}));
         assert!(check(json!({"$defs": defs, "$ref": "#/$defs/d0"}), json!(1)).is_err());
+    }
+
+    #[test]
+    fn a_wide_union_does_not_copy_a_large_value_for_each_branch() {
+        let schema = json!({"anyOf": vec![json!({"type": "number"}); 5_000]});
+        assert_eq!(check(schema, json!("x".repeat(limits::MIB))).unwrap_err(), MISMATCH);
+    }
+
+    /// The keywords that the budget adds must change no verdict.
+    #[test]
+    fn verdicts_match_the_official_suite_where_it_is_at_hand() {
+        let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/json-schema-suite.json");
+        let Ok(text) = std::fs::read_to_string(path) else { return };
+        for group in serde_json::from_str::<Value>(&text).unwrap()["groups"].as_array().unwrap() {
+            let validator = Validator::new(&group["schema"]).unwrap();
+            for case in group["tests"].as_array().unwrap() {
+                assert_eq!(validator.check(&case[0]).is_ok(), case[1], "{} on {}", group["schema"], case[0]);
+            }
+        }
     }
 
     #[test]

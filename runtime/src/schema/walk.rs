@@ -38,3 +38,13 @@ pub(super) fn count_keys(value: &Value, keys: &[&str]) -> usize {
         _ => 0,
     }
 }
+
+/// The branches of all the unions in a schema.
+pub(super) fn union_branches(value: &Value) -> usize {
+    let own = ["anyOf", "oneOf"].iter().filter_map(|key| value[key].as_array()).map(Vec::len).sum::<usize>();
+    own + match value {
+        Value::Array(items) => items.iter().map(union_branches).sum(),
+        Value::Object(map) => map.values().map(union_branches).sum(),
+        _ => 0,
+    }
+}
