@@ -17,9 +17,9 @@ import { StdioClientTransport as Stdio1 } from "@modelcontextprotocol/sdk/client
 import { StreamableHTTPClientTransport as Http1 } from "@modelcontextprotocol/sdk/client/streamableHttp.js";
 
 export const REPOSITORY = fileURLToPath(new URL("../..", import.meta.url));
-const BINARY = path.resolve(process.env.TOOLCELL_BIN ?? path.join(REPOSITORY, "target/debug/toolcell"));
+export const BINARY = path.resolve(process.env.TOOLCELL_BIN ?? path.join(REPOSITORY, "target/debug/toolcell"));
 const GUESTS = path.join(REPOSITORY, "target/guests/wasm32-wasip2/release");
-const CACHE = path.join(REPOSITORY, "target/tmp/cache");
+export const CACHE = path.join(REPOSITORY, "target/tmp/cache");
 
 /** Long enough for a cold compile on a busy machine. Only a failing test waits it out. */
 const PATIENCE_MS = 60_000;
@@ -81,14 +81,20 @@ export class Host {
   #folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"));
   #home = path.join(this.#folder, "home");
   #door;
+  #binary;
   #tokens = new Map();
   #connections = [];
   #server;
 
-  constructor(door, settings = "") {
+  constructor(door, settings = "", binary = BINARY) {
     this.#door = door;
+    this.#binary = binary;
     fs.mkdirSync(path.join(this.#home, "capabilities"), { recursive: true });
     fs.writeFileSync(path.join(this.#home, "toolcell.toml"), settings);
+  }
+
+  get home() {
+    return this.#home;
   }
 
   /** Adds a capability's folder in one step, so that a running server never sees half of it. */
@@ -101,7 +107,7 @@ export class Host {
   }
 
   #command(args, env = {}) {
-    return { command: BINARY, args: ["--home", this.#home, ...args], env: { TOOLCELL_CACHE: CACHE, ...env } };
+    return { command: this.#binary, args: ["--home", this.#home, ...args], env: { TOOLCELL_CACHE: CACHE, ...env } };
   }
 
   /** Runs a command that must succeed, and returns its stdout. */
