@@ -13,6 +13,7 @@
 //! # }
 //! ```
 
+mod authoring;
 mod catalog;
 mod cli;
 mod config;
@@ -26,6 +27,7 @@ mod runtime;
 mod sandbox;
 mod schema;
 mod store;
+pub mod testing;
 
 #[doc(hidden)]
 pub use cli::run_cli;

@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use crate::catalog::Scope;
 use crate::config::{Home, Settings};
 use crate::gate::{Call, Gate, Hook, Options, View};
 use crate::{CallEvent, Caller, Door, Mount, Outcome};
@@ -20,6 +19,7 @@ pub struct Error(pub(crate) anyhow::Error);
 #[must_use]
 pub struct Builder {
     home: Option<PathBuf>,
+    cache: Option<PathBuf>,
     compiler: Option<PathBuf>,
     hooks: Vec<Hook>,
 }
@@ -28,6 +28,12 @@ impl Builder {
     /// The folder with `toolcell.toml` and `capabilities/`. The default is the binary's.
     pub fn home(mut self, home: impl Into<PathBuf>) -> Self {
         self.home = Some(home.into());
+        self
+    }
+
+    /// The private folder for compiled code. The default is `TOOLCELL_CACHE`, else the user's cache.
+    pub fn cache(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.cache = Some(folder.into());
         self
     }
 
@@ -49,10 +55,10 @@ impl Builder {
     /// Opens the store and starts loading the capabilities. Calls wait until they are loaded.
     pub async fn build(self) -> Result<Runtime, Error> {
         let opening = async {
-            let home = Home::locate(self.home.as_deref())?;
+            let home = Home::locate(self.home.as_deref(), self.cache.as_deref())?;
             home.require()?;
             let settings = Settings::read(&home)?;
-            Gate::open(home, settings, Options { scope: Scope::Watch, compiler: self.compiler, hooks: self.hooks })
+            Gate::open(home, settings, Options { compiler: self.compiler, hooks: self.hooks, ..Options::default() })
                 .await
         };
         opening.await.map(|gate| Runtime { gate }).map_err(Error)

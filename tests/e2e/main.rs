@@ -3,19 +3,25 @@
 
 mod admission;
 mod audit;
+mod authoring;
 mod cache;
 mod commands;
+mod consent;
 mod crashes;
+mod doctor;
 mod examples;
 mod files;
 mod gate;
 mod harness;
 mod http;
 mod keyvalue;
+mod languages;
+mod library;
 mod limits;
 mod network;
 mod policies;
 mod processes;
+mod reload;
 mod request_ids;
 mod schemas;
 mod stdio;

@@ -34,6 +34,19 @@ fn a_relative_folder_keeps_its_meaning_when_its_policy_is_copied() {
     home.run(&["add", guest("probe").to_str().unwrap(), "--policy", "policies/x.toml"]).ok();
     assert_eq!(home.act(json!([{"read": "/data/a"}]))["result"]["value"], "found");
     assert_has(home.read("home/capabilities/probe/policy.toml"), "# mine");
+    home.write(
+        "policies/v.toml",
+        format!("{OPEN}files = [{{ host = '${{UNSET_IN_TESTS:../notes}}', guest = '/data' }}]"),
+    );
+    home.run(&["add", guest("probe").to_str().unwrap(), "--policy", "policies/v.toml", "--yes"]).ok();
+    assert_eq!(home.act(json!([{"read": "/data/a"}]))["result"]["value"], "found");
+    home.write(
+        "policies/y.toml",
+        format!("{OPEN}files = [{{ host = 'new/{{account}}', guest = '/data', write = true }}]"),
+    );
+    home.run(&["add", guest("probe").to_str().unwrap(), "--policy", "policies/y.toml", "--yes"]).ok();
+    home.act(json!([{"append": ["/data/a", "made"]}]));
+    assert_eq!(home.read("policies/new/local/a"), "made");
 }
 
 #[test]

@@ -96,3 +96,13 @@ fn a_full_disk_refuses_calls_loses_nothing_and_recovers() {
         home.run(&["--home", &inside, "audit", "verify"]).ok();
     }
 }
+
+#[test]
+fn revoking_and_pruning_may_use_the_reserve() {
+    let home = Home::probe("");
+    let token = home.token("ada", &[]);
+    let home = home.with_settings("store.reserve = '900 TiB'");
+    assert_has(home.run(&["token", "create", "--account", "bob"]).failed(), "`reserve` under [store]");
+    home.run(&["token", "revoke", &token]).ok();
+    assert_has(home.run(&["audit", "prune", "--before", "1ms"]).err, "Pruned 2");
+}

@@ -6,6 +6,6 @@ mod snapshot;
 mod watch;
 
 pub(crate) use load::{Loader, serve_tools};
-pub(crate) use names::served_name;
+pub(crate) use names::{may_serve, served_name};
 pub(crate) use snapshot::{Capability, Provider, Served, Snapshot, State};
 pub(crate) use watch::{Catalog, Scope};

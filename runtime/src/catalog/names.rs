@@ -14,7 +14,7 @@ pub(crate) fn served_name(capability: &str, tool: &str) -> String {
 }
 
 /// Whether a served name could be one of this capability's.
-pub(super) fn may_serve(capability: &str, served: &str) -> bool {
+pub(crate) fn may_serve(capability: &str, served: &str) -> bool {
     let prefix = format!("{capability}_");
     served.starts_with(prefix.get(..KEPT).unwrap_or(&prefix))
 }

@@ -88,6 +88,13 @@ impl Snapshot {
         snapshot
     }
 
+    pub(crate) fn serving(&self) -> impl Iterator<Item = (&str, &Capability)> {
+        self.capabilities.iter().filter_map(|(name, state)| match state {
+            State::Serving(capability) => Some((name.as_str(), &**capability)),
+            _ => None,
+        })
+    }
+
     /// Each capability that is off because something is wrong, with the reason.
     pub(crate) fn broken(&self) -> impl Iterator<Item = (&str, &str)> {
         self.capabilities.iter().filter_map(|(name, state)| match state {

@@ -23,9 +23,10 @@ const STALE_POLICY: Duration = Duration::from_millis(550);
 const RETRY: Duration = Duration::from_secs(2);
 
 /// What to load.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(crate) enum Scope {
     /// Everything, and every later change.
+    #[default]
     Watch,
     /// Everything, once.
     Once,

@@ -11,11 +11,11 @@ use super::consent::{self, Consent};
 use super::source::Source;
 use super::{Context, grant, remove, secret, terminal};
 use crate::catalog::{self, Provider, Served};
-use crate::config::{Document, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
+use crate::config::{Diagnostic, Document, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
 use crate::platform;
 use crate::sandbox::{Component, Sandbox};
 
-const DEFAULT_POLICY: &str = "\
+pub(super) const DEFAULT_POLICY: &str = "\
 # Whatever is not granted here is denied. `toolcell grant` adds a folder, a URL, a variable or storage.
 expose = [\"mcp\", \"http\"]
 
@@ -93,7 +93,11 @@ impl Add {
         let secrets = self.meet_needs(&home, &name, &component, &mut policy)?;
         policy.set("sha256", &component.digest);
         let document = policy.document(&home.policy(&name));
-        let tools = tools_under(&home, &name, &document, &component).await?;
+        let tools = tools_under(&home, &name, &document, &component).await.map_err(|mut error| {
+            // The text that this would point into has not been written anywhere.
+            error.downcast_mut::<Diagnostic>().into_iter().for_each(|found| found.place = None);
+            error
+        })?;
 
         if !updating {
             remove::retire_leftovers(context, &name).await?;
@@ -128,7 +132,9 @@ impl Add {
         };
         let document = Document::read(&std::path::absolute(given)?)?;
         let mut policy = PolicyEdit::of(&document)?;
-        policy.anchor_paths(document.folder());
+        for folder in policy.anchor_paths(document.folder()) {
+            fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
+        }
         Ok(policy)
     }
 
@@ -202,12 +208,12 @@ impl Add {
         if refused > 0 && !ask && self.policy.is_none() {
             self.say(format_args!("\n{refused} of its needs were not granted. Use `toolcell grant {name}`, or add it again with --grant-needs."));
         }
-        let question = "\nIt can now change things. Should each call that may write wait for a person's approval?";
+        let question = "\nIt can now change things. Should calls that may write be refused unless approved?";
         if let Some(approval) = &self.approval {
             policy.set("approval", approval);
         } else if writes && !policy.has("approval") && (!ask || terminal::confirm(question, true)?) {
             policy.set("approval", "writes");
-            self.say("\nCalls that may write need a person's approval (`approval = \"writes\"`).");
+            self.say("\nCalls that may write are refused until approved: the policy has `approval = \"writes\"`. --approval never lets them run.");
         }
         Ok(consent.secrets)
     }

@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Context, terminal};
 use crate::config::parse_duration;
-use crate::model::{id, text};
+use crate::model::{Code, id, text};
 use crate::store::audit::PAGE;
 use crate::store::{Link, Store};
 
@@ -74,7 +74,7 @@ pub(super) struct Filter {
     #[arg(long)]
     tenant: Option<String>,
     /// Only those with this status: ok, or an error code
-    #[arg(long)]
+    #[arg(long, value_parser = status)]
     status: Option<String>,
     /// Only refusals, and calls in which a guest was denied something
     #[arg(long)]
@@ -85,6 +85,11 @@ pub(super) struct Filter {
     /// Only before this time
     #[arg(long, value_name = "TIME", value_parser = moment)]
     until: Option<u64>,
+}
+
+fn status(text: &str) -> Result<String, String> {
+    let known: Vec<&str> = std::iter::once("ok").chain(Code::ALL.iter().map(|code| code.as_str())).collect();
+    known.contains(&text).then(|| text.into()).ok_or_else(|| format!("the statuses are {}", known.join(", ")))
 }
 
 fn moment(text: &str) -> Result<u64, &'static str> {
@@ -167,9 +172,8 @@ fn in_words(line: &str) -> String {
         record["duration_us"].as_f64().map(|micros| format!("{:.1} ms", micros / 1e3)).into_iter().collect();
     notes.extend(record["count"].as_u64().map(|count| format!("{count} of them")));
     notes.extend((field("decision") == "replayed").then(|| "replayed".into()));
-    notes.extend(
-        ["tool_code", "summary", "reason"].map(field).into_iter().filter(|note| !note.is_empty()).map(String::from),
-    );
+    notes.extend(record["tool_code"].as_str().map(|code| format!("code {code:?}")));
+    notes.extend(["summary", "reason"].map(field).into_iter().filter(|note| !note.is_empty()).map(String::from));
     notes.extend(denials(&record).map(|access| {
         format!(
             "denied {} {}",

@@ -58,7 +58,7 @@ impl CallCommand {
             },
         }
         if let Some(reason) = hidden {
-            self.explain_absence(&snapshot, reason);
+            self.explain_absence(&snapshot, reason, &context.home()?.capability_names()?);
         }
         if failed { Err(Reported.into()) } else { Ok(()) }
     }
@@ -99,7 +99,7 @@ impl CallCommand {
         Ok(gate.call(call).await.inline())
     }
 
-    fn explain_absence(&self, snapshot: &Snapshot, reason: &str) {
+    fn explain_absence(&self, snapshot: &Snapshot, reason: &str, capabilities: &[String]) {
         if snapshot.tools.contains_key(&self.tool) {
             return terminal::say(format_args!("help: {} is hidden from this caller: {reason}", self.tool));
         }
@@ -110,7 +110,12 @@ impl CallCommand {
                 State::Serving(_) => {}
             }
         }
-        if let Some(nearest) = text::nearest(&self.tool, snapshot.tools.keys().map(String::as_str)) {
+        // Only capabilities that could serve the name were loaded.
+        let (prefix, rest) = self.tool.split_once('_').unwrap_or((&self.tool, "TOOL"));
+        let other_capability =
+            text::nearest(prefix, capabilities.iter().map(String::as_str)).filter(|name| *name != prefix);
+        let nearest = text::nearest(&self.tool, snapshot.tools.keys().map(String::as_str)).map(String::from);
+        if let Some(nearest) = nearest.or(other_capability.map(|name| format!("{name}_{rest}"))) {
             terminal::say(format_args!("help: did you mean `{nearest}`?"));
         }
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::catalog::Scope;
+use crate::catalog::{Catalog, Loader, Scope, Snapshot};
 use crate::config::{Home, Settings};
 use crate::gate::{Credential, Gate, Options, View};
 use crate::model::{Caller, Door};
@@ -24,7 +24,7 @@ impl Context {
 
     /// Where the home is, whether or not it exists.
     pub(super) fn locate(&self) -> Result<Home> {
-        Ok(Home::locate(self.given_home.as_deref())?)
+        Ok(Home::locate(self.given_home.as_deref(), None)?)
     }
 
     pub(super) fn home(&self) -> Result<Home> {
@@ -35,14 +35,22 @@ impl Context {
 
     pub(super) fn sandbox(&self) -> Result<Sandbox> {
         let home = self.locate()?;
-        Sandbox::new(&home, &Settings::read(&home)?, Some(platform::own_binary()?))
+        Sandbox::new(&home, &Settings::read(&home)?, Some(platform::own_binary()?), None)
     }
 
     pub(super) async fn gate(&self, scope: Scope) -> Result<Arc<Gate>> {
         let home = self.home()?;
         let settings = Settings::read(&home)?;
         platform::raise_file_limit();
-        Gate::open(home, settings, Options { scope, compiler: Some(platform::own_binary()?), hooks: Vec::new() }).await
+        Gate::open(home, settings, Options { scope, compiler: Some(platform::own_binary()?), ..Options::default() })
+            .await
+    }
+
+    /// Everything that the home serves now.
+    pub(super) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+        let home = self.home()?;
+        let loader = Loader { settings: Arc::new(Settings::read(&home)?), sandbox: Arc::new(self.sandbox()?), home };
+        Ok(Catalog::start(loader, Scope::Once).snapshot().await)
     }
 
     /// Opens the store for the length of `work`, and hands it on in good order.

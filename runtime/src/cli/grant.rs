@@ -73,11 +73,11 @@ pub(super) fn host_path(typed: &Path) -> Result<String> {
 pub(super) fn check(home: &Home, document: Document) -> Result<Option<Policy>, Diagnostic> {
     let mut around = Surroundings::of(home)?;
     let strict = Policy::parse(document.clone(), &around);
-    if strict.is_ok() {
-        return strict;
-    }
     around.variables.stand_in = Some("unset");
-    Policy::parse(document, &around).or(strict)
+    // Where the stand-in itself does not fit, such as for a URL, the unset variable is the news.
+    strict.or_else(|strict| {
+        Policy::parse(document, &around).map_err(|other| if other.place == strict.place { strict } else { other })
+    })
 }
 
 impl GrantCommand {

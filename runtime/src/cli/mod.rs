@@ -3,19 +3,24 @@
 mod add;
 mod audit;
 mod backup;
+mod build;
 mod call;
 mod consent;
 mod context;
+mod doctor;
+mod generate;
 mod grant;
 mod init;
 mod inspect;
 mod list_tools;
 mod log;
+mod new;
 mod remove;
 mod secret;
 mod serve;
 mod source;
 mod terminal;
+mod test;
 mod token;
 
 use std::path::PathBuf;
@@ -58,6 +63,11 @@ enum Command {
     Secret(secret::Secret),
     #[command(subcommand)]
     Audit(audit::Audit),
+    New(new::New),
+    Build(build::Build),
+    Test(test::Test),
+    Doctor(doctor::Doctor),
+    Generate(generate::Generate),
     Export(backup::Export),
     Import(backup::Import),
 }
@@ -110,6 +120,11 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Token(command) => command.run(context).await,
         Command::Secret(command) => command.run(context),
         Command::Audit(command) => command.run(context).await,
+        Command::New(command) => command.run(),
+        Command::Build(command) => command.run(context).await,
+        Command::Test(command) => command.run().await,
+        Command::Doctor(command) => command.run(context).await,
+        Command::Generate(command) => command.run(context).await,
         Command::Export(command) => command.run(context).await,
         Command::Import(command) => command.run(context).await,
     }

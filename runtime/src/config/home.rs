@@ -15,7 +15,7 @@ pub(crate) struct Home {
 impl Home {
     /// The given folder, else `TOOLCELL_HOME`, else the platform's data folder. Never the working
     /// directory: a cloned repository must not be able to supply grants.
-    pub(crate) fn locate(given: Option<&Path>) -> Result<Self, Diagnostic> {
+    pub(crate) fn locate(given: Option<&Path>, cache: Option<&Path>) -> Result<Self, Diagnostic> {
         let platform = directories::ProjectDirs::from("", "", "toolcell");
         let choose = |given: Option<&Path>, variable: &str, default: Option<&Path>| {
             let set = env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from);
@@ -24,7 +24,7 @@ impl Home {
                 .ok_or_else(|| Diagnostic::new("this user has no home folder").help(format!("set {variable}")))
         };
         let root = choose(given, "TOOLCELL_HOME", platform.as_ref().map(|dirs| dirs.data_local_dir()))?;
-        let cache = choose(None, "TOOLCELL_CACHE", platform.as_ref().map(|dirs| dirs.cache_dir()))?;
+        let cache = choose(cache, "TOOLCELL_CACHE", platform.as_ref().map(|dirs| dirs.cache_dir()))?;
         if resolve(&cache).starts_with(resolve(&root)) {
             return Err(Diagnostic::new("the compile cache holds native code, so it cannot be inside the home")
                 .in_file(&cache)

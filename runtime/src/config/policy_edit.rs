@@ -1,7 +1,7 @@
 //! Changing a policy's text, and keeping its comments and layout.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
@@ -59,15 +59,44 @@ impl PolicyEdit {
     }
 
     /// Makes relative folders absolute, so that they mean the same after the policy has moved.
-    pub(crate) fn anchor_paths(&mut self, folder: &Path) {
-        for grant in
-            self.0.get_mut("files").and_then(Item::as_array_of_tables_mut).into_iter().flat_map(ArrayOfTables::iter_mut)
-        {
+    /// Returns those inside `folder`, which a server would have made on first use.
+    pub(crate) fn anchor_paths(&mut self, folder: &Path) -> Vec<PathBuf> {
+        let mut own = Vec::new();
+        for grant in self.folders() {
             let Some(host) = grant.get("host").and_then(Item::as_str).map(String::from) else { continue };
-            if !host.starts_with("${") && expand_tilde(Path::new(&host)).is_relative() {
-                set(grant, "host", &*resolve(&folder.join(host)).to_string_lossy());
+            let is_relative = |path: &str| expand_tilde(Path::new(path)).is_relative();
+            if let Some(variable) = host.strip_prefix("${") {
+                let default = variable.split_once('}').and_then(|(inside, rest)| Some((inside.split_once(':')?, rest)));
+                if let Some(((name, path), rest)) =
+                    default.map(|((name, path), rest)| ((name, path.trim_start_matches('-')), rest))
+                    && is_relative(path)
+                {
+                    set(grant, "host", format!("${{{name}:{}}}{rest}", resolve(&folder.join(path)).display()));
+                }
+            } else if is_relative(&host) {
+                let path = resolve(&folder.join(host));
+                set(grant, "host", &*path.to_string_lossy());
+                let fixed: PathBuf = path.iter().take_while(|part| !part.to_string_lossy().contains('{')).collect();
+                own.extend(fixed.starts_with(resolve(folder)).then_some(fixed));
             }
         }
+        own
+    }
+
+    pub(crate) fn remove(&mut self, key: &str) {
+        self.0.remove(key);
+    }
+
+    /// Gives each granted folder another host path, made from its guest path.
+    pub(crate) fn move_folders(&mut self, mut host_for: impl FnMut(&str) -> String) {
+        for grant in self.folders() {
+            let host = host_for(grant.get("guest").and_then(Item::as_str).unwrap_or_default());
+            set(grant, "host", host);
+        }
+    }
+
+    fn folders(&mut self) -> impl Iterator<Item = &mut Table> {
+        self.0.get_mut("files").and_then(Item::as_array_of_tables_mut).into_iter().flat_map(ArrayOfTables::iter_mut)
     }
 
     /// Adds a grant, or widens the one for the same guest path or URL.

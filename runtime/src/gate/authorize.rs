@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Credential, Gate};
-use crate::catalog::{Served, Snapshot};
+use crate::catalog::{Served, Snapshot, may_serve};
 use crate::config::Exposure;
 use crate::model::{Caller, Code, Door, Failure, text};
 
@@ -83,6 +83,7 @@ impl View {
         let reason = match snapshot.tools.get(name).map(|served| (served, self.hides(served, caller))) {
             Some((served, None)) => return Ok(Permit { served: served.clone(), caller: caller.clone() }),
             Some((_, Some(reason))) => reason,
+            None if snapshot.broken().any(|(capability, _)| may_serve(capability, name)) => "its capability is off",
             None => "no capability serves it",
         };
         let message = format!("there is no tool {:?}. List the tools to see which there are.", text::cut(name, 80));

@@ -148,11 +148,16 @@ impl Gate {
             if let Some(done) = Box::pin(self.repeat(&permit, passage)).await? {
                 return Ok(done);
             }
-            if permit.served().policy.approval {
+            if permit.served().policy.approval && !self.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.approves())
+            {
                 return Err(Failure::new(
                     Code::Rejected,
-                    "the tool needs a person's approval, which this server cannot ask for, so it was not run. \
-                     The operator can allow it with `approval = false` in the tool's [tools] table.",
+                    format!(
+                        "the tool needs a person's approval, which this server cannot ask for, so it was not run. \
+                         The operator can allow it with `approval = false` under [tools.{}] in the policy of {}.",
+                        toml_edit::Key::new(&permit.served().tool.name),
+                        permit.served().capability
+                    ),
                 ));
             }
             let slot = self.unless_stopped(&passage.call.cancel, self.admit(&permit)).await?;

@@ -15,7 +15,7 @@ use super::identify::Identities;
 use super::record::Recorder;
 use crate::catalog::{Catalog, Loader, Scope};
 use crate::config::{Home, Settings};
-use crate::model::id;
+use crate::model::{Failure, Rehearsal, id};
 use crate::sandbox::Sandbox;
 use crate::store::{Store, StoreError};
 
@@ -25,11 +25,13 @@ const PRUNING: Duration = Duration::from_secs(3_600);
 /// How long stopped calls get to write their records.
 const WINDING_UP: Duration = Duration::from_secs(2);
 
+#[derive(Default)]
 pub(crate) struct Options {
     pub scope: Scope,
     /// The `toolcell` binary, which compiles components in a child process.
     pub compiler: Option<PathBuf>,
     pub hooks: Vec<Hook>,
+    pub rehearsal: Option<Arc<Rehearsal>>,
 }
 
 pub(crate) struct Gate {
@@ -43,6 +45,7 @@ pub(crate) struct Gate {
     pub(super) admission: Admission,
     pub(super) recorder: Arc<Recorder>,
     pub(super) hooks: Hooks,
+    pub(super) rehearsal: Option<Arc<Rehearsal>>,
     /// Ids of this process's calls that have a row in the store.
     pub(super) live: Mutex<HashSet<String>>,
     pub(super) calls: TaskTracker,
@@ -56,7 +59,7 @@ impl Gate {
         let settings = Arc::new(settings);
         let store = Store::open(&home, &settings).await?;
         let recorder = Recorder::start(store.clone());
-        let sandbox = Arc::new(Sandbox::new(&home, &settings, options.compiler)?);
+        let sandbox = Arc::new(Sandbox::new(&home, &settings, options.compiler, options.rehearsal.clone())?);
         let serving = matches!(options.scope, Scope::Watch);
         let gate = Arc::new(Self {
             catalog: Catalog::start(
@@ -67,6 +70,7 @@ impl Gate {
             identities: Identities::default(),
             admission: Admission::new(&settings),
             hooks: Hooks::start(options.hooks)?,
+            rehearsal: options.rehearsal,
             live: Mutex::default(),
             calls: TaskTracker::new(),
             halt: CancellationToken::new(),
@@ -82,7 +86,7 @@ impl Gate {
     }
 
     /// Fails while calls would be refused for want of an audit log.
-    pub(crate) async fn check_audit(&self) -> Result<(), crate::model::Failure> {
+    pub(crate) async fn check_audit(&self) -> Result<(), Failure> {
         self.recorder.check().await
     }
 

@@ -19,6 +19,10 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, stop: Cancellat
     let routes = routes.fallback(async || {
         Failure::new(Code::NotFound, "there is no such route. MCP is at /mcp, and the tools are listed at /tools.")
     });
+    let routes = routes.method_not_allowed_fallback(async || {
+        let failure = Failure::new(Code::InvalidInput, "this route takes another method; the Allow header says which.");
+        (http::StatusCode::METHOD_NOT_ALLOWED, failure)
+    });
     let (open, draining) = (Arc::new(Semaphore::new(limits::HTTP_CONNECTIONS)), GracefulShutdown::new());
     let mut http = http1::Builder::new();
     // The time for headers also ends a connection that is idle between requests.

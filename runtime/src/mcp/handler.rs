@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{tasks, wire};
 use crate::gate::{Answer, AsTask, Call, Gate, View};
-use crate::model::{Code, Failure, Kind, Progress};
+use crate::model::{Code, Failure, Kind, Progress, text};
 
 /// Notifications of one call that wait for a slow client. Later ones are dropped.
 const BACKLOG: usize = 32;
@@ -270,7 +270,7 @@ impl ServerHandler for Handler {
                 .map_err(wire::error),
             _ => Err(ErrorData::new(
                 ErrorCode::METHOD_NOT_FOUND,
-                crate::model::text::cut(&request.method, 100).to_owned(),
+                format!("there is no method {:?}", text::cut(&request.method, 100)),
                 None,
             )),
         };

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use crate::catalog::Served;
 use crate::model::{Code, Failure, Kind, Outcome, Output, json};
+use crate::schema;
 
 pub(super) const REQUEST_ID: &str = "toolcell/requestId";
 const ERROR: &str = "toolcell/error";
@@ -22,7 +23,7 @@ pub(crate) fn tool(served: &Served) -> Value {
     listed["inputSchema"] = served.listed_input.clone();
     // Clients check results against this schema, so unlike the input's it is never simplified.
     if let Some(schema) = served.tool.output_schema.as_ref().filter(|schema| schema["type"] == "object") {
-        listed["outputSchema"] = schema.clone();
+        listed["outputSchema"] = schema::without_boolean_properties(schema);
     }
     listed["annotations"] = json!({
         "readOnlyHint": !served.tool.kind.writes(),

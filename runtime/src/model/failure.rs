@@ -15,6 +15,8 @@ macro_rules! codes {
         }
 
         impl Code {
+            pub(crate) const ALL: &[Self] = &[$(Self::$variant),*];
+
             /// The code as clients see it.
             pub fn as_str(self) -> &'static str {
                 match self { $(Self::$variant => $name,)* }

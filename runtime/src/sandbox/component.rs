@@ -21,7 +21,7 @@ use super::network::Clients;
 use super::schedule::Scheduler;
 use super::{compiler, engine};
 use crate::config::{Home, Settings};
-use crate::model::{Manifest, id, limits, text};
+use crate::model::{Manifest, Rehearsal, id, limits, text};
 
 /// Compilations at once. Each uses every core, and may use gigabytes.
 const COMPILERS: u32 = 2;
@@ -88,7 +88,12 @@ fn is_whole(mut sections: &[u8]) -> bool {
 
 impl Sandbox {
     /// `compiler` is the `toolcell` binary. Without one, components compile in this process.
-    pub(crate) fn new(home: &Home, settings: &Settings, compiler: Option<PathBuf>) -> Result<Self> {
+    pub(crate) fn new(
+        home: &Home,
+        settings: &Settings,
+        compiler: Option<PathBuf>,
+        rehearsal: Option<Arc<Rehearsal>>,
+    ) -> Result<Self> {
         // `describe` runs while its compilation's permit is held, in slots of its own.
         let engine =
             engine::pooled(settings.limits.total_concurrency.get() + COMPILERS, settings.sandbox.pagemap_scan)?;
@@ -97,7 +102,7 @@ impl Sandbox {
         })?;
         Ok(Self {
             scheduler: Scheduler::new(&engine)?,
-            clients: Arc::default(),
+            clients: Arc::new(Clients::new(rehearsal)),
             folders: Arc::default(),
             linker: OnceCell::new(),
             compilers: Semaphore::new(COMPILERS as usize),

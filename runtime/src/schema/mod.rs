@@ -2,8 +2,10 @@
 
 mod budget;
 mod portable;
+mod sample;
 mod validator;
 mod walk;
 
-pub(crate) use portable::{as_object, portable};
+pub(crate) use portable::{as_object, is_portable, portable, without_boolean_properties};
+pub(crate) use sample::sample;
 pub(crate) use validator::Validator;

@@ -42,11 +42,43 @@ pub(crate) fn portable(schema: &Value) -> Value {
     root.into()
 }
 
-/// The schema untouched, but for the root's `type`, which MCP requires.
+/// The schema untouched, but for what MCP requires of its root.
 pub(crate) fn as_object(schema: &Value) -> Value {
-    let mut root = schema.as_object().cloned().unwrap_or_default();
-    root.insert("type".into(), "object".into());
-    root.into()
+    let mut root = without_boolean_properties(schema);
+    root["type"] = "object".into();
+    root
+}
+
+/// The same schema with each of its root's properties as an object. The official 1.x client refuses
+/// a whole list in which one is `true` or `false`.
+pub(crate) fn without_boolean_properties(schema: &Value) -> Value {
+    let mut schema = schema.clone();
+    for property in schema.get_mut("properties").and_then(Value::as_object_mut).into_iter().flat_map(Map::values_mut) {
+        if let Some(allowed) = property.as_bool() {
+            *property = if allowed { json!({}) } else { json!({"not": {}}) };
+        }
+    }
+    schema
+}
+
+/// Whether an input schema is in the portable form already.
+pub(crate) fn is_portable(schema: &Value) -> bool {
+    fn is_plain(node: &Value) -> bool {
+        let branches = ["anyOf", "oneOf", "allOf"].iter().filter_map(|key| node[key].as_array()).flatten();
+        let mut below = node["properties"]
+            .as_object()
+            .into_iter()
+            .flat_map(Map::values)
+            .chain(node.get("items"))
+            .chain(branches.clone());
+        node.get("$ref").is_none()
+            && (node["type"].is_string() || branches.count() > 0)
+            && (node["type"] != "array" || node["items"].is_object())
+            && below.all(is_plain)
+    }
+    schema["properties"].is_object()
+        && ["anyOf", "oneOf", "allOf"].iter().all(|key| schema.get(key).is_none())
+        && is_plain(schema)
 }
 
 struct Simplifier<'a> {

@@ -151,7 +151,7 @@ impl Store {
         }
         let count = through.seq - base.seq;
         if count > 0 {
-            let mut note = Transaction::new();
+            let mut note = Transaction { urgent: true, ..Transaction::new() };
             note.record(&Record {
                 count: Some(count),
                 reason: Some(format!("through {through}")),

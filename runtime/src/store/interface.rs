@@ -62,11 +62,20 @@ pub(crate) struct Transaction {
     pub(super) records: Vec<String>,
     /// Whether it is on disk before it is acknowledged. Only what may be lost in a crash is not.
     pub(super) durable: bool,
+    /// Whether it may use the disk space that is kept in reserve: it revokes, or makes room.
+    pub(super) urgent: bool,
 }
 
 impl Transaction {
     pub(crate) fn new() -> Self {
-        Self { id: id::unique(), checks: Vec::new(), writes: Vec::new(), records: Vec::new(), durable: true }
+        Self {
+            id: id::unique(),
+            checks: Vec::new(),
+            writes: Vec::new(),
+            records: Vec::new(),
+            durable: true,
+            urgent: false,
+        }
     }
 
     pub(crate) fn check(&mut self, key: impl Into<String>, seen: Seen) -> &mut Self {
@@ -81,6 +90,15 @@ impl Transaction {
 
     pub(crate) fn put(&mut self, key: impl Into<String>, row: &impl Serialize) -> &mut Self {
         self.write(key, Write::Put(json::to_text(row).into_bytes()))
+    }
+
+    /// The bytes that it writes.
+    pub(super) fn size(&self) -> u64 {
+        let rows = self
+            .writes
+            .iter()
+            .map(|(key, write)| key.len() + if let Write::Put(value) = write { value.len() } else { 0 });
+        rows.chain(self.records.iter().map(String::len)).sum::<usize>() as u64
     }
 
     /// A transaction of records that are JSON text already.

@@ -92,6 +92,7 @@ impl Store {
         };
         self.update(&key, |token: Option<Token>, transaction| {
             if let Some(token) = token.filter(|token| token.revoked_ms.is_none()) {
+                transaction.urgent = true;
                 transaction
                     .record(&token.event("token_revoked"))
                     .put(&key, &Token { revoked_ms: Some(id::now_ms()), ..token });

@@ -8,7 +8,7 @@ mod web;
 use std::time::{Duration, Instant};
 
 pub use guests::{guest, mimic, repository};
-pub use home::{Home, OPEN, Ran, code};
+pub use home::{Home, OPEN, code};
 pub use serde_json::{Value, json};
 pub use server::{Server, Stdio};
 pub use web::{Reply, Site, request};

@@ -10,7 +10,7 @@ use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use tokio::sync::OnceCell;
 
 use crate::config::is_public;
-use crate::model::limits;
+use crate::model::{Rehearsal, limits};
 
 #[derive(Debug, thiserror::Error)]
 #[error("the name leads to an address that is not public")]
@@ -32,13 +32,18 @@ impl Resolve for PublicOnly {
 
 /// Built on first use, since reading the system's certificates takes a while. The pools are apart,
 /// so that a connection to a private address is never reused under another grant.
-#[derive(Default)]
 pub(in crate::sandbox) struct Clients {
     public: OnceCell<Client>,
     private: OnceCell<Client>,
+    /// In a test, this answers every request, and none is sent.
+    pub(super) rehearsal: Option<Arc<Rehearsal>>,
 }
 
 impl Clients {
+    pub(in crate::sandbox) fn new(rehearsal: Option<Arc<Rehearsal>>) -> Self {
+        Self { public: OnceCell::new(), private: OnceCell::new(), rehearsal }
+    }
+
     pub(super) async fn get(&self, private: bool) -> anyhow::Result<&Client> {
         let build = move || {
             crate::platform::choose_tls_provider();

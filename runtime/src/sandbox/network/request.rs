@@ -129,6 +129,11 @@ async fn send(
     let (parts, body) = request.into_parts();
     let too_large = |_| Error::HttpRequestBodySize(Some(limits::REQUEST_BODY_BYTES as u64));
     let body = Limited::new(body, limits::REQUEST_BODY_BYTES).collect().await.map_err(too_large)?.to_bytes();
+    if let Some(rehearsal) = &clients.rehearsal {
+        terms.granted(parts.method.as_str(), &target);
+        let mocked = rehearsal.answer(&parts.method, &url).ok_or(Error::ConnectionRefused)?;
+        return response::for_guest(mocked.into(), grant);
+    }
     let client = clients.get(grant.private).await.map_err(|error| {
         tracing::warn!("cannot make outbound requests: {error:#}");
         Error::ConfigurationError

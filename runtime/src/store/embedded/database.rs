@@ -11,7 +11,7 @@ use super::log::{Log, Position};
 use crate::model::{id, json, text};
 use crate::platform;
 use crate::store::backup::{self, Item};
-use crate::store::interface::{Op, Reply, Seen, Span, Transaction, Verdict, Write};
+use crate::store::interface::{Op, Reply, Seen, Span, StoreError, Transaction, Verdict, Write};
 
 /// Keys from here on are the back end's own, and are not exported.
 const OWN: &str = "~";
@@ -22,11 +22,20 @@ const APPLIED_MS: u64 = 600_000;
 /// Rows are small and few. sled's default is 1 GiB.
 const CACHE_BYTES: u64 = 8 << 20;
 
+/// Free space that even an urgent transaction leaves, since sled copes badly with a full disk.
+const URGENT_RESERVE: u64 = 2 << 20;
+
 pub(super) enum Fault {
     /// Nothing was changed.
     Refused(String),
     /// The database must be opened anew.
     Broken(String),
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Refused(error.0)
+    }
 }
 
 impl From<sled::Error> for Fault {
@@ -75,7 +84,7 @@ impl Database {
         Ok(match op {
             Op::Get(key) => Reply::Value(self.rows.get(key)?.map(|value| value.to_vec())),
             Op::Scan { prefix, after, limit, values } => Reply::Rows(self.scan(prefix, after, *limit, *values)?),
-            Op::Commit(transaction) => Reply::Verdict(self.commit([(transaction, false)].into_iter())?.remove(0)),
+            Op::Commit(transaction) => Reply::Verdict(self.commit([(transaction, false)].into_iter())?.remove(0)?),
             Op::Span => Reply::Span(self.log.position.span.clone()),
             Op::ReadLog { from, limit } => Reply::Lines(self.log.read(*from, *limit)?),
             Op::PruneLog(through) => {
@@ -106,14 +115,20 @@ impl Database {
     pub(super) fn commit<'a>(
         &mut self,
         group: impl Iterator<Item = (&'a Transaction, bool)>,
-    ) -> Result<Vec<Verdict>, Fault> {
+    ) -> Result<Vec<Result<Verdict, StoreError>>, Fault> {
         let (mut pending, mut records, mut verdicts, mut durable) = (Pending::new(), Vec::new(), Vec::new(), false);
+        let mut free = platform::free_space(&self.folder);
         for (transaction, remote) in group {
             let applied = format!("{APPLIED}{}", transaction.id);
             if self.current(&pending, &applied)?.is_some() {
-                verdicts.push(Verdict::Committed);
+                verdicts.push(Ok(Verdict::Committed));
                 continue;
             }
+            if let Err(full) = self.check_room(free, transaction.size(), transaction.urgent) {
+                verdicts.push(Err(full));
+                continue;
+            }
+            free = free.map(|free| free.saturating_sub(transaction.size()));
             let verdict = self.stage(transaction, &mut pending)?;
             if verdict == Verdict::Committed {
                 records.extend(transaction.records.iter().map(String::as_str));
@@ -122,10 +137,8 @@ impl Database {
                     pending.insert(applied, Some(id::now_ms().to_string().into_bytes()));
                 }
             }
-            verdicts.push(verdict);
+            verdicts.push(Ok(verdict));
         }
-        let bytes = pending.values().flatten().map(Vec::len).chain(records.iter().map(|record| record.len()));
-        self.check_room(bytes.sum::<usize>() as u64)?;
         if pending.is_empty() && records.is_empty() {
             return Ok(verdicts);
         }
@@ -178,14 +191,16 @@ impl Database {
         Ok(Verdict::Committed)
     }
 
-    fn check_room(&self, bytes: u64) -> Result<(), Fault> {
-        match platform::free_space(&self.folder) {
-            // sled rewrites a value's neighbours with it.
-            Some(free) if free < self.reserve.saturating_add(4 * bytes) => Err(Fault::Refused(format!(
-                "the disk that holds the store and the audit log is full ({} free)",
-                text::size(free)
+    fn check_room(&self, free: Option<u64>, bytes: u64, urgent: bool) -> Result<(), StoreError> {
+        let reserve = if urgent { self.reserve.min(URGENT_RESERVE) } else { self.reserve };
+        // sled rewrites a value's neighbours with it.
+        match free.filter(|free| *free < reserve.saturating_add(4 * bytes)) {
+            Some(free) => Err(StoreError(format!(
+                "the disk that holds the store and the audit log is full ({} free, and `reserve` under [store] keeps {})",
+                text::size(free),
+                text::size(self.reserve)
             ))),
-            _ => Ok(()),
+            None => Ok(()),
         }
     }
 
@@ -232,7 +247,7 @@ impl Database {
             ));
         }
         let file = File::open(path)?;
-        self.check_room(file.metadata()?.len() / 3)?;
+        self.check_room(platform::free_space(&self.folder), file.metadata()?.len() / 3, false)?;
         let mut batch = sled::Batch::default();
         // On an error the database is reopened, which drops whatever the log was given.
         backup::read(BufReader::new(file), |item| {

@@ -91,8 +91,8 @@ impl Owner {
         });
         let verdicts = self.with(|database| database.commit(transactions));
         for (index, job) in group.into_iter().enumerate() {
-            let verdict = verdicts.as_ref().map(|verdicts| Reply::Verdict(verdicts[index].clone()));
-            let _ = job.answer.send(verdict.map_err(StoreError::clone));
+            let verdict = verdicts.as_ref().map_err(StoreError::clone).and_then(|verdicts| verdicts[index].clone());
+            let _ = job.answer.send(verdict.map(Reply::Verdict));
         }
     }
 

@@ -1,0 +1,29 @@
+//! Lists the SDKs' files, so that the binary can carry them and `toolcell new` needs no download.
+
+use std::fmt::Write as _;
+use std::path::Path;
+use std::{env, fs, io};
+
+const LEFT_OUT: [&str; 5] = ["node_modules", "__pycache__", "target", "build", "component.wasm"];
+
+fn list(folder: &Path, prefix: &str, table: &mut String) -> io::Result<()> {
+    let mut names: Vec<String> =
+        fs::read_dir(folder)?.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect();
+    names.sort();
+    for name in names.iter().filter(|name| !LEFT_OUT.contains(&name.as_str()) && !name.starts_with('.')) {
+        let (path, listed) = (folder.join(name), format!("{prefix}{name}"));
+        if path.is_dir() {
+            list(&path, &format!("{listed}/"), table)?;
+        } else {
+            let _ = writeln!(table, "({listed:?}, include_bytes!({path:?})),");
+        }
+    }
+    Ok(())
+}
+
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let mut table = String::new();
+    list(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("assets/sdk"), "", &mut table)?;
+    fs::write(Path::new(&env::var("OUT_DIR")?).join("sdk_files.rs"), format!("&[{table}]"))?;
+    Ok(io::Write::write_all(&mut io::stdout(), b"cargo::rerun-if-changed=assets/sdk\n")?)
+}

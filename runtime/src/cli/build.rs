@@ -1,0 +1,49 @@
+//! `toolcell build`
+
+use std::path::PathBuf;
+use std::time::Instant;
+
+use anyhow::Result;
+
+use super::add::Add;
+use super::init::Init;
+use super::source::Source;
+use super::{Context, terminal};
+use crate::authoring::{Project, toolchain};
+use crate::model::text;
+
+/// Build a project's component.wasm with its language's toolchain
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  toolcell build --add")]
+pub(super) struct Build {
+    /// The project, or a folder inside it
+    #[arg(default_value = ".")]
+    folder: PathBuf,
+    /// Register the result under the project's policy.toml, replacing the last version and its policy
+    #[arg(long)]
+    add: bool,
+}
+
+impl Build {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let (project, started) = (Project::find(&self.folder)?, Instant::now());
+        terminal::say(format_args!("Building {}", project.name));
+        toolchain::build(&project)?;
+        let path = project.component().to_string_lossy().into_owned();
+        let source = Source::read(&path)?;
+        let tools = source.describe(&context.sandbox()?).await?.manifest.tools.len();
+        let (size, seconds) = (text::size(source.wasm.len() as u64), started.elapsed().as_secs_f32());
+        terminal::say(format_args!(
+            "Built {path} in {seconds:.1} s: {size}, {tools} tool{}",
+            if tools == 1 { "" } else { "s" }
+        ));
+        if !self.add {
+            return Ok(());
+        }
+        if context.home().is_err() {
+            Init { empty: true }.run(context).await?;
+        }
+        let policy = Some(project.policy()).filter(|policy| policy.exists());
+        Add { name: Some(project.name), policy, yes: true, ..Add::of(&path) }.run(context).await
+    }
+}

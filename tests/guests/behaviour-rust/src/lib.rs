@@ -1,0 +1,105 @@
+//! The tools of the behaviour suite that every language's SDK must pass.
+
+use std::hash::{BuildHasher, RandomState};
+
+use schemars::JsonSchema;
+use serde::Serialize;
+use toolcell_guest::{Failure, Result, caller, capability, http, keyvalue, progress, tool};
+
+/// Returns its text.
+#[tool(query)]
+fn echo(text: String) -> String {
+    text
+}
+
+/// Fails with a code.
+#[tool(query)]
+fn fail(code: String) -> Result<()> {
+    Err(Failure::new(code, "it failed on request"))
+}
+
+/// Panics.
+#[tool(query)]
+fn crash() {
+    panic!("it crashed on request");
+}
+
+/// Reports each step.
+#[tool(job)]
+fn count(steps: u32) -> &'static str {
+    (1..=steps).for_each(|done| progress(done.into(), Some(steps.into()), None));
+    "done"
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Random {
+    value: f64,
+}
+
+/// Returns a number from the standard library's only source of randomness.
+#[tool(query)]
+fn random() -> Random {
+    Random { value: RandomState::new().hash_one(0) as f64 / u64::MAX as f64 }
+}
+
+/// Reads a file.
+#[tool(query)]
+fn read_file(path: String) -> Result<String> {
+    Ok(std::fs::read_to_string(path)?)
+}
+
+/// Writes a file.
+#[tool(action)]
+fn write_file(path: String, text: String) -> std::io::Result<()> {
+    std::fs::write(path, text)
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Fetched {
+    status: u16,
+    body: String,
+}
+
+/// Sends a request.
+#[tool(action)]
+fn fetch(url: String, method: Option<String>) -> Result<Fetched> {
+    let method = method.unwrap_or_else(|| "GET".into());
+    let response = http::Request::new(&method, &url).body(if method == "POST" { "sent" } else { "" }).send()?;
+    Ok(Fetched { status: response.status, body: response.text() })
+}
+
+/// Reads a variable.
+#[tool(query)]
+fn env(name: String) -> String {
+    std::env::var(name).unwrap_or_default()
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Who {
+    account: Option<String>,
+    tenant: Option<String>,
+}
+
+/// Says who calls.
+#[tool(query)]
+fn whoami() -> Who {
+    Who { account: caller().account, tenant: caller().tenant }
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Count {
+    count: u64,
+}
+
+/// Adds one to a key.
+#[tool(action)]
+fn increment(key: String) -> Result<Count> {
+    let keys = keyvalue::open("")?;
+    let count = keys.get(&key)?.unwrap_or(0) + 1;
+    keys.set(&key, &count).map(|()| Count { count })
+}
+
+capability! {
+    description: "The behaviour suite.",
+    tools: [echo, fail, crash, count, random, read_file, write_file, fetch, env, whoami, increment],
+}
