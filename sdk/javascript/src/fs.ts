@@ -97,7 +97,7 @@ export function readdir(path: string, { withFileTypes = false, recursive = false
   const walk = (parentPath: string, prefix: string): unknown[] =>
     list(parentPath).flatMap(({ name, type }) => [
       withFileTypes ? Object.assign(new Typed(type), { name, parentPath }) : prefix + name,
-      ...(recursive && type === "directory" ? walk(`${parentPath.replace(/\/$/, "")}/${name}`, `${prefix}${name}/`) : []),
+      ...(recursive && type === "directory" ? walk(child(parentPath, name), `${prefix}${name}/`) : []),
     ]);
   return attempt(path, () => walk(path, ""));
 }
@@ -123,7 +123,7 @@ export function rm(path: string, { recursive = false, force = false } = {}): Pro
     const [folder, rest] = locate(at);
     if (type !== "directory") return folder.unlinkFileAt(rest);
     if (!recursive) throw fileError(path, "is-directory");
-    for (const entry of list(at)) remove(`${at}/${entry.name}`, entry.type);
+    for (const entry of list(at)) remove(child(at, entry.name), entry.type);
     folder.removeDirectoryAt(rest);
   };
   return attempt(path, () => {
@@ -180,6 +180,10 @@ function namesUtf8(options: string | { encoding?: string } | undefined): boolean
 function open<T>(path: string, how: OpenFlags, use: (file: Descriptor) => T): T {
   const [folder, rest] = locate(path);
   return using(folder.openAt({ symlinkFollow: true }, rest, how, how.create ? { write: true } : { read: true }), use);
+}
+
+function child(folder: string, name: string): string {
+  return `${folder.replace(/\/$/, "")}/${name}`;
 }
 
 function statOf(path: string, symlinkFollow: boolean): Stat {

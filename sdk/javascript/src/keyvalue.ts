@@ -94,7 +94,9 @@ export class Bucket<Value = unknown> implements Iterable<[string, Value]> {
       return using(store.open(this.#name), use);
     } catch (thrown) {
       const { tag, val } = payloadOf<{ tag: string; val?: string }>(thrown);
-      if (tag === "access-denied") throw new Failure("denied", "this tool was not granted that use of a key-value store");
+      if (tag === "access-denied") {
+        throw new Failure("denied", "this tool was not granted that use of a key-value store");
+      }
       throw new Failure("error", val ?? "the bucket's name is too long");
     }
   }

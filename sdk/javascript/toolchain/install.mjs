@@ -82,7 +82,7 @@ function npm(command, cwd, help) {
   const { status, error } = spawnSync("npm", [...command, ...flags], { cwd, shell, stdio: ["ignore", "ignore", 2] });
   if (error) {
     const install = process.platform === "darwin" ? "brew install node" : "sudo apt-get install npm";
-    throw new BuildError(`cannot run npm: ${error.message}`, `run \`${install}\`, or install it from https://nodejs.org`);
+    throw new BuildError(`cannot run npm: ${error.message}`, `run \`${install}\`, or see https://nodejs.org`);
   }
   if (status !== 0) throw new BuildError(`npm ${command[0]} failed`, help);
 }

@@ -8,9 +8,9 @@ const text = z.string();
 const counters = new Bucket("counters");
 
 const tools = [
-  tool("echo", { kind: "query", description: "Returns its text.", inputSchema: z.object({ text }) }, ({ text }) => text),
+  tool("echo", { kind: "query", description: "Echoes.", inputSchema: z.object({ text }) }, ({ text }) => text),
 
-  tool("fail", { kind: "query", description: "Fails with a code.", inputSchema: z.object({ code: text }) }, ({ code }) => {
+  tool("fail", { kind: "query", description: "Fails.", inputSchema: z.object({ code: text }) }, ({ code }) => {
     throw new Failure(code, "it failed, as asked");
   }),
 
@@ -33,8 +33,10 @@ const tools = [
     () => ({ value: Math.random() }),
   ),
 
-  tool("read_file", { kind: "query", description: "Reads a file.", inputSchema: z.object({ path: text }) }, ({ path }) =>
-    readFile(path, "utf8"),
+  tool(
+    "read_file",
+    { kind: "query", description: "Reads a file.", inputSchema: z.object({ path: text }) },
+    ({ path }) => readFile(path, "utf8"),
   ),
 
   tool(
@@ -59,7 +61,7 @@ const tools = [
 
   tool(
     "env",
-    { kind: "query", description: "Reads a variable, or nothing if it is unset.", inputSchema: z.object({ name: text }) },
+    { kind: "query", description: "Reads a variable.", inputSchema: z.object({ name: text }) },
     ({ name }) => process.env[name] ?? "",
   ),
 
