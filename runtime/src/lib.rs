@@ -16,6 +16,7 @@
 mod authoring;
 mod catalog;
 mod cli;
+mod clients;
 mod config;
 mod gate;
 mod http;
@@ -28,6 +29,7 @@ mod sandbox;
 mod schema;
 mod store;
 pub mod testing;
+mod upstream;
 
 #[doc(hidden)]
 pub use cli::run_cli;

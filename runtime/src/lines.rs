@@ -2,7 +2,7 @@
 
 use std::io;
 
-use tokio::io::{AsyncBufRead, AsyncBufReadExt};
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt};
 
 use crate::model::limits;
 
@@ -45,4 +45,13 @@ pub(crate) async fn read_line(
             });
         }
     }
+}
+
+/// As [`read_line`], but it gives up as soon as the line is too long, and leaves the rest unread.
+pub(crate) async fn read_short_line(
+    input: &mut (impl AsyncBufRead + Unpin),
+    line: &mut Vec<u8>,
+    limit: usize,
+) -> io::Result<Line> {
+    read_line(&mut input.take(limit as u64 + 1), line, limit).await
 }

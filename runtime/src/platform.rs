@@ -46,7 +46,7 @@ pub(crate) fn lock_file(path: &Path) -> io::Result<fs::File> {
 mod os {
     use std::os::unix::fs::{DirBuilderExt, MetadataExt, PermissionsExt};
 
-    use rustix::process::{Resource, Rlimit};
+    use rustix::process::{Pid, Resource, Rlimit, Signal};
     use tokio::net::{UnixListener, UnixStream};
     use tokio::signal::unix::{SignalKind, signal};
 
@@ -117,6 +117,46 @@ mod os {
         Ok(async move {
             tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
         })
+    }
+
+    pub(crate) fn is_private(path: &Path) -> bool {
+        fs::metadata(path).is_ok_and(|found| found.mode() & 0o077 == 0)
+    }
+
+    /// A child and everything that it starts, in one process group. The group's leader is a shell
+    /// that ends the group when its input closes, which happens however this process ends.
+    pub(crate) struct ProcessTree {
+        pub root: tokio::process::Child,
+        warden: tokio::process::Child,
+    }
+
+    impl ProcessTree {
+        pub(crate) fn spawn(command: process::Command) -> io::Result<Self> {
+            let mut warden = tokio::process::Command::new("/bin/sh");
+            warden
+                .args(["-c", "trap '' TERM; read -r _; kill -TERM 0; sleep 1; kill -KILL 0"])
+                .env_clear()
+                .env("PATH", "/usr/bin:/bin");
+            let warden = warden
+                .process_group(0)
+                .stdin(process::Stdio::piped())
+                .stdout(process::Stdio::null())
+                .stderr(process::Stdio::null())
+                .spawn()?;
+            let group = warden.id().and_then(|id| i32::try_from(id).ok()).ok_or(io::ErrorKind::NotFound)?;
+            Ok(Self { root: tokio::process::Command::from(command).process_group(group).spawn()?, warden })
+        }
+
+        /// Gives the child a moment to see its input close, and another to obey SIGTERM.
+        pub(crate) async fn end(&mut self) {
+            // The warden has not been waited for, so its id still names this group.
+            let Some(group) = self.warden.id().and_then(|id| Pid::from_raw(id.try_into().ok()?)) else { return };
+            for signal in [Signal::TERM, Signal::KILL] {
+                let _ = tokio::time::timeout(std::time::Duration::from_millis(400), self.root.wait()).await;
+                let _ = rustix::process::kill_process_group(group, signal);
+            }
+            let _ = self.warden.wait().await;
+        }
     }
 
     /// Reads a line from the terminal without showing it.
@@ -215,6 +255,28 @@ mod os {
         Ok(async move {
             interrupt.recv().await;
         })
+    }
+
+    pub(crate) fn is_private(_: &Path) -> bool {
+        true
+    }
+
+    /// A child and what it starts. If this process is killed, they only see their input close.
+    pub(crate) struct ProcessTree {
+        pub root: tokio::process::Child,
+    }
+
+    impl ProcessTree {
+        pub(crate) fn spawn(command: process::Command) -> io::Result<Self> {
+            Ok(Self { root: tokio::process::Command::from(command).kill_on_drop(true).spawn()? })
+        }
+
+        pub(crate) async fn end(&mut self) {
+            if let Some(id) = self.root.id() {
+                let _ =
+                    tokio::process::Command::new("taskkill").args(["/T", "/F", "/PID", &id.to_string()]).output().await;
+            }
+        }
     }
 
     /// The line shows as it is typed here; pipe a secret in to avoid that.

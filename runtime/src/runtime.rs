@@ -61,7 +61,12 @@ impl Builder {
             Gate::open(home, settings, Options { compiler: self.compiler, hooks: self.hooks, ..Options::default() })
                 .await
         };
-        opening.await.map(|gate| Runtime { gate }).map_err(Error)
+        let runtime = Runtime { gate: opening.await.map_err(Error)? };
+        if let Err(error) = runtime.gate.catalog.check_start().await {
+            let _ = runtime.shutdown().await;
+            return Err(Error(error));
+        }
+        Ok(runtime)
     }
 }
 

@@ -48,6 +48,15 @@ fn a_failed_case_shows_both_sides_and_fails_the_command() {
         .into_iter()
         .for_each(|part| assert_has(&ran.out, part));
     assert_has(
+        project("", "[[case]]\ntool = 'eccho'\nerror = 'not_found'").run(&["test", "p"]).out,
+        "no enabled tool \"eccho\"",
+    );
+    let home = project(
+        "env.A = '${PATH}'",
+        "[[case]]\ntool = 'query'\narguments.steps = ['env']\nresult.value.A = 'test-PATH'",
+    );
+    assert_has(home.run(&["test", "p"]).ok(), "4 passed");
+    assert_has(
         project("", "[[case]]\ntool = 'echo'\nreslut = 1").run(&["test", "p"]).failed(),
         "did you mean `result`?",
     );

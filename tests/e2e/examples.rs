@@ -80,7 +80,7 @@ fn text_diffs_and_ranks_words() {
     let home = example("text", "");
     let diff = home.call("text_diff", json!({"old": "a\nb\n", "new": "a\nc\n"})).json();
     assert_eq!(diff["result"], "--- old\n+++ new\n@@ -1,2 +1,2 @@\n a\n-b\n+c\n");
-    let words = home.call("text_frequent_words", json!({"text": "It's b, it's a: IT'S B", "limit": 2})).json();
+    let words = home.call("text_frequent_words", json!({"text": "It's b, it's a: IT'S B", "limit": 2.0})).json();
     assert_eq!(words["result"]["result"], json!([{"word": "it's", "count": 3}, {"word": "b", "count": 2}]));
 }
 

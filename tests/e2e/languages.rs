@@ -83,6 +83,7 @@ fn javascript_behaves() {
 fn the_examples_pass_their_own_cases() {
     for example in ["csv", "images", "markdown"].map(|name| format!("guest-examples/{name}")) {
         built(&example);
-        assert_has(Home::new().run(&["test", repository().join(example).to_str().unwrap()]).ok(), "ok      case ");
+        assert!(repository().join(&example).join("tests.toml").exists());
+        assert_has(Home::new().run(&["test", repository().join(example).to_str().unwrap()]).ok(), " passed, 0 failed");
     }
 }

@@ -4,7 +4,9 @@
 mod admission;
 mod audit;
 mod authoring;
+mod bridge;
 mod cache;
+mod clients;
 mod commands;
 mod consent;
 mod crashes;
@@ -26,3 +28,4 @@ mod request_ids;
 mod schemas;
 mod stdio;
 mod tasks;
+mod upstreams;

@@ -88,7 +88,7 @@ fn a_mistake_is_named_with_its_place_and_its_fix() {
         (b"\n[[netwrok]]\nurl = 'x'", &["unknown key `netwrok`", "probe/policy.toml:2:3", "did you mean `network`?"]),
         (b"[limits]\ntimeout = 30", &["30 has no unit", "policy.toml:2:11", "write \"30s\""]),
         (b"[limits]\nmemory = 'lots'", &["not a size", "64 MiB"]),
-        (b"[limits]\nconcurrency = 0", &["nonzero", "policy.toml:2:"]),
+        (b"[limits]\nconcurrency = 0", &["whole number", "policy.toml:2:"]),
         (b"expose = ['htpp']", &["unknown value `htpp`", "did you mean `http`?"]),
         (b"access.accounts = 'a, b'", &["does not make a list"]),
         (b"[files]\nhost = 'data'", &["double brackets"]),

@@ -60,7 +60,7 @@ fn frequent_words(
 ) -> Vec<Frequency> {
     let mut counts: HashMap<String, usize> = HashMap::new();
     let words = text
-        .split(|c: char| !c.is_alphanumeric() && !matches!(c, '\'' | '’'))
+        .split(|c: char| !c.is_alphanumeric() && !matches!(c, '\'' | '’' | '\u{300}'..='\u{36f}'))
         .map(|word| word.trim_matches(['\'', '’']));
     for word in words.filter(|word| !word.is_empty()) {
         *counts.entry(word.to_lowercase()).or_default() += 1;

@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
 
-use crate::config::Document;
+use crate::config::{Document, List};
 use crate::model::{Caller, HttpMock, Outcome, text};
 
 #[derive(Default, Deserialize)]
@@ -28,11 +28,11 @@ pub(crate) struct Case {
     /// The tool's own name, without the capability's.
     pub tool: String,
     #[serde(default)]
-    pub arguments: serde_json::Map<String, Value>,
+    arguments: toml::Table,
     account: Option<String>,
     tenant: Option<String>,
     #[serde(default)]
-    scopes: Vec<String>,
+    scopes: List<String>,
     /// What the person who is asked for approval answers.
     #[serde(default)]
     pub approve: bool,
@@ -40,7 +40,7 @@ pub(crate) struct Case {
     #[serde(default)]
     pub http: Vec<HttpMock>,
     /// A table need only name the keys that matter.
-    result: Option<Value>,
+    result: Option<toml::Value>,
     /// Text in the result, or in the failure's message.
     contains: Option<String>,
     /// The host's code or the tool's own. Without it, the call must succeed.
@@ -49,7 +49,25 @@ pub(crate) struct Case {
 
 impl Cases {
     pub(crate) fn read(path: &Path) -> Result<Self> {
-        Ok(if path.exists() { Document::read(path)?.parse()? } else { Self::default() })
+        let cases: Self = if path.exists() { Document::read(path)?.parse()? } else { Self::default() };
+        for mock in cases.http.iter().chain(cases.case.iter().flat_map(|case| &case.http)) {
+            anyhow::ensure!(
+                url::Url::parse(&mock.url).is_ok_and(|url| url.has_host()),
+                "the mock {:?} in tests.toml is not a whole URL, with https://",
+                mock.url
+            );
+        }
+        Ok(cases)
+    }
+}
+
+/// A date means its text.
+fn to_json(value: &toml::Value) -> Value {
+    match value {
+        toml::Value::Datetime(date) => date.to_string().into(),
+        toml::Value::Array(items) => items.iter().map(to_json).collect(),
+        toml::Value::Table(table) => table.iter().map(|(key, value)| (key.as_str(), to_json(value))).collect(),
+        scalar => serde_json::json!(scalar),
     }
 }
 
@@ -69,10 +87,14 @@ fn fits(expected: &Value, found: &Value) -> bool {
 }
 
 impl Case {
+    pub(crate) fn arguments(&self) -> Value {
+        to_json(&self.arguments.clone().into())
+    }
+
     pub(crate) fn caller(&self) -> Caller {
         Caller {
             tenant: self.tenant.clone(),
-            scopes: self.scopes.clone(),
+            scopes: self.scopes.0.clone(),
             ..self.account.as_ref().map_or_else(Caller::local, Caller::new)
         }
     }
@@ -97,8 +119,8 @@ impl Case {
                 ));
             }
         };
-        if let Some(expected) = self.result.as_ref().filter(|expected| !fits(expected, &found)) {
-            return Err(format!("expected {}\n     got {}", shown(expected), shown(&found)));
+        if let Some(expected) = self.result.as_ref().map(to_json).filter(|expected| !fits(expected, &found)) {
+            return Err(format!("expected {}\n     got {}", shown(&expected), shown(&found)));
         }
         let as_text = found.as_str().map_or_else(|| found.to_string(), String::from);
         match self.contains.as_ref().filter(|part| !as_text.contains(*part)) {

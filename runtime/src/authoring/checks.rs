@@ -13,6 +13,7 @@ use crate::schema;
 pub(crate) enum Level {
     Error,
     Warning,
+    Note,
 }
 
 #[derive(Serialize)]
@@ -48,6 +49,7 @@ impl Findings {
         }
         for (name, capability) in snapshot.serving() {
             self.check_capability(name, capability);
+            self.check_upstream(name, capability);
             capability.tools.iter().for_each(|served| self.check_tool(served));
         }
         let needs_token =
@@ -61,6 +63,26 @@ impl Findings {
                 "tools are exposed over HTTP, but there is no token with which to call them",
                 fix,
             );
+        }
+    }
+
+    fn check_upstream(&mut self, name: &str, capability: &Capability) {
+        let troubles = capability.troubles(name);
+        troubles.iter().for_each(|trouble| {
+            self.add_error(
+                name,
+                trouble,
+                &format!("correct [upstream] in its policy; `toolcell upstream describe {name}` tries it"),
+            )
+        });
+        if capability.provider.upstream().is_some() {
+            let state = if troubles.is_empty() {
+                format!("is up, with {} tools pinned, and ", capability.tools.len())
+            } else {
+                String::new()
+            };
+            let fix = "run only servers that you trust; a policy decides who calls one, not what it can reach";
+            self.add(Level::Note, name, format!("this upstream {state}is not sandboxed"), fix);
         }
     }
 

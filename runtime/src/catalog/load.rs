@@ -17,12 +17,16 @@ pub(crate) struct Loader {
     pub home: Home,
     pub settings: Arc<Settings>,
     pub sandbox: Arc<Sandbox>,
+    /// Whether to wait for an optional upstream too, as a command that loads only once must.
+    pub waits_for_all: bool,
 }
 
 /// A capability's state, and whether loading it again could help though its files are the same.
 pub(super) struct Loaded {
     pub state: State,
     pub retry: bool,
+    /// Whether a server may not start without it.
+    pub required: bool,
 }
 
 impl Loader {
@@ -32,18 +36,31 @@ impl Loader {
         name: &str,
         around: &Result<Surroundings, String>,
         before: Option<Arc<Capability>>,
+        starting: bool,
     ) -> Loaded {
         let policy = match self.policy(name, around) {
             Ok(Some(policy)) => policy,
-            Ok(None) => return Loaded { state: State::Disabled, retry: false },
+            Ok(None) => return Loaded { state: State::Disabled, retry: false, required: false },
             // A missing folder may appear.
-            Err(error) => return Loaded { state: State::Broken(format!("{error:#}")), retry: true },
+            Err(error) => return Loaded { state: State::Broken(format!("{error:#}")), retry: true, required: false },
         };
-        let state = match self.capability(name, policy, before).await {
+        let required = policy.upstream.as_ref().is_some_and(|upstream| !upstream.optional);
+        let loading = match policy.upstream.clone() {
+            Some(config) => self.upstream(name, policy, config, before, starting).await,
+            None => self.capability(name, policy, before).await,
+        };
+        let state = match loading {
             Ok(capability) => State::Serving(Arc::new(capability)),
             Err(error) => State::Broken(format!("{error:#}")),
         };
-        Loaded { state, retry: false }
+        Loaded { state, retry: false, required }
+    }
+
+    /// Whether the first load decides if a server may start at all.
+    pub(super) fn has_required_upstream(&self) -> bool {
+        let around = Surroundings::of(&self.home).map_err(|error| error.to_string());
+        let upstream = |name: &String| self.policy(name, &around).ok()??.upstream;
+        self.home.capability_names().unwrap_or_default().iter().filter_map(upstream).any(|upstream| !upstream.optional)
     }
 
     fn policy(&self, name: &str, around: &Result<Surroundings, String>) -> Result<Option<Policy>> {
@@ -58,7 +75,7 @@ impl Loader {
         let provider = Provider::Component(component.clone());
         let tools = serve_tools(name, &policy, &provider, &component.manifest.tools, &self.settings).await?;
         let description = policy.description.clone().unwrap_or_else(|| component.manifest.description.clone());
-        Ok(Capability { description, policy, provider, tools })
+        Ok(Capability { description, policy, provider, tools, problems: Vec::new(), generation: 0 })
     }
 
     async fn component(

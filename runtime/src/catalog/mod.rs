@@ -3,6 +3,7 @@
 mod load;
 mod names;
 mod snapshot;
+mod upstreams;
 mod watch;
 
 pub(crate) use load::{Loader, serve_tools};

@@ -9,17 +9,27 @@ use crate::config::{Grants, Policy, ToolPolicy};
 use crate::model::Tool;
 use crate::sandbox::Component;
 use crate::schema::Validator;
+use crate::upstream::Upstream;
 
 /// What runs a capability's tools.
 #[derive(Clone)]
 pub(crate) enum Provider {
     Component(Arc<Component>),
+    Upstream(Arc<Upstream>),
 }
 
 impl Provider {
     pub(crate) fn component(&self) -> Option<&Arc<Component>> {
         match self {
             Self::Component(component) => Some(component),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn upstream(&self) -> Option<&Arc<Upstream>> {
+        match self {
+            Self::Upstream(upstream) => Some(upstream),
+            _ => None,
         }
     }
 }
@@ -55,6 +65,25 @@ pub(crate) struct Capability {
     pub policy: Policy,
     pub provider: Provider,
     pub tools: Vec<Arc<Served>>,
+    /// Why some of an upstream's listed tools are off.
+    pub problems: Vec<String>,
+    /// Which of an upstream's offers the tools were made from.
+    pub generation: u64,
+}
+
+impl Capability {
+    pub(super) fn is_outdated(&self) -> bool {
+        self.provider.upstream().is_some_and(|upstream| upstream.offer().1 != self.generation)
+    }
+
+    /// Everything that keeps some of its tools from being called just now.
+    pub(crate) fn troubles(&self, name: &str) -> Vec<String> {
+        let down = self.provider.upstream().and_then(|upstream| upstream.problem());
+        down.map(|why| format!("the upstream {name} is down: {why}"))
+            .into_iter()
+            .chain(self.problems.iter().cloned())
+            .collect()
+    }
 }
 
 #[derive(Clone)]
@@ -69,6 +98,8 @@ pub(crate) enum State {
 pub(crate) struct Snapshot {
     pub capabilities: BTreeMap<String, State>,
     pub tools: BTreeMap<String, Arc<Served>>,
+    /// Why a server must not start: an upstream that is not optional is down or has changed.
+    pub fatal: Option<String>,
 }
 
 impl Snapshot {
@@ -93,6 +124,18 @@ impl Snapshot {
             State::Serving(capability) => Some((name.as_str(), &**capability)),
             _ => None,
         })
+    }
+
+    /// Each trouble of a capability that still serves.
+    pub(crate) fn troubles(&self) -> impl Iterator<Item = (&str, String)> {
+        self.serving()
+            .flat_map(|(name, capability)| capability.troubles(name).into_iter().map(move |trouble| (name, trouble)))
+    }
+
+    /// Ends every upstream, and returns once their processes are gone.
+    pub(crate) async fn close_upstreams(&self) {
+        let upstreams = self.serving().filter_map(|(_, capability)| capability.provider.upstream());
+        futures::future::join_all(upstreams.map(|upstream| upstream.close())).await;
     }
 
     /// Each capability that is off because something is wrong, with the reason.

@@ -37,20 +37,23 @@ pub(crate) enum Scope {
 pub(crate) struct Catalog {
     current: watch::Receiver<Option<Arc<Snapshot>>>,
     watching: AbortOnDropHandle<()>,
+    loader: Arc<Loader>,
 }
 
 impl Catalog {
     /// Returns at once, and loads in the background.
     pub(crate) fn start(loader: Loader, scope: Scope) -> Self {
-        let (publish, current) = watch::channel(None);
+        let ((publish, current), loader) = (watch::channel(None), Arc::new(loader));
         let watcher = Watcher {
-            loader: Arc::new(loader),
+            loader: loader.clone(),
+            starting: true,
+            fatal: None,
             scope,
             entries: BTreeMap::new(),
             loading: JoinSet::new(),
             busy: HashSet::new(),
         };
-        Self { current, watching: AbortOnDropHandle::new(tokio::spawn(watcher.run(publish))) }
+        Self { current, loader, watching: AbortOnDropHandle::new(tokio::spawn(watcher.run(publish))) }
     }
 
     /// The snapshot, unless the first load is still under way.
@@ -76,8 +79,19 @@ impl Catalog {
         self.current.clone()
     }
 
-    pub(crate) fn stop(&self) {
+    /// Fails if an upstream that is not optional is down or has changed. It waits only if there is one.
+    pub(crate) async fn check_start(&self) -> anyhow::Result<()> {
+        match if self.loader.has_required_upstream() { self.snapshot().await.fatal.clone() } else { None } {
+            Some(why) => Err(anyhow::anyhow!(
+                "{why}\nnote: with `optional = true` under [upstream], the rest would start without it"
+            )),
+            None => Ok(()),
+        }
+    }
+
+    pub(crate) async fn stop(&self) {
         self.watching.abort();
+        self.loaded().unwrap_or_default().close_upstreams().await;
     }
 }
 
@@ -118,6 +132,8 @@ struct Watcher {
     entries: BTreeMap<String, Entry>,
     loading: JoinSet<(String, Stamp, Loaded)>,
     busy: HashSet<String>,
+    starting: bool,
+    fatal: Option<String>,
 }
 
 impl Watcher {
@@ -130,6 +146,12 @@ impl Watcher {
         }
         // A revocation made during a long first load must not be served even for a moment.
         let watching = matches!(self.scope, Scope::Watch);
+        self.starting = false;
+        if watching && self.fatal.is_some() {
+            Snapshot::of(self.states()).close_upstreams().await;
+            publish.send_replace(Some(Arc::new(Snapshot { fatal: self.fatal.take(), ..Snapshot::default() })));
+            return;
+        }
         if watching {
             self.entries.values_mut().for_each(|entry| entry.stale_since = Instant::now().checked_sub(STALE_POLICY));
             self.scan(SETTLE).await;
@@ -149,13 +171,20 @@ impl Watcher {
         }
     }
 
+    fn states(&self) -> impl Iterator<Item = (String, State)> {
+        self.entries.iter().map(|(name, entry)| (name.clone(), entry.state.clone()))
+    }
+
     fn publish(&self, publish: &watch::Sender<Option<Arc<Snapshot>>>) {
-        let snapshot =
-            Arc::new(Snapshot::of(self.entries.iter().map(|(name, entry)| (name.clone(), entry.state.clone()))));
+        let snapshot = Arc::new(Snapshot::of(self.states()));
         let before = publish.send_replace(Some(snapshot.clone())).unwrap_or_default();
         if matches!(self.scope, Scope::Watch) {
             for (name, why) in snapshot.broken().filter(|problem| !before.broken().any(|known| known == *problem)) {
                 tracing::warn!("{name} is off: {why}");
+            }
+            for (_, trouble) in snapshot.troubles().filter(|trouble| !before.troubles().any(|known| known == *trouble))
+            {
+                tracing::warn!("{trouble}");
             }
         }
     }
@@ -172,7 +201,8 @@ impl Watcher {
             let mut before = None;
             if let Some(entry) = self.entries.get_mut(&name) {
                 changed |= entry.withdraw_if_stale(&stamp);
-                if entry.stamp == stamp && entry.retry_at.is_none_or(|at| at > Instant::now()) {
+                let outdated = matches!(&entry.state, State::Serving(capability) if capability.is_outdated());
+                if entry.stamp == stamp && !outdated && entry.retry_at.is_none_or(|at| at > Instant::now()) {
                     continue;
                 }
                 if let State::Serving(capability) = &entry.state {
@@ -180,7 +210,7 @@ impl Watcher {
                 }
             }
             if self.busy.insert(name.clone()) {
-                let loader = self.loader.clone();
+                let (loader, starting) = (self.loader.clone(), self.starting);
                 let around = around
                     .get_or_insert_with(|| Arc::new(Surroundings::of(&loader.home).map_err(|error| error.to_string())))
                     .clone();
@@ -188,7 +218,7 @@ impl Watcher {
                     if !settle.is_zero() {
                         tokio::time::sleep(settle).await;
                     }
-                    let loaded = loader.load(&name, &around, before).await;
+                    let loaded = loader.load(&name, &around, before, starting).await;
                     (name, stamp, loaded)
                 });
             }
@@ -198,7 +228,10 @@ impl Watcher {
 
     /// Takes in a finished load. Returns whether the snapshot changes.
     fn accept(&mut self, finished: Option<(String, Stamp, Loaded)>) -> bool {
-        let Some((name, stamp, Loaded { state, retry })) = finished else { return false };
+        let Some((name, stamp, Loaded { state, retry, required })) = finished else { return false };
+        if let (State::Broken(why), true) = (&state, required && self.starting) {
+            self.fatal.get_or_insert_with(|| why.clone());
+        }
         self.busy.remove(&name);
         let before = self.entries.get(&name);
         // Files that changed meanwhile may have been read half-way; the next scan reads them again.

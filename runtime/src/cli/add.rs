@@ -85,6 +85,10 @@ impl Add {
         let component = source.describe(&sandbox).await?;
         let updating = home.policy(&name).exists();
         let mut policy = self.starting_policy(&home, &name, updating)?;
+        ensure!(
+            !policy.has("upstream"),
+            "this policy is an upstream's, which has no component\nhelp: choose another --name or --policy"
+        );
         if updating {
             self.confirm_update(&home, &name, &component, &sandbox).await?;
         } else {

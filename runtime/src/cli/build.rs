@@ -19,7 +19,7 @@ pub(super) struct Build {
     /// The project, or a folder inside it
     #[arg(default_value = ".")]
     folder: PathBuf,
-    /// Register the result under the project's policy.toml, replacing the last version and its policy
+    /// Register the result, under the project's policy.toml if that is newer than the registered policy
     #[arg(long)]
     add: bool,
 }
@@ -43,7 +43,13 @@ impl Build {
         if context.home().is_err() {
             Init { empty: true }.run(context).await?;
         }
-        let policy = Some(project.policy()).filter(|policy| policy.exists());
+        // Whichever was edited last holds: the project's policy, or the one that `grant` has changed.
+        let home = context.home()?;
+        let edited = |path: PathBuf| path.metadata().and_then(|found| found.modified()).ok();
+        let policy = (edited(project.policy()) > edited(home.policy(&project.name))).then(|| project.policy());
+        if policy.is_some() && home.policy(&project.name).exists() {
+            terminal::say("policy.toml has changed, and replaces the registered policy with any grants made there.");
+        }
         Add { name: Some(project.name), policy, yes: true, ..Add::of(&path) }.run(context).await
     }
 }

@@ -107,7 +107,7 @@ impl CallCommand {
             match state {
                 State::Broken(why) => terminal::say(format_args!("{name} is off: {why}")),
                 State::Disabled => terminal::say(format_args!("help: the policy of {name} has `enabled = false`")),
-                State::Serving(_) => {}
+                State::Serving(capability) => capability.troubles(name).into_iter().for_each(terminal::say),
             }
         }
         // Only capabilities that could serve the name were loaded.

@@ -34,7 +34,12 @@ fn in_words(need: &Need) -> String {
         Wanted::Secret { name } => format!("see a secret of yours, as {name}"),
         Wanted::Keyvalue => "keep data in a key-value store of its own".into(),
     };
-    text::one_line(&format!("{what}. Its reason: {:?}", text::brief(&need.reason, 200))).into_owned()
+    let why = if need.reason.is_empty() {
+        "It gives no reason".into()
+    } else {
+        format!("Its reason: {:?}", text::brief(&need.reason, 200))
+    };
+    text::one_line(&format!("{what}. {why}")).into_owned()
 }
 
 /// With `whole`, descriptions are shown in full, as a model would read them.

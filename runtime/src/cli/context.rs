@@ -46,11 +46,19 @@ impl Context {
             .await
     }
 
-    /// Everything that the home serves now.
+    /// Everything that the home would serve now, to look at and not to call.
     pub(super) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
         let home = self.home()?;
-        let loader = Loader { settings: Arc::new(Settings::read(&home)?), sandbox: Arc::new(self.sandbox()?), home };
-        Ok(Catalog::start(loader, Scope::Once).snapshot().await)
+        let loader = Loader {
+            settings: Arc::new(Settings::read(&home)?),
+            sandbox: Arc::new(self.sandbox()?),
+            home,
+            waits_for_all: true,
+        };
+        let catalog = Catalog::start(loader, Scope::Once);
+        let snapshot = catalog.snapshot().await;
+        catalog.stop().await;
+        Ok(snapshot)
     }
 
     /// Opens the store for the length of `work`, and hands it on in good order.

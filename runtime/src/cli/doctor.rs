@@ -63,18 +63,23 @@ impl Doctor {
         }
         let Findings(mut findings) = findings;
         findings.sort_by_key(|finding| finding.level);
-        let errors = findings.iter().filter(|finding| finding.level == Level::Error).count();
+        let [errors, warnings] = [Level::Error, Level::Warning]
+            .map(|level| findings.iter().filter(|finding| finding.level == level).count());
         if self.json {
             terminal::print_json(&json!({"findings": findings}))?;
         } else {
             for finding in &findings {
-                let level = if finding.level == Level::Error { "error" } else { "warning" };
+                let level = match finding.level {
+                    Level::Error => "error",
+                    Level::Warning => "warning",
+                    Level::Note => "note",
+                };
                 terminal::print(format_args!(
                     "{level}: {}: {}\n  fix: {}\n",
                     finding.subject, finding.problem, finding.fix
                 ))?;
             }
-            terminal::print(format_args!("errors: {errors}, warnings: {}", findings.len() - errors))?;
+            terminal::print(format_args!("errors: {errors}, warnings: {warnings}"))?;
         }
         if errors > 0 { Err(Reported.into()) } else { Ok(()) }
     }

@@ -32,7 +32,9 @@ pub(super) fn names(paths: &[PathBuf]) -> String {
 impl Generate {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (home, snapshot) = (context.home()?, context.snapshot().await?);
-        if let Some((name, why)) = snapshot.broken().next() {
+        if let Some((name, why)) =
+            snapshot.broken().map(|(name, why)| (name, why.to_owned())).chain(snapshot.troubles()).next()
+        {
             bail!("the files would lack {name}, which is off: {why}");
         }
         let (folder, documents) =

@@ -43,9 +43,11 @@ impl ListTools {
             snapshot.tools.values().filter_map(|served| Some((&served.name, why_hidden(served, &caller, view.door)?)));
         let off = snapshot.capabilities.iter().filter_map(|(name, state)| match state {
             State::Serving(_) => None,
-            State::Disabled => Some((name, "its policy has `enabled = false`")),
-            State::Broken(why) => Some((name, why.as_str())),
+            State::Disabled => Some((name.as_str(), "its policy has `enabled = false`")),
+            State::Broken(why) => Some((name.as_str(), why.as_str())),
         });
+        let troubles: Vec<_> = snapshot.troubles().collect();
+        let off = off.chain(troubles.iter().map(|(name, trouble)| (*name, trouble.as_str())));
         if self.json {
             let mut listing = crate::http::listing(&snapshot, |served| view.shows(served, &caller));
             listing["hidden"] = hidden.map(|(name, reason)| json!({"name": name, "reason": reason})).collect();

@@ -3,6 +3,7 @@
 mod add;
 mod audit;
 mod backup;
+mod bridge;
 mod build;
 mod call;
 mod consent;
@@ -12,6 +13,7 @@ mod generate;
 mod grant;
 mod init;
 mod inspect;
+mod install;
 mod list_tools;
 mod log;
 mod new;
@@ -22,6 +24,8 @@ mod source;
 mod terminal;
 mod test;
 mod token;
+mod upstream;
+mod upstream_import;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -63,6 +67,10 @@ enum Command {
     Secret(secret::Secret),
     #[command(subcommand)]
     Audit(audit::Audit),
+    #[command(subcommand)]
+    Upstream(upstream::Upstream),
+    Install(install::Install),
+    Bridge(bridge::Bridge),
     New(new::New),
     Build(build::Build),
     Test(test::Test),
@@ -99,7 +107,7 @@ pub fn run_cli() -> ExitCode {
 }
 
 fn run(cli: Cli) -> Result<()> {
-    log::start(matches!(cli.command, Command::Serve(_)));
+    log::start(matches!(cli.command, Command::Serve(_) | Command::Bridge(_)));
     let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
     let result = threads.block_on(dispatch(&Context::new(cli.home), cli.command));
     // A read of stdin or a guest's file operation may never return.
@@ -120,6 +128,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Token(command) => command.run(context).await,
         Command::Secret(command) => command.run(context),
         Command::Audit(command) => command.run(context).await,
+        Command::Upstream(command) => command.run(context).await,
+        Command::Install(command) => command.run(context).await,
+        Command::Bridge(command) => command.run().await,
         Command::New(command) => command.run(),
         Command::Build(command) => command.run(context).await,
         Command::Test(command) => command.run().await,

@@ -45,6 +45,7 @@ async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
             .and_then(|()| fs::rename(home.capability(name), place.join(name)))
             .with_context(|| format!("cannot move {name} to {}", place.display()))?;
     }
+    let _ = fs::remove_file(home.first_seen(name));
     if home.state().join("store").exists() {
         let save = |rows: &str| {
             prepare().and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))

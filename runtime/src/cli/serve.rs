@@ -48,7 +48,11 @@ impl Serve {
                 let refused = |failure: &_| gate.record_refusal(view.door, None, failure);
                 gate.identify(&view.credential).await.inspect_err(refused).context("TOOLCELL_TOKEN was refused")?;
             }
-            if self.http { self.listen(&gate).await.map(Some) } else { Ok(None) }
+            if !self.http {
+                return Ok(None);
+            }
+            gate.catalog.check_start().await?;
+            self.listen(&gate).await.map(Some)
         };
         let http = match started.await {
             Ok(http) => http,
@@ -57,7 +61,18 @@ impl Serve {
                 return Err(error);
             }
         };
+        let mut refusal = None;
         let closed = if self.stdio {
+            // A client cannot wait for the upstreams before its handshake, so a refusal comes after it.
+            let refused = async {
+                refusal = gate.catalog.check_start().await.err();
+                if refusal.is_none() {
+                    std::future::pending::<()>().await;
+                }
+            };
+            let stop = async {
+                tokio::select! { biased; () = refused => {}, () = stop => {} }
+            };
             mcp::serve_lines(gate.clone(), view, mcp::standard_streams(), stop, |grace| gate.close(grace)).await
         } else {
             stop.await;
@@ -66,6 +81,7 @@ impl Serve {
         if let Some(http) = http {
             let _ = tokio::time::timeout(LAST_WORDS, http).await;
         }
+        refusal.map_or(Ok(()), Err)?;
         closed.context("the last audit records were not written")
     }
 

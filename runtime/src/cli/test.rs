@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 
 use super::add::DEFAULT_POLICY;
 use super::{Reported, terminal};
@@ -11,10 +11,11 @@ use crate::authoring::Project;
 use crate::authoring::cases::{Case, Cases};
 use crate::catalog::served_name;
 use crate::config::{Document, PolicyEdit, guest_path};
-use crate::model::{Code, text};
+use crate::gate::why_hidden;
+use crate::model::{Code, id, text};
 use crate::sandbox::read_component;
 use crate::testing::Server;
-use crate::{Caller, platform, schema};
+use crate::{Caller, Door, platform, schema};
 
 /// Run a project's tests.toml through the real gate, in a throwaway home
 ///
@@ -53,6 +54,9 @@ impl Test {
         let project = Project::find(&self.folder)?;
         ensure!(project.component().exists(), "there is no component.wasm yet\nhelp: run `toolcell build`");
         let cases = Cases::read(&project.folder.join("tests.toml"))?;
+        if !project.folder.join("tests.toml").exists() {
+            terminal::say("There is no tests.toml, so only the smoke test runs.");
+        }
         let server = start(&project, &cases).await?;
         let mut tally = Tally::default();
         if self.only.is_none() {
@@ -79,22 +83,26 @@ async fn start(project: &Project, cases: &Cases) -> Result<Server> {
     } else {
         Document { path: path.clone(), text: DEFAULT_POLICY.into() }
     })?;
-    let mut folders = Vec::new();
-    policy.remove("sha256");
+    let (mut folders, wasm) = (Vec::new(), read_component(&project.component())?);
+    // The component changes with every build, and the test's client speaks MCP.
+    policy.set_if_present("sha256", id::sha256(&wasm));
+    policy.set_if_present("expose", "mcp");
     policy.move_folders(|guest| {
         folders.push(guest_path(guest).unwrap_or_default());
         format!("folders/{}", folders.len())
     });
     let policy = policy.document(&path).text;
-    let mut builder = Server::builder().capability(&project.name, read_component(&project.component())?, &policy);
+    let mut builder = Server::builder().capability(&project.name, wasm, &policy);
     builder.compiler = Some(platform::own_binary()?);
     for name in
         policy.split("${").skip(1).filter_map(|rest| Some(rest.split_once('}')?.0)).filter(|name| !name.contains(':'))
     {
         builder = builder.secret(name, &format!("test-{name}"));
     }
-    let server =
-        cases.secrets.iter().fold(builder, |builder, (name, value)| builder.secret(name, value)).start().await?;
+    let server = cases.secrets.iter().fold(builder, |builder, (name, value)| builder.secret(name, value)).start().await;
+    let server = server.map_err(|error| {
+        anyhow!("{error}\nnote: in a test, a variable is `test-NAME` unless [secrets] in tests.toml gives it")
+    })?;
     for (file, text) in &cases.files {
         let file = guest_path(file)
             .with_context(|| format!("{file:?} under [files] in tests.toml is not a path in the sandbox"))?;
@@ -106,7 +114,9 @@ async fn start(project: &Project, cases: &Cases) -> Result<Server> {
             .min_by_key(|(below, _)| below.as_os_str().len())
             .with_context(|| format!("{file} in tests.toml is in no folder that policy.toml grants"))?;
         let target = server.home().join(format!("capabilities/{}/folders/{number}", project.name)).join(below);
-        fs::create_dir_all(target.parent().unwrap_or(&target)).and_then(|()| fs::write(&target, text))?;
+        fs::create_dir_all(target.parent().unwrap_or(&target))
+            .and_then(|()| fs::write(&target, text))
+            .with_context(|| format!("{file} under [files] in tests.toml cannot be a file"))?;
     }
     Ok(server)
 }
@@ -135,5 +145,13 @@ async fn run_case(server: &Server, project: &Project, cases: &Cases, case: &Case
     *server.rehearsal.mocks.lock() = cases.http.iter().chain(&case.http).cloned().collect();
     server.approve(case.approve);
     let mut client = server.connect(case.caller()).await?;
-    Ok(case.judge(client.call(&served_name(&project.name, &case.tool), case.arguments.clone().into()).await))
+    let (snapshot, name) = (server.runtime().gate.catalog.snapshot().await, served_name(&project.name, &case.tool));
+    let Some(served) = snapshot.tools.get(&name) else {
+        let known: Vec<&str> = snapshot.tools.values().map(|served| served.tool.name.as_str()).collect();
+        return Ok(Err(format!("there is no enabled tool {:?}; there are {}", case.tool, known.join(", "))));
+    };
+    let unapproved = (served.policy.approval && !case.approve)
+        .then_some("it needs approval, which `approve = true` in the case gives");
+    let hint = why_hidden(served, &case.caller(), Door::Stdio).or(unapproved).map(|hint| format!("\n    note {hint}"));
+    Ok(case.judge(client.call(&name, case.arguments()).await).map_err(|why| why + &hint.unwrap_or_default()))
 }

@@ -127,6 +127,10 @@ impl Document {
             Some("replace the curly quotes with straight ones (\")")
         } else if line.contains(|c: char| c == '\u{a0}' || text::is_hidden(c)) {
             Some("the line has a no-break space or an invisible character; type it again")
+        } else if line.starts_with("```") {
+            Some("remove the Markdown fence around the text")
+        } else if line.contains("\":") {
+            Some("TOML is not JSON: write { key = \"value\" }")
         } else if line.contains('\\') {
             Some("put a path with backslashes in single quotes: 'C:\\notes'")
         } else {
@@ -153,7 +157,11 @@ fn explain(message: &str) -> Diagnostic {
     }
     if message.starts_with("invalid type: map, expected a sequence") {
         return Diagnostic::new("this table can be repeated, so it needs double brackets")
-            .help("write [[files]] or [[network]]");
+            .help("write its name like [[name]]");
+    }
+    if message.contains("expected a nonzero") || message.contains("expected u") {
+        return Diagnostic::new(message.split(", expected").next().unwrap_or(message))
+            .help("write a whole number in its range, without quotes");
     }
     match message.split_once("; ") {
         Some((what, help)) => Diagnostic::new(what).help(help),

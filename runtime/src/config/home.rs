@@ -10,6 +10,8 @@ use super::Diagnostic;
 pub(crate) struct Home {
     pub root: PathBuf,
     pub cache: PathBuf,
+    /// Whether its policies see the environment. A test's do not, so that no real secret gets in.
+    pub uses_environment: bool,
 }
 
 impl Home {
@@ -30,7 +32,7 @@ impl Home {
                 .in_file(&cache)
                 .help("choose another --home, or point TOOLCELL_CACHE elsewhere"));
         }
-        Ok(Self { root, cache })
+        Ok(Self { root, cache, uses_environment: true })
     }
 
     /// Fails unless `init` has made this home.
@@ -68,6 +70,11 @@ impl Home {
 
     pub(crate) fn secrets(&self) -> PathBuf {
         self.state().join("secrets.json")
+    }
+
+    /// What an upstream's tools first said of themselves.
+    pub(crate) fn first_seen(&self, name: &str) -> PathBuf {
+        self.state().join("upstreams").join(format!("{name}.json"))
     }
 
     /// The folders under `capabilities`, in order, apart from hidden ones.

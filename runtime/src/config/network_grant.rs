@@ -85,10 +85,17 @@ pub(super) fn resolve_headers(
             .map_err(|_| wrong(format!("the value of {name} has a line break or a control character")))?;
         header.set_sensitive(true);
         found.iter().for_each(|secret| secrets.add(secret.trim()));
-        if ["auth", "cookie", "key", "token", "secret"].iter().any(|word| key.as_str().contains(word)) {
+        if is_credential(name) {
             secrets.add(text.split_whitespace().last().unwrap_or_default());
         }
         headers.insert(key, header);
     }
     Ok((headers, secrets))
+}
+
+/// Whether the name of a header, a variable or a flag marks its value as a credential.
+pub(crate) fn is_credential(name: &str) -> bool {
+    let name = name.to_ascii_lowercase();
+    ["auth", "cookie", "key", "token", "secret", "passw", "credential"].iter().any(|word| name.contains(word))
+        || name.ends_with("_pat")
 }

@@ -8,7 +8,9 @@ use toml::Spanned;
 use super::folder_grant::{self, Protected};
 use super::policy_file::{Approval, PolicyFile, WrittenTool};
 use super::settings::Totals;
-use super::{Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, Rate, Rules, Variables};
+use super::{
+    Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, Pin, Rate, Rules, UpstreamConfig, Variables,
+};
 use crate::model::text::{self, Secrets};
 use crate::model::{Kind, Tool};
 
@@ -62,6 +64,18 @@ pub(crate) struct ToolPolicy {
     pub limits: Limits,
     /// The tool's own limit on calls at once, within its capability's.
     pub concurrency: Option<u32>,
+    /// For an upstream's tool.
+    pub pin: Option<Pin>,
+}
+
+/// A tool of an upstream that the policy lists. Only the policy says what it may do.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub name: String,
+    pub pin: Pin,
+    pub description: Option<String>,
+    pub kind: Kind,
+    pub destructive: bool,
 }
 
 #[derive(Debug)]
@@ -70,6 +84,8 @@ pub(crate) struct Policy {
     pub description: Option<String>,
     pub sha256: Option<String>,
     pub grants: Arc<Grants>,
+    pub upstream: Option<Arc<UpstreamConfig>>,
+    listed: Vec<Listed>,
     written: PolicyFile,
 }
 
@@ -100,6 +116,7 @@ impl Policy {
         if written.enabled == Some(false) {
             return Ok(None);
         }
+        check_keys_apply(&document, &written)?;
         let mut values = Expander { document: &document, variables: &around.variables, secrets: Secrets::default() };
         let files = folder_grant::resolve_all(&written.files, &mut values, &around.protected)?;
         let network = written.network.iter().map(|grant| NetworkGrant::resolve(grant, &mut values).map(Arc::new));
@@ -109,14 +126,38 @@ impl Policy {
             Ok((name.clone(), values.expand(value)?.0))
         });
         let env = env.collect::<Result<_, _>>()?;
+        let upstream = written
+            .upstream
+            .as_ref()
+            .map(|table| UpstreamConfig::resolve(table, &mut values).map(Arc::new))
+            .transpose()?;
+        let listed = if upstream.is_some() { listed_tools(&document, &written)? } else { Vec::new() };
         let keyvalue = written.keyvalue.as_ref().map(|grant| grant.quota.map_or(KEYVALUE_QUOTA, |quota| quota.0));
         let grants = Arc::new(Grants { files, network, env, keyvalue, secrets: values.secrets });
         let sha256 = written.sha256.as_ref().map(|pin| digest(&document, pin)).transpose()?;
-        Ok(Some(Self { description: written.description.clone(), sha256, grants, written, document }))
+        Ok(Some(Self { description: written.description.clone(), sha256, grants, upstream, listed, written, document }))
+    }
+
+    /// Who may call the tools that have no rules of their own.
+    pub(crate) fn access(&self) -> &Rules {
+        &self.written.access
+    }
+
+    /// An upstream's tools that are not disabled.
+    pub(crate) fn listed_tools(&self) -> &[Listed] {
+        &self.listed
+    }
+
+    /// Whether `[tools]` has a table for this name, or for this tool of an upstream.
+    pub(crate) fn mentions_tool(&self, name: &str) -> bool {
+        self.written.tools.iter().any(|(key, tool)| key.get_ref() == name || tool.remote.as_deref() == Some(name))
     }
 
     /// Fails if `[tools]` names a tool that does not exist: its rule would silently guard nothing.
     pub(crate) fn check_tools(&self, tools: &[Tool]) -> Result<(), Diagnostic> {
+        if self.upstream.is_some() {
+            return Ok(());
+        }
         let names = || tools.iter().map(|tool| tool.name.as_str());
         let Some(unknown) = self.written.tools.keys().find(|key| !names().any(|name| name == key.get_ref())) else {
             return Ok(());
@@ -162,6 +203,7 @@ impl Policy {
                 output: own.limits.output.or(all.limits.output).unwrap_or(defaults.output).bytes(),
             },
             concurrency: own.limits.concurrency.map(std::num::NonZeroU32::get),
+            pin: self.listed.iter().find(|listed| listed.name == tool.name).map(|listed| listed.pin.clone()),
         }
     }
 }
@@ -175,4 +217,58 @@ fn digest(document: &Document, pin: &Spanned<String>) -> Result<String, Diagnost
     let found =
         Diagnostic::new("a SHA-256 digest is 64 hex digits").help("`toolcell inspect` prints a component's digest");
     Err(document.at(pin.span(), found))
+}
+
+fn listed_tools(document: &Document, written: &PolicyFile) -> Result<Vec<Listed>, Diagnostic> {
+    let read = |pin: &Option<Spanned<String>>| pin.as_ref().map(|pin| digest(document, pin)).transpose();
+    let enabled = written.tools.iter().filter(|(_, tool)| tool.enabled != Some(false));
+    let listed = enabled.map(|(name, tool)| {
+        let remote = tool.remote.clone().unwrap_or_else(|| name.get_ref().clone());
+        Ok(Listed {
+            name: name.get_ref().clone(),
+            pin: Pin {
+                remote,
+                schema_sha256: read(&tool.schema_sha256)?,
+                output_schema_sha256: read(&tool.output_schema_sha256)?,
+            },
+            description: tool.description.clone(),
+            kind: tool.kind.unwrap_or(Kind::Action),
+            destructive: tool.destructive.unwrap_or(false),
+        })
+    });
+    listed.collect()
+}
+
+/// Fails on a key that means nothing for this kind of capability, and so would only mislead.
+fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Diagnostic> {
+    let Some(upstream) = &written.upstream else {
+        let pins = |tool: &WrittenTool| {
+            tool.remote.is_some()
+                || tool.schema_sha256.is_some()
+                || tool.output_schema_sha256.is_some()
+                || tool.kind.is_some()
+                || tool.destructive.is_some()
+        };
+        let found =
+            Diagnostic::new("`remote`, `kind`, `destructive` and the schema digests are for an upstream's tools")
+                .help("a component states these itself; remove them");
+        return written
+            .tools
+            .iter()
+            .find(|(_, tool)| pins(tool))
+            .map_or(Ok(()), |(name, _)| Err(document.at(name.span(), found)));
+    };
+    let limits = || std::iter::once(&written.limits).chain(written.tools.values().map(|tool| &tool.limits));
+    let for_components = [
+        ("[[files]]", !written.files.is_empty()),
+        ("[[network]]", !written.network.is_empty()),
+        ("[env]", !written.env.is_empty()),
+        ("[keyvalue]", written.keyvalue.is_some()),
+        ("`sha256`", written.sha256.is_some()),
+        ("`fuel` or `memory`", limits().any(|limits| limits.fuel.is_some() || limits.memory.is_some())),
+    ];
+    for_components.iter().find(|(_, used)| *used).map_or(Ok(()), |(key, _)| {
+        let found = Diagnostic::new(format!("an upstream is not sandboxed, so {key} cannot hold it"));
+        Err(document.at(upstream.span(), found.help("remove it; an upstream's variables go in `env` under [upstream]")))
+    })
 }

@@ -30,6 +30,7 @@ impl Grant {
     }
 }
 
+#[derive(Default)]
 pub(crate) struct PolicyEdit(DocumentMut);
 
 impl PolicyEdit {
@@ -48,6 +49,30 @@ impl PolicyEdit {
     /// The text, as if it stood at `path`.
     pub(crate) fn document(&self, path: &Path) -> Document {
         Document { path: path.into(), text: self.0.to_string() }
+    }
+
+    pub(crate) fn text(&self) -> String {
+        self.0.to_string()
+    }
+
+    pub(crate) fn set_in(&mut self, table: &str, key: &str, new: Value) {
+        if let Some(table) = self.table(table) {
+            set(table, key, new);
+        }
+    }
+
+    /// Sets a key under `[tools.<tool>]`, or with `None` removes it.
+    pub(crate) fn set_for_tool(&mut self, tool: &str, key: &str, new: Option<Value>) {
+        let mut unwritten = Table::new();
+        unwritten.set_implicit(true);
+        let tools = self.0.entry("tools").or_insert(Item::Table(unwritten));
+        let empty = if tools.is_inline_table() { value(InlineTable::new()) } else { toml_edit::table() };
+        match (tools.as_table_like_mut().and_then(|tools| tools.entry(tool).or_insert(empty).as_table_like_mut()), new)
+        {
+            (Some(table), Some(new)) => set(table, key, new),
+            (Some(table), None) => drop(table.remove(key)),
+            (None, _) => {}
+        }
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -83,8 +108,11 @@ impl PolicyEdit {
         own
     }
 
-    pub(crate) fn remove(&mut self, key: &str) {
-        self.0.remove(key);
+    /// Changes a key that is there, and so moves no line.
+    pub(crate) fn set_if_present(&mut self, key: &str, new: impl Into<Value>) {
+        if self.has(key) {
+            self.set(key, new);
+        }
     }
 
     /// Gives each granted folder another host path, made from its guest path.
@@ -178,7 +206,7 @@ impl PolicyEdit {
 }
 
 /// Sets a key, and keeps the comment beside its old value.
-fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
+pub(crate) fn set(table: &mut dyn TableLike, key: &str, new: impl Into<Value>) {
     let mut new = new.into();
     match table.get_mut(key).and_then(Item::as_value_mut) {
         Some(old) => {

@@ -7,6 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::units::{List, Rate, Size, Time};
+use crate::model::Kind;
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -24,6 +25,7 @@ pub(super) struct PolicyFile {
     pub network: Vec<WrittenNetwork>,
     pub env: BTreeMap<String, Spanned<String>>,
     pub keyvalue: Option<WrittenKeyValue>,
+    pub upstream: Option<Spanned<WrittenUpstream>>,
     pub tools: BTreeMap<Spanned<String>, WrittenTool>,
 }
 
@@ -108,4 +110,22 @@ pub(super) struct WrittenTool {
     pub rate: Option<Rate>,
     pub access: Option<Rules>,
     pub limits: WrittenLimits,
+    // Only for an upstream's tools.
+    pub remote: Option<String>,
+    pub schema_sha256: Option<Spanned<String>>,
+    pub output_schema_sha256: Option<Spanned<String>>,
+    pub kind: Option<Kind>,
+    pub destructive: Option<bool>,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct WrittenUpstream {
+    pub command: Option<Spanned<String>>,
+    pub args: Vec<Spanned<String>>,
+    pub env: BTreeMap<String, Spanned<String>>,
+    pub cwd: Option<Spanned<String>>,
+    pub url: Option<Spanned<String>>,
+    pub headers: BTreeMap<String, Spanned<String>>,
+    pub optional: bool,
 }

@@ -111,6 +111,11 @@ fn may_climb(path: &str) -> bool {
     twice.split(['/', '\\']).any(|segment| segment.split([';', '\0']).next().map(str::trim) == Some(".."))
 }
 
+/// Whether a URL's host is this machine.
+pub(crate) fn is_loopback(host: &str) -> bool {
+    host == "localhost" || host.trim_matches(['[', ']']).parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+}
+
 /// Whether an address belongs to the public internet, by IANA's special-purpose registries.
 pub(crate) fn is_public(address: IpAddr) -> bool {
     match address {

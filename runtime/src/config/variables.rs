@@ -13,6 +13,7 @@ pub(crate) struct Variables {
     /// Stands in for every unset variable, so that the rest of a policy can be checked before its
     /// secrets are stored.
     pub stand_in: Option<&'static str>,
+    uses_environment: bool,
 }
 
 impl Variables {
@@ -27,11 +28,14 @@ impl Variables {
             Err(error) if error.kind() == io::ErrorKind::NotFound => BTreeMap::new(),
             Err(error) => return Err(failed(error.to_string())),
         };
-        Ok(Self { stored, stand_in: None })
+        Ok(Self { stored, stand_in: None, uses_environment: home.uses_environment })
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<String> {
-        env::var(name).ok().filter(|value| !value.is_empty()).or_else(|| self.stored.get(name).cloned())
+        env::var(name)
+            .ok()
+            .filter(|value| self.uses_environment && !value.is_empty())
+            .or_else(|| self.stored.get(name).cloned())
     }
 
     /// Fills in the variables, and adds each value to `secrets`. `$${` stands for a literal `${`.
@@ -83,7 +87,8 @@ mod tests {
 
     #[test]
     fn values_are_filled_in_once_and_become_secrets() {
-        let variables = Variables { stored: [("TC_TEST_A".into(), "${TC_TEST_B}".into())].into(), stand_in: None };
+        let variables =
+            Variables { stored: [("TC_TEST_A".into(), "${TC_TEST_B}".into())].into(), ..Variables::default() };
         let mut secrets = Secrets::default();
         let text = variables.expand("${TC_TEST_A} ${TC_TEST_B:eu} ${TC_TEST_B:-us} $${X} $5", &mut secrets);
         assert_eq!(text.unwrap(), "${TC_TEST_B} eu us ${X} $5");

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::{Credential, Gate};
 use crate::catalog::{Served, Snapshot, may_serve};
-use crate::config::Exposure;
+use crate::config::{Exposure, Rules};
 use crate::model::{Caller, Code, Door, Failure, text};
 
 /// Where a caller stands: with which credential, at which door, and perhaps at one capability.
@@ -31,29 +31,32 @@ impl Permit {
     }
 }
 
+/// Why the rules do not admit this caller.
+pub(crate) fn why_refused(rules: &Rules, caller: &Caller) -> Option<&'static str> {
+    let listed = |accounts: &[String]| caller.account.as_ref().is_some_and(|account| accounts.contains(account));
+    Some(if !rules.public && rules.accounts.is_none() && rules.scopes.0.is_empty() {
+        "[access] in its policy names no accounts or scopes, and is not public"
+    } else if rules.accounts.as_ref().is_some_and(|accounts| !listed(&accounts.0)) {
+        "the caller is not among `accounts` in its [access]"
+    } else if !rules.scopes.0.iter().all(|scope| caller.scopes.contains(scope)) {
+        "the caller lacks one of the `scopes` in its [access]"
+    } else if rules.tenant_scoped && caller.tenant.is_none() {
+        "it is `tenant_scoped`, and the caller has no tenant"
+    } else {
+        return None;
+    })
+}
+
 /// Why the policy keeps the tool from this caller at this door. It is for the operator alone.
 pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option<&'static str> {
-    let rules = &served.policy.access;
     let exposed = |exposure| served.policy.expose.contains(&exposure);
-    let listed = |accounts: &[String]| caller.account.as_ref().is_some_and(|account| accounts.contains(account));
-    Some(match door {
-        Door::Stdio | Door::McpHttp if !exposed(Exposure::Mcp) => "`expose` in its policy lacks \"mcp\"",
-        Door::Http if !exposed(Exposure::Http) => "`expose` in its policy lacks \"http\"",
-        _ if !rules.public && rules.accounts.is_none() && rules.scopes.0.is_empty() => {
-            "[access] in its policy names no accounts or scopes, and is not public"
-        }
-        _ if rules.accounts.as_ref().is_some_and(|accounts| !listed(&accounts.0)) => {
-            "the caller is not among `accounts` in its [access]"
-        }
-        _ if !rules.scopes.0.iter().all(|scope| caller.scopes.contains(scope)) => {
-            "the caller lacks one of the `scopes` in its [access]"
-        }
-        _ if rules.tenant_scoped && caller.tenant.is_none() => "it is `tenant_scoped`, and the caller has no tenant",
-        _ if served.grants.files.iter().any(|grant| grant.below_base(caller).is_none()) => {
-            "its folder needs a {tenant} or {account} that the caller lacks"
-        }
-        _ => return None,
-    })
+    let lacks_folder = || served.grants.files.iter().any(|grant| grant.below_base(caller).is_none());
+    match door {
+        Door::Stdio | Door::McpHttp if !exposed(Exposure::Mcp) => Some("`expose` in its policy lacks \"mcp\""),
+        Door::Http if !exposed(Exposure::Http) => Some("`expose` in its policy lacks \"http\""),
+        _ => why_refused(&served.policy.access, caller)
+            .or_else(|| lacks_folder().then_some("its folder needs a {tenant} or {account} that the caller lacks")),
+    }
 }
 
 impl View {

@@ -63,7 +63,7 @@ impl Gate {
         let serving = matches!(options.scope, Scope::Watch);
         let gate = Arc::new(Self {
             catalog: Catalog::start(
-                Loader { home, settings: settings.clone(), sandbox: sandbox.clone() },
+                Loader { home, settings: settings.clone(), sandbox: sandbox.clone(), waits_for_all: !serving },
                 options.scope,
             ),
             closing: CancellationToken::new(),
@@ -101,9 +101,8 @@ impl Gate {
         self.calls.close();
         let _ = tokio::time::timeout(grace, self.calls.wait()).await;
         self.halt.cancel();
-        self.catalog.stop();
         let _ = tokio::time::timeout(WINDING_UP, self.calls.wait()).await;
-        let flushed = self.recorder.close().await;
+        let (flushed, ()) = tokio::join!(self.recorder.close(), self.catalog.stop());
         self.store.close().await;
         flushed
     }

@@ -12,7 +12,7 @@ mod run;
 mod tasks;
 mod validate;
 
-pub(crate) use authorize::{View, why_hidden};
+pub(crate) use authorize::{View, why_hidden, why_refused};
 pub(crate) use call::{Answer, AsTask, Call, Done};
 pub use hooks::CallEvent;
 pub(crate) use hooks::Hook;

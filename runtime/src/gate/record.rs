@@ -145,6 +145,7 @@ pub(super) fn describe(record: &mut Record, permit: &Permit, arguments: &Value) 
     let hide = |text: &str| served.grants.secrets.redact(text);
     record.kind = Some(served.tool.kind);
     record.component = served.provider.component().map(|component| component.digest.clone());
+    record.schema = served.policy.pin.as_ref().and_then(|pin| pin.schema_sha256.clone());
     record.summary = served.policy.record.as_deref().map(|template| hide(&fill(template, arguments)));
     if served.policy.audit_arguments {
         let text = hide(&arguments.to_string());

@@ -119,25 +119,31 @@ impl Gate {
     ) -> (Done, Option<Scratch>) {
         let (served, caller, call) = (permit.served(), permit.caller(), &mut passage.call);
         let stop = CancellationToken::new();
-        let keys = served
-            .grants
-            .keyvalue
-            .map(|quota| Scratch::new(self.store.clone(), &served.capability, caller.tenant.as_deref(), quota));
-        let invocation = Invocation {
-            tool: served.tool.name.clone(),
-            input: json::to_text(&call.arguments.take()),
-            kind: served.tool.kind,
-            caller: caller.clone(),
-            grants: served.grants.clone(),
-            limits: served.policy.limits,
-            keys,
-            request_id: call.request_id.clone(),
-            progress: call.progress.take(),
-            stop: stop.clone(),
-        };
+        let (arguments, progress, request_id) = (call.arguments.take(), call.progress.take(), call.request_id.clone());
         let mut running = pin!(async {
-            match &served.provider {
-                Provider::Component(component) => self.sandbox.invoke(component, invocation).await,
+            match (&served.provider, &served.policy.pin) {
+                (Provider::Component(component), _) => {
+                    let scratch =
+                        |quota| Scratch::new(self.store.clone(), &served.capability, caller.tenant.as_deref(), quota);
+                    let invocation = Invocation {
+                        tool: served.tool.name.clone(),
+                        input: json::to_text(&{ arguments }),
+                        kind: served.tool.kind,
+                        caller: caller.clone(),
+                        grants: served.grants.clone(),
+                        limits: served.policy.limits,
+                        keys: served.grants.keyvalue.map(scratch),
+                        request_id,
+                        progress,
+                        stop: stop.clone(),
+                    };
+                    self.sandbox.invoke(component, invocation).await
+                }
+                (Provider::Upstream(upstream), Some(pin)) => {
+                    let calling = Box::pin(upstream.call(pin, arguments, &served.policy.limits, progress));
+                    stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled())).into()
+                }
+                (Provider::Upstream(_), None) => Err(Failure::new(Code::Internal, "the tool has no pin.")).into(),
             }
         });
         let reason = async {

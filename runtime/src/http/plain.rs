@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::routes::Door;
 use super::{reply, tasks};
 use crate::catalog::{self, Served, Snapshot};
-use crate::gate::{Answer, AsTask, Call, View};
+use crate::gate::{Answer, AsTask, Call, View, why_refused};
 use crate::mcp::wire;
 use crate::model::{self, Caller, Code, Failure, json, text};
 
@@ -136,17 +136,38 @@ pub(super) async fn discovery(State(door): State<Arc<Door>>, request: Parts) -> 
     Ok(reply::json(StatusCode::OK, &manifest(&endpoint, &door.gate.list(&view).await?)))
 }
 
-/// `GET /health`. It needs no token, so it gives counts and no names.
-pub(super) async fn health(State(door): State<Arc<Door>>) -> Response {
-    let snapshot = door.gate.catalog.loaded();
-    let states = || snapshot.iter().flat_map(|snapshot| snapshot.capabilities.values());
-    let serving = states().filter(|state| matches!(state, catalog::State::Serving(_))).count();
-    let broken = snapshot.as_ref().map_or(0, |snapshot| snapshot.broken().count());
-    let (code, status) = match snapshot {
+/// `GET /health`. It needs no token, so it names only the upstreams that the caller has tools of,
+/// and gives no reasons.
+pub(super) async fn health(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
+    let (view, caller) = door.enter(&request, model::Door::Http).await?;
+    let loaded = door.gate.catalog.loaded();
+    let snapshot = loaded.clone().unwrap_or_default();
+    let (mut upstreams, mut counts) = (serde_json::Map::new(), json!({"up": 0, "down": 0, "changed": 0}));
+    for (name, capability) in snapshot.serving() {
+        let Some(upstream) = capability.provider.upstream() else { continue };
+        let state = match upstream.problem() {
+            Some(_) => "down",
+            None if capability.problems.is_empty() => "up",
+            None => "changed",
+        };
+        counts[state] = (counts[state].as_u64().unwrap_or(0) + 1).into();
+        if why_refused(capability.policy.access(), &caller).is_none()
+            || capability.tools.iter().any(|served| view.shows(served, &caller))
+        {
+            upstreams.insert(name.into(), state.into());
+        }
+    }
+    let broken = snapshot.broken().count();
+    let (code, status) = match loaded {
         _ if door.gate.closing.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
         _ if door.gate.check_audit().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         None => (StatusCode::OK, "loading"),
-        Some(_) => (StatusCode::OK, if broken > 0 { "degraded" } else { "ok" }),
+        Some(_) => (StatusCode::OK, if broken > 0 || snapshot.troubles().next().is_some() { "degraded" } else { "ok" }),
     };
-    reply::json(code, &json!({"status": status, "capabilities": {"serving": serving, "broken": broken}}))
+    let mut body = json!({"status": status, "capabilities": {"serving": snapshot.serving().count(), "broken": broken}});
+    if snapshot.serving().any(|(_, capability)| capability.provider.upstream().is_some()) {
+        counts["each"] = upstreams.into();
+        body["upstreams"] = counts;
+    }
+    Ok(reply::json(code, &body))
 }

@@ -17,7 +17,7 @@ pub(super) fn json(status: StatusCode, body: &Value) -> Response {
 
 pub(super) fn failure(failure: Failure) -> Response {
     let status = StatusCode::from_u16(failure.code.http_status()).unwrap_or(StatusCode::INTERNAL_SERVER_ERROR);
-    let mut response = json(status, &json!({"error": failure}));
+    let mut response = json(status, &json!({"error": failure.fields()}));
     if failure.code == Code::Unauthenticated {
         response.headers_mut().insert(header::WWW_AUTHENTICATE, HeaderValue::from_static("Bearer realm=\"toolcell\""));
     }
@@ -34,7 +34,7 @@ pub(crate) fn outcome_body(outcome: Outcome, with_content: bool) -> Map<String, 
             let content = with_content.then(|| ("content".to_owned(), output.content.clone().into()));
             [("result".to_owned(), output.into_result())].into_iter().chain(content).collect()
         }
-        Err(failure) => Map::from_iter([("error".to_owned(), json!(failure))]),
+        Err(failure) => Map::from_iter([("error".to_owned(), failure.fields())]),
     }
 }
 

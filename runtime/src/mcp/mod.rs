@@ -1,5 +1,6 @@
 //! The MCP doors, on rmcp, for the handshake era (through 2025-11-25) and for 2026-07-28.
 
+mod bridge;
 mod handler;
 mod sessions;
 mod stdio;
@@ -7,5 +8,6 @@ mod streamable;
 mod tasks;
 pub(crate) mod wire;
 
+pub(crate) use bridge::bridge;
 pub(crate) use stdio::{serve_lines, standard_streams};
 pub(crate) use streamable::Streamable;

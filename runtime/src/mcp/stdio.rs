@@ -91,7 +91,7 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
             _ = connection.gate.catalog.snapshot() => {}
         }
     };
-    tokio::select! { () = reading => {}, () = stop => {} }
+    tokio::select! { biased; () = stop => {}, () = reading => {} }
 
     let (grace, since) = (connection.gate.settings.limits.grace.0, Instant::now());
     let _ = tokio::time::timeout(grace, connection.idle()).await;
@@ -106,7 +106,10 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
 }
 
 /// Writes whatever has gathered with one system call.
-async fn write_lines(mut output: impl AsyncWrite + Unpin, mut lines: mpsc::Receiver<String>) -> io::Result<()> {
+pub(super) async fn write_lines(
+    mut output: impl AsyncWrite + Unpin,
+    mut lines: mpsc::Receiver<String>,
+) -> io::Result<()> {
     let (mut gathered, mut buffer) = (Vec::new(), Vec::new());
     while lines.recv_many(&mut gathered, 64).await > 0 {
         for line in gathered.drain(..) {

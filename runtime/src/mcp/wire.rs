@@ -72,7 +72,10 @@ pub(crate) fn result(outcome: Outcome) -> Value {
         Err(failure) => {
             let text =
                 format!("{}: {}", failure.tool_code.as_deref().unwrap_or(failure.code.as_str()), failure.message);
-            result.insert("content".into(), json!([text_block(text)]));
+            result.insert(
+                "content".into(),
+                if failure.content.is_empty() { json!([text_block(text)]) } else { json!(failure.content) },
+            );
             result.insert("isError".into(), true.into());
             result.insert("_meta".into(), error_data(&failure));
         }
@@ -81,7 +84,7 @@ pub(crate) fn result(outcome: Outcome) -> Value {
 }
 
 fn error_data(failure: &Failure) -> Value {
-    let mut fields = json!(failure);
+    let mut fields = failure.fields();
     fields.as_object_mut().map(|fields| fields.shift_remove("message"));
     json!({ ERROR: fields })
 }

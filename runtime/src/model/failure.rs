@@ -67,6 +67,8 @@ codes! {
     Internal "internal" 500,
     /// The host died mid-call; the effect is unknown.
     Interrupted "interrupted" 500,
+    /// An upstream server said something that is not MCP.
+    UpstreamProtocol "upstream_protocol" 502,
     /// The host is overloaded, stopping, or cannot write its audit log.
     Unavailable "unavailable" 503,
 }
@@ -98,13 +100,39 @@ pub struct Failure {
     /// Seconds until another call is admitted, for [`Code::RateLimited`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u64>,
+    /// An upstream's own content blocks, which MCP clients get in place of the message.
+    #[serde(default, skip_serializing_if = "<[Value]>::is_empty")]
+    pub(crate) content: Box<[Value]>,
 }
 
 impl Failure {
     /// A failure with this code and message.
     pub fn new(code: Code, message: impl Into<String>) -> Self {
         let message = message.into();
-        Self { code, message, tool_code: None, details: None, retryable: None, retry_after: None }
+        Self {
+            code,
+            message,
+            tool_code: None,
+            details: None,
+            retryable: None,
+            retry_after: None,
+            content: Box::default(),
+        }
+    }
+
+    /// What the doors show of it as JSON.
+    pub(crate) fn fields(&self) -> Value {
+        serde_json::json!(Self { content: Box::default(), ..self.clone() })
+    }
+
+    pub(crate) fn output_too_large(limit: usize) -> Self {
+        let limit = super::text::size(limit as u64);
+        Self::new(
+            Code::OutputTooLarge,
+            format!(
+                "the tool's result is larger than {limit}. Ask for less, or raise `output` under [limits] in its policy."
+            ),
+        )
     }
 
     pub(crate) fn cancelled() -> Self {

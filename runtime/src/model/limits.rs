@@ -103,6 +103,13 @@ pub(crate) const VALUE_BYTES: usize = MIB;
 pub(crate) const CALL_KEYS: usize = 10_000;
 pub(crate) const CALL_VALUE_BYTES: usize = 16 * MIB;
 
+// Upstreams.
+
+/// One message from an upstream, or through the bridge.
+pub(crate) const UPSTREAM_MESSAGE_BYTES: usize = 32 * MIB;
+/// Starting an upstream and listing its tools. `npx` may have to download it first.
+pub(crate) const UPSTREAM_START_TIME: Duration = Duration::from_secs(60);
+
 // Doors.
 
 /// Requests of one stdio client that are unanswered. Past it, each is refused at once.

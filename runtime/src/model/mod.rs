@@ -15,5 +15,5 @@ pub use caller::{Caller, Door};
 pub use failure::{Code, Failure};
 pub use output::{Outcome, Output};
 pub(crate) use rehearsal::{HttpMock, Rehearsal};
-pub(crate) use report::{Access, Accesses, Progress, ProgressSink, Usage};
+pub(crate) use report::{Access, Accesses, Progress, ProgressSink, Thinner, Usage};
 pub(crate) use tool::{Kind, Manifest, Need, Tool, Wanted};

@@ -25,8 +25,12 @@ impl Output {
     pub fn into_result(self) -> Value {
         match self.structured {
             Some(value) => value,
-            None => self.content.iter().map(block_as_text).collect::<Vec<_>>().join("\n").into(),
+            None => Self::text_of(&self.content).into(),
         }
+    }
+
+    pub(crate) fn text_of(blocks: &[Value]) -> String {
+        blocks.iter().map(block_as_text).collect::<Vec<_>>().join("\n")
     }
 
     /// Checks that a value is one of MCP's content blocks.
@@ -48,6 +52,7 @@ fn block_as_text(block: &Value) -> String {
     match field("type") {
         "text" => field("text").to_owned(),
         "resource_link" => format!("[resource_link] {}", field("uri")),
+        "resource" => format!("[resource] {}", block["resource"]["uri"].as_str().unwrap_or_default()),
         other => format!("[{other}]"),
     }
 }

@@ -1,6 +1,7 @@
 //! What a provider reports about a call, beside its outcome.
 
 use std::sync::Arc;
+use std::time::Instant;
 
 use serde::{Deserialize, Serialize};
 
@@ -14,6 +15,25 @@ pub(crate) struct Progress {
     pub total: Option<f64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub message: Option<String>,
+}
+
+/// Lets through the reports that a caller can use: rising, and not too often.
+#[derive(Default)]
+pub(crate) struct Thinner {
+    last: Option<(Instant, f64)>,
+}
+
+impl Thinner {
+    pub(crate) fn pass(&mut self, done: f64, total: Option<f64>, message: Option<String>) -> Option<Progress> {
+        let early = self.last.is_some_and(|(at, _)| at.elapsed() < limits::PROGRESS_INTERVAL);
+        if !done.is_finite() || self.last.is_some_and(|(_, before)| done <= before) || (early && total != Some(done)) {
+            return None;
+        }
+        // The report that reaches the total is worth sending early, but then it is the last.
+        self.last = Some((Instant::now(), if early { f64::INFINITY } else { done }));
+        let message = message.map(|message| text::brief(&message, limits::KIB).into_owned());
+        Some(Progress { done, total: total.filter(|total| total.is_finite()), message })
+    }
 }
 
 /// Takes progress reports. It must not block.

@@ -89,6 +89,13 @@ impl Secrets {
         self.0.iter().map(String::as_str)
     }
 
+    /// Each line of each secret, for text that is looked at a line at a time.
+    pub(crate) fn by_line(&self) -> Self {
+        let mut lines = Self::default();
+        self.iter().flat_map(str::lines).for_each(|line| lines.add(line.trim()));
+        lines
+    }
+
     pub(crate) fn longest(&self) -> usize {
         self.0.first().map_or(0, String::len)
     }

@@ -171,14 +171,15 @@ fn explain(halt: Halt, bounds: &Limits, printed: &str) -> Failure {
         }
         Halt::Trapped(error) => error,
     };
-    let cause = error.root_cause().to_string();
+    let exit = error.downcast_ref::<wasmtime_wasi::I32Exit>().map(|exit| format!("it exited with status {}", exit.0));
+    let cause = exit.unwrap_or_else(|| error.root_cause().to_string());
     if error.is::<MemoryExceeded>() {
         past(Code::MemoryExceeded, format!("needed more than {} of memory", text::size(bounds.memory as u64)), "memory")
     } else if error.downcast_ref::<Trap>() == Some(&Trap::OutOfFuel) {
         past(Code::FuelExhausted, format!("used up its {} units of fuel", bounds.fuel), "fuel")
     } else if cause.contains("fuel allocated for hostcalls") {
         // wasmtime's type for this is private.
-        convert::too_large(bounds.output)
+        Failure::output_too_large(bounds.output)
     } else {
         let mut message = format!(
             "the tool crashed ({}). The same input will probably crash it again.",

@@ -90,14 +90,6 @@ fn tool(written: wit::Tool) -> Result<Tool, String> {
     })
 }
 
-pub(super) fn too_large(limit: usize) -> Failure {
-    let limit = text::size(limit as u64);
-    let message = format!(
-        "the tool's result is larger than {limit}. Ask for less, or raise `output` under [limits] in its policy."
-    );
-    Failure::new(Code::OutputTooLarge, message)
-}
-
 fn invalid(why: &str) -> Failure {
     Failure::new(
         Code::InvalidOutput,
@@ -112,7 +104,7 @@ pub(super) fn outcome(returned: Result<wit::Output, wit::Failure>, limit: usize)
         wit::Content::Image(media) | wit::Content::Audio(media) => media.data.len() + media.mime_type.len(),
     });
     if sizes.sum::<usize>() + output.structured.as_ref().map_or(0, String::len) > limit {
-        return Err(too_large(limit));
+        return Err(Failure::output_too_large(limit));
     }
     if output.content.len() > limits::CONTENT_BLOCKS {
         let message =

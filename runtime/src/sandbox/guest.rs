@@ -18,7 +18,7 @@ use super::memory::MemoryBudget;
 use super::network::Network;
 use super::printed::Printed;
 use crate::config::{Grants, Limits};
-use crate::model::{Accesses, Caller, Kind, Progress, ProgressSink, id, limits, text};
+use crate::model::{Accesses, Caller, Kind, ProgressSink, Thinner, id, limits};
 use crate::store::keyvalue::Scratch;
 
 /// Who calls, with which grants, and what they have reached for. Every kind of grant shares it.
@@ -51,7 +51,7 @@ pub(super) struct Guest {
     pub deadline: Instant,
     pub request_id: Option<String>,
     pub progress: Option<ProgressSink>,
-    last_report: Option<(Instant, f64)>,
+    thinner: Thinner,
     http: WasiHttpCtx,
     network: Network,
 }
@@ -98,7 +98,7 @@ impl Guest {
             keys: None,
             request_id: None,
             progress: None,
-            last_report: None,
+            thinner: Thinner::default(),
             terms,
             table,
             http,
@@ -139,16 +139,8 @@ impl host::Host for Guest {
     }
 
     fn progress(&mut self, done: f64, total: Option<f64>, message: Option<String>) {
-        let Some(sink) = self.progress.as_ref().filter(|_| done.is_finite()) else { return };
-        // MCP wants progress to rise. The report that reaches the total is worth sending early, once.
-        let wanted = self.last_report.is_none_or(|(at, before)| {
-            done > before && (at.elapsed() >= limits::PROGRESS_INTERVAL || total == Some(done))
-        });
-        if wanted {
-            let early = self.last_report.is_some_and(|(at, _)| at.elapsed() < limits::PROGRESS_INTERVAL);
-            self.last_report = Some((Instant::now(), if early { f64::INFINITY } else { done }));
-            let message = message.map(|message| text::brief(&message, limits::KIB).into_owned());
-            sink(Progress { done, total: total.filter(|total| total.is_finite()), message });
+        if let Some((sink, report)) = self.progress.as_ref().zip(self.thinner.pass(done, total, message)) {
+            sink(report);
         }
     }
 }

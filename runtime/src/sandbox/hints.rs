@@ -20,7 +20,8 @@ fn suggest(flags: &str, lines: &str) -> String {
 
 pub(super) fn folder(path: &str, write: bool) -> String {
     let first = path.split('/').find(|part| !part.is_empty() && !part.starts_with('.')).unwrap_or("data");
-    let first = plain(first, "data");
+    // A file directly under the root needs the root.
+    let first = if first.contains('.') && path.matches('/').count() == 1 { "" } else { plain(first, "data") };
     let (flag, key) = if write { ("write", ", write = true") } else { ("read", "") };
     suggest(
         &format!("--{flag} FOLDER --at /{first}"),

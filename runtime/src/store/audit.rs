@@ -48,6 +48,8 @@ record! {
     kind: Kind,
     /// The digest of the component that ran.
     component: String,
+    /// The pinned digest of an upstream tool's input schema.
+    schema: String,
     decision: Decision,
     /// `ok`, or an error code.
     status: String,

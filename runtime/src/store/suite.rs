@@ -23,7 +23,8 @@ struct Pair {
 async fn embedded(one_holds_the_lock: bool) -> Pair {
     let folder = tempfile::tempdir().unwrap();
     // Deeper than a socket's address can name.
-    let home = Home { root: folder.path().join("deep".repeat(40)), cache: folder.path().into() };
+    let home =
+        Home { root: folder.path().join("deep".repeat(40)), cache: folder.path().into(), uses_environment: false };
     let settings = Settings::default();
     let (one, other) = (Store::open(&home, &settings).await.unwrap(), Store::open(&home, &settings).await.unwrap());
     (if one_holds_the_lock { &one } else { &other }).span().await.unwrap();

@@ -32,7 +32,7 @@ impl ServerBuilder {
         self
     }
 
-    /// Stores a value for the policies' `${NAME}`.
+    /// Stores a value for the policies' `${NAME}`. They do not see the environment.
     pub fn secret(mut self, name: &str, value: &str) -> Self {
         self.secrets.insert(name.into(), value.into());
         self
@@ -51,7 +51,7 @@ impl ServerBuilder {
 
     async fn open(self) -> anyhow::Result<Server> {
         let folder = tempfile::tempdir()?;
-        let home = Home::locate(Some(folder.path()), self.cache.as_deref())?;
+        let home = Home { uses_environment: false, ..Home::locate(Some(folder.path()), self.cache.as_deref())? };
         platform::private_folder(&home.state())?;
         platform::write_atomically(&home.secrets(), json::to_text(&self.secrets).as_bytes())?;
         for (name, wasm, policy) in &self.capabilities {

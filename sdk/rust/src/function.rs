@@ -76,7 +76,9 @@ impl<I: DeserializeOwned + JsonSchema, O: Serialize + JsonSchema + 'static> Tool
     }
 
     fn invoke(&self, input: &str) -> Result<Output> {
-        let input = serde_json::from_str(input).map_err(|error| Failure::new("invalid_input", error.to_string()))?;
+        let input = serde_json::from_str(input)
+            .or_else(|_| serde_json::from_value(whole_numbers(serde_json::from_str(input)?)))
+            .map_err(|error| Failure::new("invalid_input", error.to_string()))?;
         let mut returned = (self.run)(input)?;
         let any: &mut dyn Any = &mut returned;
         if let Some(text) = any.downcast_mut::<String>() {
@@ -120,4 +122,16 @@ pub fn invoke(tools: &[&dyn Tool], name: &str, input: &str) -> std::result::Resu
         .find(|tool| tool.name() == name)
         .ok_or_else(|| Failure::new("unknown_tool", format!("there is no tool {name}")));
     tool.and_then(|tool| tool.invoke(input)).map(Output::into_wit).map_err(Failure::into_wit)
+}
+
+/// JSON Schema counts `1.0` as an integer, and serde does not.
+fn whole_numbers(value: Value) -> Value {
+    match value {
+        Value::Array(items) => items.into_iter().map(whole_numbers).collect(),
+        Value::Object(map) => map.into_iter().map(|(key, value)| (key, whole_numbers(value))).collect(),
+        value => match value.as_f64() {
+            Some(number) if value.is_f64() && number.fract() == 0.0 && number.abs() < 9e15 => (number as i64).into(),
+            _ => value,
+        },
+    }
 }

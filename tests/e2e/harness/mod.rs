@@ -3,6 +3,7 @@
 mod guests;
 mod home;
 mod server;
+mod upstream;
 mod web;
 
 use std::time::{Duration, Instant};
@@ -11,6 +12,7 @@ pub use guests::{guest, mimic, repository};
 pub use home::{Home, OPEN, code};
 pub use serde_json::{Value, json};
 pub use server::{Server, Stdio};
+pub use upstream::{offering, python};
 pub use web::{Reply, Site, request};
 
 /// Waits for a condition. The deadline only keeps a failure from hanging.

@@ -1,0 +1,215 @@
+//! `toolcell upstream import`
+
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde_json::Value;
+use toml_edit::{Array, InlineTable};
+
+use super::{Context, Reported, remove, secret, terminal, upstream};
+use crate::clients::ClientFile;
+use crate::config::{Document, PolicyEdit, check_name, is_credential};
+use crate::platform;
+
+const POLICY: &str = "\
+# This server is not sandboxed: it runs with all of your own access. Only the tools below are served.
+expose = [\"mcp\", \"http\"]
+
+[access]
+accounts = [\"local\"]
+";
+/// How the keys of well-known services begin.
+const KEY_PREFIXES: [&str; 9] = ["sk-", "sk_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA", "Bearer ", "eyJ"];
+
+/// One server's values, with every secret replaced by a variable.
+struct Values<'a> {
+    capability: &'a str,
+    /// What `${workspaceFolder}` stands for.
+    project: &'a Path,
+    secrets: BTreeMap<String, String>,
+}
+
+impl Values<'_> {
+    fn variable(&self, name: &str) -> String {
+        let plain = |text: &str| text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
+        format!("TOOL_{}__{}", plain(self.capability), plain(name))
+    }
+
+    /// A value in a policy's spelling. The clients' own variables become Toolcell's.
+    fn plain(&self, text: &str) -> String {
+        let mut parts = text.split("${");
+        let mut converted = parts.next().unwrap_or_default().to_owned();
+        for part in parts {
+            converted += &match part.split_once('}') {
+                Some(("workspaceFolder", rest)) => format!("{}{rest}", self.project.display()),
+                Some(("userHome", rest)) => format!("{}{rest}", std::env::home_dir().unwrap_or_default().display()),
+                Some((inside, rest)) => match inside.split_once(':') {
+                    Some(("env", name)) => format!("${{{name}}}{rest}"),
+                    Some(("input", name)) => format!("${{{}}}{rest}", self.variable(name)),
+                    _ => format!("${{{part}"),
+                },
+                None => format!("$${{{part}"),
+            };
+        }
+        converted
+    }
+
+    fn secret(&mut self, name: &str, text: &str) -> String {
+        if text.contains("${") || text.is_empty() {
+            return self.plain(text);
+        }
+        let variable = self.variable(name);
+        self.secrets.insert(variable.clone(), text.into());
+        format!("${{{variable}}}")
+    }
+
+    /// Moves a value if it, or the flag before it, looks like a secret's.
+    fn argument(&mut self, place: &str, before: &str, text: &str) -> String {
+        let name = format!("SECRET_{place}");
+        let is_private_url = url::Url::parse(text).is_ok_and(|url| {
+            let is_key_like = |segment: &str| segment.len() >= 24 && !segment.contains('.');
+            url.has_host()
+                && (url.password().is_some() || url.query().is_some() || url.path().split('/').any(is_key_like))
+        });
+        match text.split_once(['=', ':']) {
+            _ if is_private_url => self.secret(&name, text),
+            Some((key, value)) if is_credential(key) && !key.contains('/') => {
+                format!("{}{}", &text[..=key.len()], self.secret(&name, value))
+            }
+            _ if KEY_PREFIXES.iter().any(|prefix| text.starts_with(prefix)) => self.secret(&name, text),
+            _ if before.starts_with('-')
+                && !before.contains('=')
+                && is_credential(before)
+                && !text.starts_with('-') =>
+            {
+                self.secret(&name, text)
+            }
+            _ => self.plain(text),
+        }
+    }
+
+    /// Any of these may be a secret, so all are moved.
+    fn table(&mut self, written: &Value) -> InlineTable {
+        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
+        written.as_object().into_iter().flatten().map(|(name, value)| (name, self.secret(name, &text(value)))).collect()
+    }
+}
+
+fn write_upstream(server: &Value, values: &mut Values<'_>, policy: &mut PolicyEdit) -> Result<()> {
+    ensure!(server["type"] != "sse", "it uses the old SSE transport; give its Streamable HTTP URL instead");
+    ensure!(server.get("envFile").is_none(), "it reads an `envFile`; list those variables under `env` instead");
+    let mut set = |key: &str, value: toml_edit::Value| policy.set_in("upstream", key, value);
+    if let Some(command) = server["command"].as_str() {
+        let command = values.plain(command);
+        let is_relative = command.starts_with('.');
+        set(
+            "command",
+            if is_relative { values.project.join(command).to_string_lossy().into_owned() } else { command }.into(),
+        );
+        let args: Vec<String> = server["args"]
+            .as_array()
+            .into_iter()
+            .flatten()
+            .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
+            .collect();
+        let before = |index: usize| index.checked_sub(1).map_or("", |index| args[index].as_str());
+        set(
+            "args",
+            args.iter()
+                .enumerate()
+                .map(|(index, text)| values.argument(&format!("ARG_{}", index + 1), before(index), text))
+                .collect::<Array>()
+                .into(),
+        );
+        set("env", values.table(&server["env"]).into());
+        // A client starts a server in the project, which its relative paths rely on.
+        set(
+            "cwd",
+            values
+                .project
+                .join(values.plain(server["cwd"].as_str().unwrap_or_default()))
+                .to_string_lossy()
+                .as_ref()
+                .into(),
+        );
+    } else if let Some(url) = ["url", "httpUrl", "serverUrl"].iter().find_map(|key| server[key].as_str()) {
+        set("url", values.argument("URL", "", url).into());
+        let mut headers = values.table(server.get("headers").unwrap_or(&server["http_headers"]));
+        let from_variables = server["env_http_headers"].as_object().into_iter().flatten();
+        headers.extend(
+            from_variables.filter_map(|(header, variable)| Some((header, format!("${{{}}}", variable.as_str()?)))),
+        );
+        headers.extend(
+            server["bearer_token_env_var"]
+                .as_str()
+                .map(|variable| ("Authorization", format!("Bearer ${{{variable}}}"))),
+        );
+        set("headers", headers.into());
+    } else {
+        bail!("it has neither a command nor a URL");
+    }
+    set("optional", true.into());
+    Ok(())
+}
+
+/// Returns how many tools were pinned.
+async fn import(context: &Context, name: &str, server: &Value, project: &Path) -> Result<usize> {
+    let home = context.home()?;
+    check_name(name)?;
+    ensure!(!home.capability(name).exists(), "there is a capability {name} already");
+    let mut policy = PolicyEdit::of(&Document { path: home.policy(name), text: POLICY.into() })?;
+    let mut values = Values { capability: name, project, secrets: BTreeMap::new() };
+    write_upstream(server, &mut values, &mut policy)?;
+    remove::retire_leftovers(context, name).await?;
+    secret::change(&home, |stored| stored.extend(values.secrets))?;
+    fs::create_dir_all(home.capability(name))?;
+    platform::write_atomically(&home.policy(name), policy.text().as_bytes())?;
+
+    let unpinned =
+        || format!("its policy lists no tools yet, so run `toolcell upstream pin {name} --all` once it works");
+    let (_, offer) = upstream::look(&home, name).await.with_context(unpinned)?;
+    offer.tools.values().for_each(|tool| upstream::write_pin(&mut policy, &tool.name, tool));
+    platform::write_atomically(&home.policy(name), policy.text().as_bytes())?;
+    Ok(offer.tools.len())
+}
+
+pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
+    ensure!(file.exists(), "there is no file {}", file.display());
+    let servers = ClientFile::read(file)?.servers()?;
+    ensure!(!servers.is_empty(), "{} lists no servers under `mcpServers`, `servers` or `mcp_servers`", file.display());
+    let mut folders = file.ancestors().skip(1);
+    let project = folders
+        .find(|folder| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
+        .unwrap_or(file);
+    let mut failed = false;
+    for (written, server) in &servers {
+        let words = written.to_lowercase();
+        let name = words
+            .split(|c: char| !c.is_ascii_alphanumeric())
+            .filter(|word| !word.is_empty())
+            .collect::<Vec<_>>()
+            .join("-");
+        let is_toolcell = server["command"]
+            .as_str()
+            .is_some_and(|command| Path::new(command).file_stem().is_some_and(|stem| stem == "toolcell"));
+        if is_toolcell || name == "toolcell" || server["disabled"] == true || server["enabled"] == false {
+            terminal::say(format_args!("{written}: left out, because it is disabled or is Toolcell itself"));
+            continue;
+        }
+        match import(context, &name, server, project).await {
+            Ok(count) => terminal::say(format_args!("{written}: pinned {count} tools as {name}")),
+            Err(error) => {
+                failed = true;
+                terminal::say(format_args!("error: {written}: {error:#}"));
+            }
+        }
+    }
+    terminal::say(format_args!(
+        "Imported servers are not sandboxed, and their descriptions are as they came: read the policies.\n\
+         Then take them, and their secrets, out of {}, and run `toolcell install`.",
+        file.display()
+    ));
+    if failed { Err(Reported.into()) } else { Ok(()) }
+}

@@ -1,0 +1,7 @@
+//! The configuration files of MCP clients: where they are, what servers they list, and adding one.
+
+mod file;
+mod known;
+
+pub(crate) use file::{ClientFile, Entry};
+pub(crate) use known::Client;

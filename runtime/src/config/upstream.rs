@@ -1,0 +1,113 @@
+//! `[upstream]`: how to reach another MCP server, and which of its tools were reviewed.
+
+use std::path::{Path, PathBuf};
+
+use http::HeaderMap;
+use toml::Spanned;
+use url::Url;
+
+use super::Diagnostic;
+use super::home::expand_tilde;
+use super::network_grant::{is_credential, resolve_headers};
+use super::policy::Expander;
+use super::policy_file::WrittenUpstream;
+use crate::model::text::Secrets;
+
+#[derive(Debug, PartialEq)]
+pub(crate) struct Launch {
+    pub command: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub cwd: PathBuf,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum Transport {
+    Child(Launch),
+    Web { url: Url, headers: HeaderMap },
+}
+
+#[derive(PartialEq)]
+pub(crate) struct UpstreamConfig {
+    pub transport: Transport,
+    pub optional: bool,
+    /// Kept out of logs and errors: the credentials, and every variable's value.
+    pub secrets: Secrets,
+    /// Kept out of results too: whatever has a name like a credential's. A path from a variable
+    /// has to pass, or a file server's answers would be useless.
+    pub credentials: Secrets,
+}
+
+impl std::fmt::Debug for UpstreamConfig {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("UpstreamConfig").field("optional", &self.optional).finish_non_exhaustive()
+    }
+}
+
+/// What the operator reviewed of one tool.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Pin {
+    /// The server's name for it.
+    pub remote: String,
+    pub schema_sha256: Option<String>,
+    pub output_schema_sha256: Option<String>,
+}
+
+impl UpstreamConfig {
+    pub(super) fn resolve(written: &Spanned<WrittenUpstream>, values: &mut Expander<'_>) -> Result<Self, Diagnostic> {
+        let (document, table) = (values.document, written.get_ref());
+        let wrong = |message: &str, help: &str| document.at(written.span(), Diagnostic::new(message).help(help));
+        let (headers, mut credentials) = resolve_headers(&table.headers, values)?;
+        let mut secrets = Secrets::default();
+        let mut expand = |name: &str, value: &Spanned<String>| {
+            let (text, found) = values.expand(value)?;
+            found.iter().for_each(|secret| secrets.add(secret));
+            if is_credential(name) {
+                credentials.add(&text);
+            } else if value
+                .get_ref()
+                .split("${")
+                .skip(1)
+                .any(|rest| is_credential(rest.split(['}', ':']).next().unwrap_or_default()))
+            {
+                found.iter().for_each(|secret| credentials.add(secret));
+            }
+            Ok::<_, Diagnostic>(text)
+        };
+        let for_child = !table.args.is_empty() || !table.env.is_empty() || table.cwd.is_some();
+        let transport = match (&table.command, &table.url) {
+            (Some(command), None) if table.headers.is_empty() => {
+                let place = |path: &str| document.folder().join(expand_tilde(Path::new(path)));
+                let command = expand("", command)?;
+                Transport::Child(Launch {
+                    command: if command.contains(std::path::is_separator) { place(&command) } else { command.into() },
+                    args: table.args.iter().map(|argument| expand("", argument)).collect::<Result<_, _>>()?,
+                    env: table
+                        .env
+                        .iter()
+                        .map(|(name, value)| Ok((name.clone(), expand(name, value)?)))
+                        .collect::<Result<_, _>>()?,
+                    cwd: place(&table.cwd.as_ref().map(|cwd| expand("", cwd)).transpose()?.unwrap_or_default()),
+                })
+            }
+            (None, Some(url)) if !for_child => {
+                let url =
+                    Url::parse(expand("", url)?.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
+                Transport::Web {
+                    url: url.ok_or_else(|| {
+                        wrong("`url` is not a web address", "write it like \"https://example.com/mcp\"")
+                    })?,
+                    headers,
+                }
+            }
+            _ => {
+                return Err(wrong(
+                    "an upstream is either a process or a URL",
+                    "give `command` with `args`, `env` and `cwd`, or `url` with `headers`",
+                ));
+            }
+        };
+        credentials.iter().for_each(|secret| secrets.add(secret));
+        Ok(Self { transport, optional: table.optional, secrets, credentials })
+    }
+}

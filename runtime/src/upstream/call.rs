@@ -1,0 +1,132 @@
+//! One call to an upstream, and the error code for each way that it can end.
+
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::{Fault, Notify, Upstream};
+use crate::config::{Limits, Pin};
+use crate::model::text::{self, Secrets};
+use crate::model::{Code, Failure, Outcome, Output, ProgressSink, Thinner, limits};
+
+impl Upstream {
+    /// Dropping the future cancels the call.
+    pub(crate) async fn call(
+        &self,
+        pin: &Pin,
+        arguments: Value,
+        bounds: &Limits,
+        progress: Option<ProgressSink>,
+    ) -> Outcome {
+        let calling = self.deliver(pin, arguments, progress.map(|sink| self.progress_into(sink)));
+        let mut result = tokio::time::timeout(bounds.timeout, calling).await.map_err(|_| {
+            let limit = humantime::format_duration(bounds.timeout);
+            Failure::new(
+                Code::Timeout,
+                format!("the tool's server did not answer within {limit}, and may still act on the call."),
+            )
+        })??;
+        if result.to_string().len() > bounds.output {
+            return Err(Failure::output_too_large(bounds.output));
+        }
+        hide(&mut result, &self.config.credentials);
+        outcome(result)
+    }
+
+    async fn deliver(&self, pin: &Pin, mut arguments: Value, progress: Option<Notify>) -> Result<Value, Failure> {
+        let away = || {
+            Failure::new(
+                Code::Unavailable,
+                "the tool's server cannot be reached, and the call was not sent. Try again later.",
+            )
+        };
+        for is_last in [false, true] {
+            let (session, offer) = self.ready().await.ok_or_else(away)?;
+            // The catalog drops a changed tool too, but a moment later.
+            let tool = offer.pinned(&pin.remote, pin.schema_sha256.as_deref()).map_err(|_| {
+                Failure::new(
+                    Code::Unavailable,
+                    "the tool's server has changed it, so it is off until the operator has reviewed that.",
+                )
+            })?;
+            let sent = if is_last { arguments.take() } else { arguments.clone() };
+            let words = |why: &str| self.config.secrets.redact(why.trim_end_matches('.'));
+            match session.call(tool, sent, progress.clone()).await {
+                Ok(result) => return Ok(result),
+                // Only a call that cannot have been acted on is ever sent again.
+                Err(Fault::Unreached(_) | Fault::SessionOver) => session.suspect_change(),
+                Err(Fault::Lost(why)) => {
+                    session.suspect_change();
+                    let message = format!(
+                        "the tool's server was lost mid-call: {}. The effect is unknown; check before calling again.",
+                        words(&why)
+                    );
+                    return Err(Failure::new(Code::Unavailable, message));
+                }
+                Err(Fault::Protocol(why)) => return Err(malformed(&words(&why))),
+            }
+        }
+        Err(away())
+    }
+
+    fn progress_into(&self, sink: ProgressSink) -> Notify {
+        let (thinner, config) = (Mutex::new(Thinner::default()), self.config.clone());
+        Arc::new(move |notification| {
+            let params = &notification["params"];
+            let message = params["message"].as_str().map(|message| config.credentials.redact(message));
+            let report = params["progress"]
+                .as_f64()
+                .and_then(|done| thinner.lock().pass(done, params["total"].as_f64(), message));
+            report.into_iter().for_each(&*sink);
+        })
+    }
+}
+
+fn malformed(why: &str) -> Failure {
+    Failure::new(Code::UpstreamProtocol, format!("the tool's server failed: {why}. Calling again is unlikely to help."))
+}
+
+/// Takes the server's own credentials out of what it returns.
+fn hide(value: &mut Value, secrets: &Secrets) {
+    match value {
+        _ if secrets.longest() == 0 => {}
+        Value::String(text) => *text = secrets.redact(text),
+        Value::Array(items) => items.iter_mut().for_each(|item| hide(item, secrets)),
+        Value::Object(map) => {
+            map.values_mut().for_each(|member| hide(member, secrets));
+            *map = std::mem::take(map).into_iter().map(|(key, member)| (secrets.redact(&key), member)).collect();
+        }
+        _ => {}
+    }
+}
+
+fn outcome(mut result: Value) -> Outcome {
+    if result["resultType"].as_str().is_some_and(|kind| kind != "complete") {
+        return Err(malformed("it asked for input or made a task, which Toolcell does not pass on"));
+    }
+    let content = match result["content"].take() {
+        Value::Array(blocks) if blocks.len() <= limits::CONTENT_BLOCKS => blocks,
+        Value::Null if result.get("structuredContent").is_some() => Vec::new(),
+        _ => {
+            return Err(malformed(&format!(
+                "its result has no list of up to {} content blocks",
+                limits::CONTENT_BLOCKS
+            )));
+        }
+    };
+    content.iter().try_for_each(Output::check_block).map_err(malformed)?;
+    if result["isError"] != true {
+        return Ok(Output {
+            structured: Some(result["structuredContent"].take()).filter(|value| !value.is_null()),
+            content,
+        });
+    }
+    let words = Output::text_of(&content);
+    let message = if words.trim().is_empty() {
+        "the tool failed, and did not say why.".into()
+    } else {
+        text::brief(&words, limits::MESSAGE_BYTES)
+    };
+    Err(Failure { content: content.into(), ..Failure::new(Code::ToolError, message) })
+}

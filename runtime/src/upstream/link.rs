@@ -1,0 +1,50 @@
+//! What both transports have in common.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::model::{json, limits, text};
+
+/// Why a request has no response.
+#[derive(Clone, Debug, PartialEq, thiserror::Error)]
+pub(crate) enum Fault {
+    /// The request did not arrive, so it is safe to send again.
+    #[error("{0}")]
+    Unreached(String),
+    /// The server does not know the session, and so did not act on the request.
+    #[error("it has ended the session")]
+    SessionOver,
+    /// The request may have been acted on.
+    #[error("{0}")]
+    Lost(String),
+    /// The server said something that is not MCP, or refused to speak it.
+    #[error("{0}")]
+    Protocol(String),
+}
+
+impl Fault {
+    pub(super) fn too_long() -> Self {
+        Self::Protocol(format!("it sent a message larger than {}", text::size(limits::UPSTREAM_MESSAGE_BYTES as u64)))
+    }
+}
+
+/// Takes the messages that are not the awaited response. It must not block.
+pub(crate) type Notify = Arc<dyn Fn(Value) + Send + Sync>;
+
+/// A JSON-RPC message of bounded depth.
+pub(super) fn parse(bytes: &[u8]) -> Option<Value> {
+    let message = json::parse_request(bytes).ok()?;
+    ["method", "result", "error"].iter().any(|key| message.get(key).is_some()).then_some(message)
+}
+
+/// The reply to a server's own request. An upstream gets no sampling, roots or elicitation.
+pub(super) fn reply_to(request: &Value) -> Option<Value> {
+    let id = request.get("method").and(request.get("id")).filter(|id| id.to_string().len() <= limits::NAME_BYTES)?;
+    Some(match request["method"] == "ping" {
+        true => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
+        false => {
+            json!({"jsonrpc": "2.0", "id": id, "error": {"code": -32601, "message": "this client offers no such method"}})
+        }
+    })
+}

@@ -1,0 +1,84 @@
+//! The tools that a server offers, and whether they are the ones that were pinned.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+
+use crate::model::{json, limits, text};
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Offered {
+    pub name: String,
+    pub description: String,
+    pub input_schema: Value,
+    pub output_schema: Option<Value>,
+    /// Of the input schema, as canonical JSON.
+    pub digest: String,
+    /// The server's own claim, which is shown to the operator and counts for nothing.
+    pub claims_read_only: bool,
+}
+
+impl Offered {
+    pub(crate) fn output_digest(&self) -> Option<String> {
+        self.output_schema.as_ref().map(json::digest)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(crate) struct Offer {
+    pub tools: BTreeMap<String, Offered>,
+    bytes: usize,
+}
+
+impl Offer {
+    pub(super) fn add_page(&mut self, page: Value) -> Result<(), String> {
+        self.bytes += page.to_string().len();
+        let Value::Array(tools) = page else { return Err("its list has no `tools`".into()) };
+        if self.bytes > limits::MANIFEST_BYTES || self.tools.len() + tools.len() > limits::TOOLS {
+            return Err(format!(
+                "it lists more than {} tools, or {}",
+                limits::TOOLS,
+                text::size(limits::MANIFEST_BYTES as u64)
+            ));
+        }
+        for mut tool in tools {
+            let name = tool["name"]
+                .as_str()
+                .filter(|name| (1..=limits::NAME_BYTES).contains(&name.len()) && tool["inputSchema"].is_object());
+            let name = name.ok_or("it lists a tool without a name or an input schema")?.to_owned();
+            let offered = Offered {
+                description: text::brief(tool["description"].as_str().unwrap_or_default(), limits::DESCRIPTION_BYTES)
+                    .into(),
+                digest: json::digest(&tool["inputSchema"]),
+                claims_read_only: tool["annotations"]["readOnlyHint"] == true,
+                output_schema: Some(tool["outputSchema"].take()).filter(Value::is_object),
+                input_schema: tool["inputSchema"].take(),
+                name: name.clone(),
+            };
+            // One could be pinned, and the other run.
+            if self.tools.insert(name.clone(), offered).is_some() {
+                return Err(format!("it lists the tool {name:?} twice"));
+            }
+        }
+        Ok(())
+    }
+
+    /// The tool, if it is there with this input schema. The error completes "the server …".
+    pub(crate) fn pinned(&self, name: &str, digest: Option<&str>) -> Result<&Offered, String> {
+        match (self.tools.get(name), digest) {
+            (Some(tool), Some(digest)) if tool.digest == digest => Ok(tool),
+            (Some(tool), Some(digest)) => Err(format!(
+                "has changed the input schema of {name:?}: the policy pins {digest}, and it is now {}",
+                tool.digest
+            )),
+            (Some(_), None) => Err(format!("offers {name:?}, but the policy has no `schema_sha256` for it")),
+            (None, _) => {
+                let offered = self.tools.keys().map(|name| format!("{name:?}")).collect::<Vec<_>>().join(", ");
+                Err(format!(
+                    "has no tool {name:?}; it offers {}",
+                    if offered.is_empty() { "none".into() } else { text::brief(&offered, 1_000) }
+                ))
+            }
+        }
+    }
+}
