@@ -52,7 +52,7 @@ fn a_failed_case_shows_both_sides_and_fails_the_command() {
         "no enabled tool \"eccho\"",
     );
     let home = project(
-        "env.A = '${PATH}'",
+        "env.A = '${PATH}'\ntools.query.expose = ['http']",
         "[[case]]\ntool = 'query'\narguments.steps = ['env']\nresult.value.A = 'test-PATH'",
     );
     assert_has(home.run(&["test", "p"]).ok(), "4 passed");

@@ -64,6 +64,6 @@ fn it_takes_a_site_and_a_private_token_file() {
     assert_has(
         Home::finish(&mut home.command(&arguments), br#"{"jsonrpc":"2.0","id":1,"method":"initialize","params":{}}"#)
             .out,
-        "the token is not valid",
+        "unauthenticated: the server refused the token",
     );
 }

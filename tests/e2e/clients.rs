@@ -76,7 +76,9 @@ fn import_makes_pinned_optional_upstreams_without_their_secrets() {
     let home = Home::new();
     let [program, script] = home.script("up", &offering(&["a", "b"]));
     let servers = json!({"mcpServers": {
-        "My Docs": {"command": python(), "args": [program, script, "--api-key", "hush-1", "--token=hush-2", "postgres://u:hush-3@db.test/x"], "env": {"API_KEY": "hush-4"}},
+        "My Docs": {"command": python(), "args": [program, script, "--api-key", "hush-1", "--token=hush-2", "postgres://u:hush-3@db.test/x",
+            "--dsn=postgres://u:hush-5@db.test", "--env=API_KEY=hush-6", r#"{"a":1,"apiKey":"hush-7"}"#, "https://hush-8@db.test/"],
+            "env": {"API_KEY": "hush-4", "OTHER": "${UNSET_IN_TESTS:-hush-9}"}},
         "gone": {"command": "no-such-program-anywhere"},
         "toolcell": {"command": "toolcell"},
     }});
@@ -87,6 +89,6 @@ fn import_makes_pinned_optional_upstreams_without_their_secrets() {
         .for_each(|part| assert_has(&said, part));
     let policy = home.read("home/capabilities/my-docs/policy.toml");
     assert!(!policy.contains("hush") && policy.contains("optional = true"), "{policy}");
-    assert_eq!(home.read("home/state/secrets.json").matches("hush").count(), 4);
+    assert_eq!(home.read("home/state/secrets.json").matches("hush").count(), 9);
     assert_eq!(Stdio::start(&home).call("my-docs_b", json!({}))["isError"], false);
 }

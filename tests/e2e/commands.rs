@@ -88,6 +88,8 @@ fn remove_keeps_data_and_a_reused_name_inherits_none() {
     let kept = home.run(&["remove", "probe"]).err.split_whitespace().last().unwrap().to_owned();
     assert_eq!(home.read(&format!("{kept}/probe/data/data/f")), "kept-file");
     assert_has(home.read(&format!("{kept}/keys.jsonl")), "kept-key");
+    assert_has(home.read(&format!("{kept}/secrets.json")), "TOOL_PROBE__HOME");
+    assert_eq!(home.run(&["secret", "list"]).ok(), "");
     add();
     assert_eq!(code(&home.act(json!([{"read": "/data/f"}]))), "not_found");
     assert_eq!(home.act(json!([{"set": ["new", ""]}, "keys"]))["result"]["value"], json!(["new"]));

@@ -98,3 +98,32 @@ fn grant_widens_a_policy_and_never_breaks_it() {
         assert_eq!(home.read(POLICY), text);
     }
 }
+
+#[test]
+fn no_edit_silently_undoes_another() {
+    let home = Home::probe("enabled = false");
+    at_once(8, |n| home.run(&["grant", "probe", "--env", &format!("V{n}=x")]).ok());
+    assert_eq!(home.read(POLICY).matches("= \"x\"").count(), 8);
+    for folder in ["one", "two"] {
+        home.write(&format!("{folder}/data/a"), "");
+    }
+    home.run(&["grant", "probe", "--read", "one/data"]).ok();
+    assert_has(home.run(&["grant", "probe", "--read", "two/data"]).failed(), "as /data already");
+    let probe = guest("probe").display().to_string();
+    home.run(&["add", &probe, "--yes", "--grant-needs"]).ok();
+    assert_has(home.read(POLICY), "one/data\"");
+
+    let pinned = home.write("pinned.toml", format!("enabled = false\nsha256 = '{}'", "0".repeat(64)));
+    assert_has(home.run(&["add", &probe, "--yes", "--policy", &pinned]).failed(), "pins another component");
+    let (old, said) =
+        (home.read(POLICY), home.run(&["add", &probe, "--yes", "--policy", &home.write("new.toml", OPEN)]).err);
+    assert_eq!(home.read(said.split_once("kept as ").unwrap().1.lines().next().unwrap()), old);
+}
+
+#[test]
+fn a_capability_whose_folder_another_uses_is_not_removed() {
+    let home = Home::probe("files = [{ host = '../text/data', guest = '/data' }]");
+    home.run(&["add", "builtin:text"]).ok();
+    home.write("home/capabilities/text/data/a", "shared");
+    assert_has(home.run(&["remove", "text", "--purge"]).failed(), "probe is granted a folder inside");
+}

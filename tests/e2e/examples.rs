@@ -13,6 +13,10 @@ fn example(name: &str, policy: &str) -> Home {
 #[test]
 fn the_built_in_capabilities_offer_what_their_sources_do() {
     let home = Home::new();
+    for entry in fs::read_dir(repository().join("runtime/assets/builtin")).unwrap().flatten() {
+        let wasm = fs::read(entry.path()).unwrap();
+        assert_eq!(memchr::memmem::find(&wasm, b".cargo/"), None, "{entry:?} holds a path of whoever built it");
+    }
     let manifest = |source: &str| home.run(&["inspect", source, "--json"]).json()["manifest"].take();
     for name in ["fetch", "files", "text"] {
         assert_eq!(manifest(&format!("builtin:{name}")), manifest(guest(name).to_str().unwrap()), "run scripts/bundle");

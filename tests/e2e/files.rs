@@ -167,3 +167,14 @@ fn a_guest_sees_only_the_variables_that_are_granted() {
     assert!(leaked.err.contains("[secret]") && !leaked.err.contains("sk-stored-value"), "{}", leaked.err);
     assert!(!home.state_holds("sk-stored-value"));
 }
+
+#[test]
+fn a_folder_moves_only_if_no_link_would_move_with_it() {
+    let home = with_data("write = true");
+    home.write("data/plain/inner/a", "");
+    home.write("data/linked/inner/a", "");
+    std::os::unix::fs::symlink("../../note", home.path("data/linked/inner/link")).unwrap();
+    assert_eq!(code(&home.act(json!([{"rename": ["/data/linked/inner", "/data/inner"]}]))), "denied");
+    assert_eq!(code(&home.act(json!([{"rename": ["/data/linked", "/data/moved"]}]))), "denied");
+    assert_eq!(code(&home.act(json!([{"rename": ["/data/plain", "/data/moved"]}]))), "ok");
+}

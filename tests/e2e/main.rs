@@ -23,6 +23,7 @@ mod limits;
 mod network;
 mod policies;
 mod processes;
+mod released;
 mod reload;
 mod request_ids;
 mod schemas;

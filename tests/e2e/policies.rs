@@ -51,12 +51,11 @@ fn a_relative_folder_keeps_its_meaning_when_its_policy_is_copied() {
 
 #[test]
 fn files_read_alike_however_an_editor_saved_them() {
-    let utf16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>();
-    let forms: [&dyn Fn(&str) -> Vec<u8>; 4] = [
-        &|text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
-        &|text| text.replace('\n', "\r").into(),
-        &|text| format!("\n\n  {}\n\n", text.replace('\n', " \t\n\n")).into(),
-        &utf16,
+    let forms: [fn(&str) -> Vec<u8>; 4] = [
+        |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
+        |text| text.replace('\n', "\r").into(),
+        |text| format!("\n\n  {}\n\n", text.replace('\n', " \t\n\n")).into(),
+        |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     let home = Home::probe("");
     for save in forms {

@@ -53,10 +53,19 @@ fn a_suspended_holder_is_named_and_service_returns_with_it() {
     let home = Home::probe("");
     let holder = Server::start(&home);
     holder.act(json!([]));
+    let mut other = Stdio::start(&home);
+    other.call("probe_action", steps(json!([])));
     holder.process.signal("STOP");
+    let call = json!({"name": "probe_action", "arguments": steps(json!([])), "_meta": {"toolcell/requestId": "r"}});
+    let (unrecorded, with_id) =
+        (other.start_call("probe_action", steps(json!([]))), other.send("tools/call", call.clone()));
     assert_has(home.run(&["token", "list"]).failed(), &format!("process {} holds it", holder.process.child.id()));
+    [unrecorded, with_id].into_iter().for_each(|id| assert_has(other.answer(id), "unavailable"));
     holder.process.signal("CONT");
-    home.run(&["token", "list"]).ok();
+    eventually("the refused id can be used", || other.ask("tools/call", call.clone())["result"]["isError"] == false);
+    other.input = None;
+    other.process.exit();
+    assert!(home.calls().iter().all(|record| record["status"] != "interrupted"));
 }
 
 /// The state is on a small file system that only the server's own mount namespace has.

@@ -52,3 +52,27 @@ fn a_failure_is_kept_and_a_repeat_is_authorized_again() {
     home.set_policy("probe", "access.accounts = ['other']");
     assert_eq!(call(), "not_found");
 }
+
+#[test]
+fn hanging_up_ends_a_repeat_but_not_the_call() {
+    let home = Home::probe(DATA);
+    let (token, server) = (home.token("ada", &[]), Server::start(&home));
+    let body =
+        json!({"name": "probe_job", "arguments": steps(json!([{"append": ["/data/f", "x"]}, {"sleep": 600_000}]))})
+            .to_string();
+    let head = format!(
+        "POST /tool HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer {token}\r\nIdempotency-Key: r\r\nContent-Length: {}",
+        body.len()
+    );
+    let send_and_leave = || {
+        let mut stream = std::net::TcpStream::connect(&server.address).unwrap();
+        std::io::Write::write_all(&mut stream, format!("{head}\r\n\r\n{body}").as_bytes()).unwrap();
+        eventually("the first runs", || home.read("home/capabilities/probe/data/f") == "x");
+        std::thread::sleep(std::time::Duration::from_millis(100));
+    };
+    eventually("a repeat ends", || {
+        send_and_leave();
+        !home.calls().is_empty()
+    });
+    assert!(home.calls().iter().all(|record| record["decision"] == "replayed" && record["status"] == "cancelled"));
+}

@@ -102,6 +102,11 @@ class Handler(BaseHTTPRequestHandler):
             return self.reply(307, location=options["redirect"])
         if self.headers.get("mcp-session-id", session) != session:
             return self.reply(404)
+        if message.get("params", {}).get("arguments", {}).get("do") == "refuse":
+            note(message)
+            self.reply(400, content_type="application/json")
+            error = {"code": -32000, "message": "the order is placed, but its session is still open"}
+            return writer(self.wfile, b"", b"")({"id": message["id"], "error": error})
         self.reply(200, content_type="text/event-stream", mcp_session_id=session)
         answer(message, writer(self.wfile, b"data: ", b"\r\n\r\n"))
         if message.get("params", {}).get("arguments", {}).get("do") == "hang":

@@ -75,9 +75,18 @@ impl Findings {
                 &format!("correct [upstream] in its policy; `toolcell upstream describe {name}` tries it"),
             )
         });
+        if capability
+            .policy
+            .listed_tools()
+            .iter()
+            .any(|tool| tool.description.is_none() || tool.pin.output_schema_sha256.is_none())
+        {
+            let problem = "some tools have the description or output schema that the server first gave, which nobody reviewed and no backup holds";
+            self.add(Level::Warning, name, problem, format!("run `toolcell upstream pin {name} --keep-descriptions`"));
+        }
         if capability.provider.upstream().is_some() {
             let state = if troubles.is_empty() {
-                format!("is up, with {} tools pinned, and ", capability.tools.len())
+                format!("is up, with {} pinned, and ", text::count(capability.tools.len(), "tool"))
             } else {
                 String::new()
             };

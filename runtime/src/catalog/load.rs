@@ -126,7 +126,13 @@ pub(crate) async fn serve_tools(
     let (concurrency, raw_schemas) = (policy.concurrency(&settings.limits), settings.mcp.raw_schemas);
     let compile = move || {
         let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();
+        let started = std::time::Instant::now();
         let serve = |(tool, policy): (Tool, _)| {
+            anyhow::ensure!(
+                started.elapsed() < limits::SCHEMA_COMPILE_TIME,
+                "its schemas did not compile within {} s",
+                limits::SCHEMA_COMPILE_TIME.as_secs()
+            );
             let validator = |schema, which| {
                 Validator::new(schema)
                     .map_err(|why| anyhow!("the {which} schema of {:?} cannot be used: {why}", tool.name))

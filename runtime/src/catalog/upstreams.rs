@@ -21,7 +21,7 @@ const OPTIONAL_WAIT: Duration = Duration::from_secs(5);
 #[derive(Clone, Serialize, Deserialize)]
 struct FirstSeen {
     description: String,
-    output_schema_sha256: Option<String>,
+    output_schema_sha256: String,
 }
 
 /// What is remembered for each tool, by its pin and its name. If it cannot be stored, nothing is.
@@ -109,7 +109,7 @@ impl Loader {
 
 /// The tool with only such words of the server's as were reviewed, or were there from the start.
 fn reviewed(listed: &Listed, offered: &Offered, seen: Option<&FirstSeen>) -> Tool {
-    let output_pin = listed.pin.output_schema_sha256.clone().or_else(|| seen?.output_schema_sha256.clone());
+    let output_pin = listed.pin.output_schema_sha256.clone().or_else(|| Some(seen?.output_schema_sha256.clone()));
     Tool {
         name: listed.name.clone(),
         title: None,
@@ -117,7 +117,7 @@ fn reviewed(listed: &Listed, offered: &Offered, seen: Option<&FirstSeen>) -> Too
         kind: listed.kind,
         destructive: listed.destructive,
         input_schema: offered.input_schema.clone(),
-        output_schema: offered.output_schema.clone().filter(|_| offered.output_digest() == output_pin),
+        output_schema: offered.output_schema.clone().filter(|_| Some(offered.output_digest()) == output_pin),
         record: None,
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use anyhow::{Context as _, Result, ensure};
@@ -11,7 +11,7 @@ use super::consent::{self, Consent};
 use super::source::Source;
 use super::{Context, grant, remove, secret, terminal};
 use crate::catalog::{self, Provider, Served};
-use crate::config::{Diagnostic, Document, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
+use crate::config::{Diagnostic, Document, Grant, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
 use crate::platform;
 use crate::sandbox::{Component, Sandbox};
 
@@ -84,6 +84,7 @@ impl Add {
             .map_err(|error| error.help("pass --name with up to 64 lower-case letters, digits and hyphens"))?;
         let component = source.describe(&sandbox).await?;
         let updating = home.policy(&name).exists();
+        let before = Document::read(&home.policy(&name)).ok();
         let mut policy = self.starting_policy(&home, &name, updating)?;
         ensure!(
             !policy.has("upstream"),
@@ -106,8 +107,14 @@ impl Add {
         if !updating {
             remove::retire_leftovers(context, &name).await?;
         }
-        install(&home, &name, &source.wasm, &document)
-            .with_context(|| format!("cannot write to {}", home.capability(&name).display()))?;
+        if self.policy.is_some() && updating {
+            self.say(format_args!("The old policy is kept as {}", remove::keep_policy(&home, &name)?.display()));
+        }
+        let installing = || install(&home, &name, &source.wasm, &document);
+        match before {
+            Some(before) => ensure!(grant::unless_changed(&home, &before, installing)?, grant::CHANGED),
+            None => installing().with_context(|| format!("cannot write to {}", home.capability(&name).display()))?,
+        }
         let names: Vec<&str> = tools.iter().map(|served| served.name.as_str()).collect();
         self.say(format_args!(
             "\n{} {name}: {}\nIts policy is {}",
@@ -116,7 +123,11 @@ impl Add {
             document.path.display()
         ));
         let stored = Variables::read(&home)?;
-        for variable in secrets.iter().filter(|variable| stored.get(variable).is_none()) {
+        for variable in &secrets {
+            if stored.get(variable).is_some() {
+                self.say(format_args!("It gets the value that {variable} has already."));
+                continue;
+            }
             match self.asks() && terminal::confirm(&format!("Store the secret {variable} now?"), true)? {
                 true => secret::set(&home, variable)?,
                 false => self.say(format_args!("It stays off until you run `toolcell secret set {variable}`.")),
@@ -178,7 +189,7 @@ impl Add {
             }
             error
         })?;
-        let pinned = current.as_ref().and_then(|current| current.sha256.as_ref()).filter(|_| self.policy.is_some());
+        let pinned = current.sha256.as_ref().filter(|_| self.policy.is_some());
         ensure!(
             pinned.is_none_or(|pin| *pin == component.digest),
             "the given policy pins another component; this one's digest is {}",
@@ -193,8 +204,7 @@ impl Add {
             );
         }
         let is_open = |need: &&crate::model::Need| {
-            folders.keys().any(|guest| is_for(guest, need))
-                || !current.as_ref().is_some_and(|current| consent::is_met(need, &current.grants))
+            folders.keys().any(|guest| is_for(guest, need)) || !consent::is_met(need, &current.grants)
         };
         let open: Vec<_> = needs.iter().filter(is_open).collect();
         let ask = self.asks() && self.policy.is_none();
@@ -202,7 +212,13 @@ impl Add {
         let (mut writes, mut refused) = (false, 0);
         for need in open {
             match consent.decide(need)? {
-                Some(grant) => {
+                Some(mut grant) => {
+                    // A new need widens the folder that is there, unless another was chosen for it.
+                    if let Grant::Folder { guest, host, quota, .. } = &mut grant
+                        && let Some(granted) = policy.folder_at(guest).filter(|_| Path::new(host).is_relative())
+                    {
+                        (*host, *quota) = (granted, None);
+                    }
                     writes |= grant.writes();
                     policy.grant(&grant);
                 }
@@ -230,7 +246,7 @@ async fn tools_under(
     document: &Document,
     component: &Arc<Component>,
 ) -> Result<Vec<Arc<Served>>> {
-    let Some(policy) = grant::check(home, document.clone())? else { return Ok(Vec::new()) };
+    let policy = grant::check(home, document.clone())?;
     catalog::serve_tools(
         name,
         &policy,

@@ -33,10 +33,7 @@ impl Build {
         let source = Source::read(&path)?;
         let tools = source.describe(&context.sandbox()?).await?.manifest.tools.len();
         let (size, seconds) = (text::size(source.wasm.len() as u64), started.elapsed().as_secs_f32());
-        terminal::say(format_args!(
-            "Built {path} in {seconds:.1} s: {size}, {tools} tool{}",
-            if tools == 1 { "" } else { "s" }
-        ));
+        terminal::say(format_args!("Built {path} in {seconds:.1} s: {size}, {}", text::count(tools, "tool")));
         if !self.add {
             return Ok(());
         }

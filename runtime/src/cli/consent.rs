@@ -115,6 +115,18 @@ pub(super) fn is_met(need: &Need, grants: &Grants) -> bool {
     }
 }
 
+/// The variable for one of a capability's own secrets. The double underscore, which `name` must
+/// not have, keeps `a` with `B_KEY` apart from `a-b` with `KEY`.
+pub(super) fn own_variable(capability: &str, name: &str) -> String {
+    format!("TOOL_{}__{name}", capability.to_ascii_uppercase().replace('-', "_"))
+}
+
+pub(super) fn is_own_variable(capability: &str, variable: &str) -> bool {
+    variable
+        .strip_prefix(&own_variable(capability, ""))
+        .is_some_and(|name| !name.starts_with('_') && !name.contains("__"))
+}
+
 /// Turns needs into grants, as a person or the flags allow.
 pub(super) struct Consent<'a> {
     pub capability: &'a str,
@@ -149,8 +161,10 @@ impl Consent<'_> {
         }
         if let Grant::Folder { host, quota, .. } = &mut grant {
             if !unasked {
-                chosen = Some(terminal::ask("Which folder? Press Enter for a new one of its own:")?)
-                    .filter(|path| !path.is_empty());
+                chosen = Some(terminal::ask(
+                    "Which folder? Press Enter for the one that it has there, or else a new one of its own:",
+                )?)
+                .filter(|path| !path.is_empty());
             }
             if let Some(path) = chosen {
                 (*host, *quota) = (grant::host_path(Path::new(&path))?, None);
@@ -204,8 +218,7 @@ impl Consent<'_> {
                 name.starts_with(|c: char| c.is_ascii_alphabetic()) && !name.contains("__"),
                 "{name:?} is not a secret's name"
             );
-            // The double underscore keeps `a` with `B_KEY` apart from `a-b` with `KEY`.
-            let variable = format!("TOOL_{}__{name}", self.capability.to_ascii_uppercase().replace('-', "_"));
+            let variable = own_variable(self.capability, name);
             check_variable_name(&variable)?;
             renamed += &format!("${{{variable}}}{rest}");
             self.secrets.push(variable);

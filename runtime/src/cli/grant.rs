@@ -69,14 +69,33 @@ pub(super) fn host_path(typed: &Path) -> Result<String> {
     Ok(path.to_str().context("a folder's path must be Unicode")?.replace("${", "$${"))
 }
 
-/// Checks a policy as a server would, except that its secrets may be stored later.
-pub(super) fn check(home: &Home, document: Document) -> Result<Option<Policy>, Diagnostic> {
+/// Replaces a capability's files by `write`, unless someone has changed its policy since it was
+/// `read`: that change may have been a revocation.
+pub(super) fn unless_changed(
+    home: &Home,
+    read: &Document,
+    write: impl FnOnce() -> std::io::Result<()>,
+) -> Result<bool> {
+    platform::private_folder(&home.state())?;
+    let lock = platform::lock_file(&home.state().join("policies.lock"))?;
+    lock.lock()?;
+    let unchanged = Document::read(&read.path)?.text == read.text;
+    if unchanged {
+        write().with_context(|| format!("cannot write {}", read.path.display()))?;
+    }
+    Ok(unchanged)
+}
+
+pub(super) const CHANGED: &str = "the policy was changed meanwhile, so nothing was written; run this again";
+
+/// Checks a policy as a server would, even a disabled one, except that its secrets may be stored later.
+pub(super) fn check(home: &Home, document: Document) -> Result<Policy, Diagnostic> {
     let mut around = Surroundings::of(home)?;
-    let strict = Policy::parse(document.clone(), &around);
+    let strict = Policy::resolve(document.clone(), &around);
     around.variables.stand_in = Some("unset");
     // Where the stand-in itself does not fit, such as for a URL, the unset variable is the news.
     strict.or_else(|strict| {
-        Policy::parse(document, &around).map_err(|other| if other.place == strict.place { strict } else { other })
+        Policy::resolve(document, &around).map_err(|other| if other.place == strict.place { strict } else { other })
     })
 }
 
@@ -119,17 +138,30 @@ impl GrantCommand {
         let home = context.home()?;
         remove::require_capability(&home, &self.name)?;
         let (path, grant) = (home.policy(&self.name), self.grant()?);
-        let mut policy = PolicyEdit::of(&Document::read(&path)?)?;
-        policy.grant(&grant);
-        let document = policy.document(&path);
-        let checked = check(&home, document.clone()).map_err(|error| Diagnostic { place: None, ..error })?;
-        ensure!(
-            checked.is_some(),
-            "{} has `enabled = false`, so a grant cannot be checked; enable it first",
-            self.name
-        );
-        platform::write_atomically(&path, document.text.as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?;
+        let document = loop {
+            let before = Document::read(&path)?;
+            let mut policy = PolicyEdit::of(&before)?;
+            ensure!(
+                !policy.has("upstream"),
+                "{} is an upstream, which is not sandboxed, so no grant applies to it",
+                self.name
+            );
+            if let Grant::Folder { guest, host, .. } = &grant
+                && let Some(other) = policy.folder_at(guest).filter(|other| other != host)
+            {
+                ensure!(
+                    self.at.is_some(),
+                    "it sees {other} as {guest} already\nhelp: pass --at, with another path or with this one to replace that folder"
+                );
+                terminal::say(format_args!("This replaces {other}."));
+            }
+            policy.grant(&grant);
+            let document = policy.document(&path);
+            check(&home, document.clone()).map_err(|error| Diagnostic { place: None, ..error })?;
+            if unless_changed(&home, &before, || platform::write_atomically(&path, document.text.as_bytes()))? {
+                break document;
+            }
+        };
         let seen_at = if let Grant::Folder { guest, .. } = &grant {
             format!(" It sees the folder as {guest}.")
         } else {

@@ -49,6 +49,10 @@ impl Install {
                 args.extend(["bridge".into(), "--url".into(), remote.endpoint()?.into()]);
                 if let Some(file) = &remote.token_file {
                     args.extend(["--token-file".into(), text_of(file)?]);
+                } else {
+                    terminal::say(
+                        "warning: without --token-file, the client is anonymous unless it sets TOOLCELL_TOKEN",
+                    );
                 }
             }
         }
@@ -65,7 +69,7 @@ impl Install {
         }
         if binary.iter().any(|part| part == "archive-v0") {
             terminal::say(
-                "warning: this binary is in uv's cache, which may be cleaned; run `uv tool install toolcell`, then this again",
+                "warning: this binary is in uv's cache, which may be cleaned; install it with `uv tool install`, then run this again",
             );
         }
         Ok(Entry { name: self.name.clone(), command: text_of(&binary)?, args, env: variables })

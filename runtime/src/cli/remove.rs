@@ -1,22 +1,23 @@
 //! `toolcell remove`
 
+use std::collections::BTreeMap;
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Context, terminal};
-use crate::config::Home;
-use crate::model::{id, text};
+use super::{Context, consent, grant, secret, terminal};
+use crate::config::{Document, Home, Variables, resolve};
+use crate::model::{id, json, text};
 use crate::platform;
 
-/// Unregister a capability, and set its folder and keys aside
+/// Unregister a capability, and set its folder, keys and secrets aside
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  toolcell remove weather")]
 pub(super) struct Remove {
     /// The capability
     name: String,
-    /// Delete its folder, the data in it and its keys for good; granted folders elsewhere stay
+    /// Delete its folder, the data in it, its keys and its secrets for good; granted folders elsewhere stay
     #[arg(long)]
     purge: bool,
 }
@@ -34,11 +35,48 @@ pub(super) fn require_capability(home: &Home, name: &str) -> Result<()> {
     Ok(())
 }
 
-/// Moves a capability's folder and keys to `state/removed`, where no grant can reach. Returns that
+/// A new folder's path for what a capability no longer uses. No grant can reach it.
+fn aside(home: &Home, name: &str) -> PathBuf {
+    home.state().join("removed").join(format!("{name}-{}", id::now_ms()))
+}
+
+/// Keeps a copy of a policy that is about to be replaced, and returns where.
+pub(super) fn keep_policy(home: &Home, name: &str) -> Result<PathBuf> {
+    let copy = aside(home, name).with_extension("toml");
+    platform::private_folder(&home.state())?;
+    fs::create_dir_all(home.state().join("removed")).and_then(|()| fs::copy(home.policy(name), &copy))?;
+    Ok(copy)
+}
+
+/// Fails if another capability is granted a folder inside this one's.
+fn check_unused(home: &Home, name: &str) -> Result<()> {
+    let folder = resolve(&home.capability(name));
+    for other in home.capability_names()?.iter().filter(|other| *other != name) {
+        let policy = Document::read(&home.policy(other)).and_then(|document| grant::check(home, document));
+        if policy.is_ok_and(|policy| policy.grants.files.iter().any(|grant| grant.base.starts_with(&folder))) {
+            bail!("{other} is granted a folder inside that of {name}\nhelp: move that folder, and grant it again");
+        }
+    }
+    Ok(())
+}
+
+/// Moves the secrets that were stored for this capability alone into `place`.
+fn retire_secrets(home: &Home, name: &str, place: &Path) -> Result<()> {
+    let is_own = |variable: &String| consent::is_own_variable(name, variable);
+    let own: BTreeMap<_, _> =
+        Variables::read(home)?.stored.into_iter().filter(|(variable, _)| is_own(variable)).collect();
+    if !own.is_empty() {
+        platform::write_atomically(&place.join("secrets.json"), json::to_text(&own).as_bytes())?;
+        secret::change(home, |stored| stored.retain(|variable, _| !is_own(variable)))?;
+    }
+    Ok(())
+}
+
+/// Moves a capability's folder and keys aside. Returns that
 /// place, unless there was nothing to move.
 async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
     let home = context.home()?;
-    let place = home.state().join("removed").join(format!("{name}-{}", id::now_ms()));
+    let place = aside(&home, name);
     let prepare = || platform::private_folder(&home.state()).and_then(|()| fs::create_dir_all(&place));
     if home.capability(name).exists() {
         prepare()
@@ -57,13 +95,6 @@ async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
 
 /// Keeps a new capability from inheriting what an earlier one of its name left behind.
 pub(super) async fn retire_leftovers(context: &Context, name: &str) -> Result<()> {
-    let home = context.home()?;
-    if let Ok(mut entries) = fs::read_dir(home.capability(name)) {
-        // A folder that only holds the component being added is nobody's data.
-        if entries.all(|entry| entry.is_ok_and(|entry| entry.file_name() == "component.wasm")) {
-            fs::remove_dir_all(home.capability(name))?;
-        }
-    }
     if let Some(place) = retire(context, name).await? {
         terminal::say(format_args!("What an earlier {name} left behind is now in {}", place.display()));
     }
@@ -72,8 +103,11 @@ pub(super) async fn retire_leftovers(context: &Context, name: &str) -> Result<()
 
 impl Remove {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        require_capability(&context.home()?, &self.name)?;
+        let home = context.home()?;
+        require_capability(&home, &self.name)?;
+        check_unused(&home, &self.name)?;
         let Some(place) = retire(context, &self.name).await? else { return Ok(()) };
+        retire_secrets(&home, &self.name, &place)?;
         if self.purge {
             fs::remove_dir_all(&place).with_context(|| format!("cannot delete {}", place.display()))?;
             terminal::say(format_args!("Removed {} and its data.", self.name));

@@ -86,7 +86,7 @@ async fn start(project: &Project, cases: &Cases) -> Result<Server> {
     let (mut folders, wasm) = (Vec::new(), read_component(&project.component())?);
     // The component changes with every build, and the test's client speaks MCP.
     policy.set_if_present("sha256", id::sha256(&wasm));
-    policy.set_if_present("expose", "mcp");
+    policy.expose_only_to_mcp();
     policy.move_folders(|guest| {
         folders.push(guest_path(guest).unwrap_or_default());
         format!("folders/{}", folders.len())

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 
-use super::{Context, remove, terminal, upstream_import};
+use super::{Context, grant, remove, terminal, upstream_import};
 use crate::config::{Document, Home, Policy, PolicyEdit, Surroundings};
 use crate::model::text;
 use crate::platform;
@@ -34,6 +34,9 @@ pub(super) enum Upstream {
         /// Add every tool that the server offers
         #[arg(long, conflicts_with = "tools")]
         all: bool,
+        /// Leave the descriptions that the policy has as they are
+        #[arg(long)]
+        keep_descriptions: bool,
         /// Write without asking
         #[arg(long, short)]
         yes: bool,
@@ -62,7 +65,7 @@ pub(super) async fn look(home: &Home, name: &str) -> Result<(Policy, Offer)> {
 
 pub(super) fn write_pin(policy: &mut PolicyEdit, key: &str, tool: &Offered) {
     policy.set_for_tool(key, "schema_sha256", Some(tool.digest.as_str().into()));
-    policy.set_for_tool(key, "output_schema_sha256", tool.output_digest().map(Into::into));
+    policy.set_for_tool(key, "output_schema_sha256", Some(tool.output_digest().into()));
     // Hidden characters are spelled out, so that a model reads what the reviewer saw.
     policy.set_for_tool(key, "description", Some(text::visible(&tool.description).as_ref().into()));
 }
@@ -99,9 +102,11 @@ fn differences(listed: Option<&crate::config::Listed>, tool: &Offered) -> Vec<St
     if pin.and_then(|pin| pin.schema_sha256.as_ref()) != Some(&tool.digest) {
         lines.push(format!("+ input schema: {}", tool.input_schema));
     }
-    if pin.and_then(|pin| pin.output_schema_sha256.clone()) != tool.output_digest() {
+    if pin.and_then(|pin| pin.output_schema_sha256.clone()) != Some(tool.output_digest()) {
         lines.push(
-            tool.output_schema.as_ref().map_or("- output schema".into(), |schema| format!("+ output schema: {schema}")),
+            tool.output_schema
+                .as_ref()
+                .map_or("+ output schema: none".into(), |schema| format!("+ output schema: {schema}")),
         );
     }
     if description != Some(&text::visible(&tool.description)) {
@@ -111,7 +116,7 @@ fn differences(listed: Option<&crate::config::Listed>, tool: &Offered) -> Vec<St
     lines
 }
 
-async fn pin(home: &Home, name: &str, named: &[String], all: bool, yes: bool) -> Result<()> {
+async fn pin(home: &Home, name: &str, named: &[String], all: bool, keep_descriptions: bool, yes: bool) -> Result<()> {
     let (policy, offer) = look(home, name).await?;
     let (listed, mut edit) = (policy.listed_tools(), PolicyEdit::of(&policy.document)?);
     let mut keys: Vec<&String> =
@@ -129,8 +134,10 @@ async fn pin(home: &Home, name: &str, named: &[String], all: bool, yes: bool) ->
         let remote = known.map_or(key, |known| &known.pin.remote);
         let lines = match offer.tools.get(remote) {
             Some(tool) => {
-                write_pin(&mut edit, key, tool);
-                differences(known, tool)
+                let own = known.and_then(|known| known.description.clone()).filter(|_| keep_descriptions);
+                let tool = Offered { description: own.unwrap_or_else(|| tool.description.clone()), ..tool.clone() };
+                write_pin(&mut edit, key, &tool);
+                differences(known, &tool)
             }
             None if known.is_some() => {
                 edit.set_for_tool(key, "enabled", Some(false.into()));
@@ -152,8 +159,9 @@ async fn pin(home: &Home, name: &str, named: &[String], all: bool, yes: bool) ->
     }
     let agreed = yes || (terminal::is_interactive() && terminal::confirm("Write this into the policy?", false)?);
     ensure!(agreed, "nothing was written\nhelp: pass --yes to accept these changes");
-    platform::write_atomically(&policy.document.path, edit.text().as_bytes())?;
-    terminal::say(format_args!("Pinned {changed} in {}.", policy.document.path.display()));
+    let writing = || platform::write_atomically(&policy.document.path, edit.text().as_bytes());
+    ensure!(grant::unless_changed(home, &policy.document, writing)?, grant::CHANGED);
+    terminal::say(format_args!("Pinned {} in {}.", text::count(changed, "tool"), policy.document.path.display()));
     Ok(())
 }
 
@@ -162,7 +170,9 @@ impl Upstream {
         let home = context.home()?;
         match self {
             Self::Describe { name, json } => describe(&look(&home, &name).await?.1, json),
-            Self::Pin { name, tools, all, yes } => pin(&home, &name, &tools, all, yes).await,
+            Self::Pin { name, tools, all, keep_descriptions, yes } => {
+                pin(&home, &name, &tools, all, keep_descriptions, yes).await
+            }
             Self::Import { file } => upstream_import::run(context, &std::path::absolute(file)?).await,
         }
     }

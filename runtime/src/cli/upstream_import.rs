@@ -8,9 +8,10 @@ use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::Value;
 use toml_edit::{Array, InlineTable};
 
-use super::{Context, Reported, remove, secret, terminal, upstream};
+use super::{Context, Reported, consent, remove, secret, terminal, upstream};
 use crate::clients::ClientFile;
 use crate::config::{Document, PolicyEdit, check_name, is_credential};
+use crate::model::text;
 use crate::platform;
 
 const POLICY: &str = "\
@@ -33,8 +34,9 @@ struct Values<'a> {
 
 impl Values<'_> {
     fn variable(&self, name: &str) -> String {
-        let plain = |text: &str| text.to_ascii_uppercase().replace(|c: char| !c.is_ascii_alphanumeric(), "_");
-        format!("TOOL_{}__{}", plain(self.capability), plain(name))
+        let words: Vec<&str> =
+            name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+        consent::own_variable(self.capability, &words.join("_").to_ascii_uppercase())
     }
 
     /// A value in a policy's spelling. The clients' own variables become Toolcell's.
@@ -57,7 +59,14 @@ impl Values<'_> {
     }
 
     fn secret(&mut self, name: &str, text: &str) -> String {
-        if text.contains("${") || text.is_empty() {
+        // As a secret, a switch such as `true` would be blanked wherever the log has that word.
+        let is_switch = !is_credential(name) && text.len() <= 5;
+        if let Some((_, default)) =
+            text.strip_prefix("${").and_then(|inside| inside.strip_suffix('}')?.split_once(":-"))
+        {
+            return self.secret(name, default);
+        }
+        if text.contains("${") || text.is_empty() || is_switch {
             return self.plain(text);
         }
         let variable = self.variable(name);
@@ -71,10 +80,13 @@ impl Values<'_> {
         let is_private_url = url::Url::parse(text).is_ok_and(|url| {
             let is_key_like = |segment: &str| segment.len() >= 24 && !segment.contains('.');
             url.has_host()
-                && (url.password().is_some() || url.query().is_some() || url.path().split('/').any(is_key_like))
+                && (url.password().is_some()
+                    || !url.username().is_empty()
+                    || url.query().is_some()
+                    || url.path().split('/').any(is_key_like))
         });
         match text.split_once(['=', ':']) {
-            _ if is_private_url => self.secret(&name, text),
+            _ if is_private_url || (text.starts_with('{') && is_credential(text)) => self.secret(&name, text),
             Some((key, value)) if is_credential(key) && !key.contains('/') => {
                 format!("{}{}", &text[..=key.len()], self.secret(&name, value))
             }
@@ -86,11 +98,14 @@ impl Values<'_> {
             {
                 self.secret(&name, text)
             }
-            _ => self.plain(text),
+            _ => match text.split_once('=').filter(|(flag, _)| flag.starts_with('-')) {
+                Some((flag, value)) => format!("{flag}={}", self.argument(place, "", value)),
+                None => self.plain(text),
+            },
         }
     }
 
-    /// Any of these may be a secret, so all are moved.
+    /// Any of these may be a secret, so all but the shortest are moved.
     fn table(&mut self, written: &Value) -> InlineTable {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
         written.as_object().into_iter().flatten().map(|(name, value)| (name, self.secret(name, &text(value)))).collect()
@@ -199,7 +214,7 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
             continue;
         }
         match import(context, &name, server, project).await {
-            Ok(count) => terminal::say(format_args!("{written}: pinned {count} tools as {name}")),
+            Ok(count) => terminal::say(format_args!("{written}: pinned {} as {name}", text::count(count, "tool"))),
             Err(error) => {
                 failed = true;
                 terminal::say(format_args!("error: {written}: {error:#}"));
@@ -208,7 +223,7 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
     }
     terminal::say(format_args!(
         "Imported servers are not sandboxed, and their descriptions are as they came: read the policies.\n\
-         Then take them, and their secrets, out of {}, and run `toolcell install`.",
+         Then take them, and their secrets, out of {}, and run `toolcell install CLIENT`.",
         file.display()
     ));
     if failed { Err(Reported.into()) } else { Ok(()) }

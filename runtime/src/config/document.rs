@@ -159,7 +159,7 @@ fn explain(message: &str) -> Diagnostic {
         return Diagnostic::new("this table can be repeated, so it needs double brackets")
             .help("write its name like [[name]]");
     }
-    if message.contains("expected a nonzero") || message.contains("expected u") {
+    if message.contains("expected a nonzero") || ["u16", "u32", "u64"].iter().any(|number| message.ends_with(number)) {
         return Diagnostic::new(message.split(", expected").next().unwrap_or(message))
             .help("write a whole number in its range, without quotes");
     }

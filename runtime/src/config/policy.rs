@@ -113,9 +113,16 @@ impl Policy {
     /// `None` for a policy with `enabled = false`, whose variables and folders need not exist.
     pub(crate) fn parse(document: Document, around: &Surroundings) -> Result<Option<Self>, Diagnostic> {
         let written: PolicyFile = document.parse()?;
-        if written.enabled == Some(false) {
-            return Ok(None);
-        }
+        (written.enabled != Some(false)).then(|| Self::from_written(document, written, around)).transpose()
+    }
+
+    /// The policy as it would be enforced if it were enabled.
+    pub(crate) fn resolve(document: Document, around: &Surroundings) -> Result<Self, Diagnostic> {
+        let written = document.parse()?;
+        Self::from_written(document, written, around)
+    }
+
+    fn from_written(document: Document, written: PolicyFile, around: &Surroundings) -> Result<Self, Diagnostic> {
         check_keys_apply(&document, &written)?;
         let mut values = Expander { document: &document, variables: &around.variables, secrets: Secrets::default() };
         let files = folder_grant::resolve_all(&written.files, &mut values, &around.protected)?;
@@ -135,7 +142,7 @@ impl Policy {
         let keyvalue = written.keyvalue.as_ref().map(|grant| grant.quota.map_or(KEYVALUE_QUOTA, |quota| quota.0));
         let grants = Arc::new(Grants { files, network, env, keyvalue, secrets: values.secrets });
         let sha256 = written.sha256.as_ref().map(|pin| digest(&document, pin)).transpose()?;
-        Ok(Some(Self { description: written.description.clone(), sha256, grants, upstream, listed, written, document }))
+        Ok(Self { description: written.description.clone(), sha256, grants, upstream, listed, written, document })
     }
 
     /// Who may call the tools that have no rules of their own.
@@ -229,7 +236,10 @@ fn listed_tools(document: &Document, written: &PolicyFile) -> Result<Vec<Listed>
             pin: Pin {
                 remote,
                 schema_sha256: read(&tool.schema_sha256)?,
-                output_schema_sha256: read(&tool.output_schema_sha256)?,
+                output_schema_sha256: match &tool.output_schema_sha256 {
+                    Some(pin) if pin.get_ref() == Pin::NO_SCHEMA => Some(Pin::NO_SCHEMA.into()),
+                    pin => read(pin)?,
+                },
             },
             description: tool.description.clone(),
             kind: tool.kind.unwrap_or(Kind::Action),

@@ -115,12 +115,25 @@ impl PolicyEdit {
         }
     }
 
+    pub(crate) fn expose_only_to_mcp(&mut self) {
+        self.set("expose", "mcp");
+        let tools = self.0.get_mut("tools").and_then(Item::as_table_like_mut).into_iter().flat_map(TableLike::iter_mut);
+        for tool in tools.filter_map(|(_, tool)| tool.as_table_like_mut()).filter(|tool| tool.contains_key("expose")) {
+            set(tool, "expose", "mcp");
+        }
+    }
+
     /// Gives each granted folder another host path, made from its guest path.
     pub(crate) fn move_folders(&mut self, mut host_for: impl FnMut(&str) -> String) {
         for grant in self.folders() {
             let host = host_for(grant.get("guest").and_then(Item::as_str).unwrap_or_default());
             set(grant, "host", host);
         }
+    }
+
+    /// The host folder, as written, that is granted at this guest path.
+    pub(crate) fn folder_at(&self, guest: &str) -> Option<String> {
+        self.0.get("files")?.get(self.find("files", "guest", guest)?)?.get("host")?.as_str().map(String::from)
     }
 
     fn folders(&mut self) -> impl Iterator<Item = &mut Table> {

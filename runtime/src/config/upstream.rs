@@ -11,7 +11,8 @@ use super::home::expand_tilde;
 use super::network_grant::{is_credential, resolve_headers};
 use super::policy::Expander;
 use super::policy_file::WrittenUpstream;
-use crate::model::text::Secrets;
+use crate::model::limits;
+use crate::model::text::{self, Secrets};
 
 #[derive(Debug, PartialEq)]
 pub(crate) struct Launch {
@@ -53,7 +54,32 @@ pub(crate) struct Pin {
     pub output_schema_sha256: Option<String>,
 }
 
+impl Pin {
+    /// The `output_schema_sha256` of a tool that was reviewed without an output schema.
+    pub(crate) const NO_SCHEMA: &str = "none";
+}
+
+/// Whether a value under a credential's name is only a switch, or a path to one.
+fn is_setting(value: &str) -> bool {
+    let is_word = value.len() < 8 && value.bytes().all(|byte| byte.is_ascii_alphabetic());
+    is_word
+        || (value.starts_with(['/', '~']) && Path::new(value).components().count() > 2 && !value.contains(['+', '=']))
+}
+
+/// The password of a URL, and the values in its query that have a credential's name.
+fn url_credentials(text: &str) -> Vec<String> {
+    let after_flag = || Url::parse(text.split_once('=')?.1).ok();
+    let Some(url) = Url::parse(text).ok().or_else(after_flag) else { return Vec::new() };
+    let in_query = url.query_pairs().filter(|(name, _)| is_credential(name)).map(|(_, value)| value.into_owned());
+    in_query.chain(url.password().map(String::from)).collect()
+}
+
 impl UpstreamConfig {
+    /// A server's words without secrets or hidden characters, and short.
+    pub(crate) fn safe_to_show(&self, words: &str) -> String {
+        text::visible(&text::brief(&self.secrets.redact(words), limits::KIB)).into_owned()
+    }
+
     pub(super) fn resolve(written: &Spanned<WrittenUpstream>, values: &mut Expander<'_>) -> Result<Self, Diagnostic> {
         let (document, table) = (values.document, written.get_ref());
         let wrong = |message: &str, help: &str| document.at(written.span(), Diagnostic::new(message).help(help));
@@ -62,6 +88,10 @@ impl UpstreamConfig {
         let mut expand = |name: &str, value: &Spanned<String>| {
             let (text, found) = values.expand(value)?;
             found.iter().for_each(|secret| secrets.add(secret));
+            url_credentials(&text).iter().for_each(|secret| credentials.add(secret));
+            if is_setting(&text) {
+                return Ok(text);
+            }
             if is_credential(name) {
                 credentials.add(&text);
             } else if value

@@ -102,10 +102,7 @@ impl Recorder {
             _ if self.pending.lock().records.len() >= limits::PENDING_RECORDS => "the disk cannot keep up".into(),
             _ => return Ok(()),
         };
-        Err(Failure::new(
-            Code::Unavailable,
-            format!("the call was not run, because it could not be audited: {why}. Try again later."),
-        ))
+        Err(unaudited(&why))
     }
 
     /// Queues a record. A stranger's refusal may only be counted.
@@ -139,18 +136,31 @@ impl Recorder {
     }
 }
 
+pub(super) fn unaudited(why: &str) -> Failure {
+    Failure::new(
+        Code::Unavailable,
+        format!("the call was not run, because it could not be audited: {why}. Try again later."),
+    )
+}
+
 /// Adds to a record what is known once a call is authorized.
 pub(super) fn describe(record: &mut Record, permit: &Permit, arguments: &Value) {
     let served = permit.served();
-    let hide = |text: &str| served.grants.secrets.redact(text);
     record.kind = Some(served.tool.kind);
     record.component = served.provider.component().map(|component| component.digest.clone());
     record.schema = served.policy.pin.as_ref().and_then(|pin| pin.schema_sha256.clone());
-    record.summary = served.policy.record.as_deref().map(|template| hide(&fill(template, arguments)));
+    if served.policy.record.is_none() && !served.policy.audit_arguments {
+        return;
+    }
+    // Before anything is cut short or escaped, which would leave a secret unrecognised.
+    let mut arguments = arguments.clone();
+    served.grants.secrets.redact_json(&mut arguments);
+    record.summary = served.policy.record.as_deref().map(|template| fill(template, &arguments));
     if served.policy.audit_arguments {
-        let text = hide(&arguments.to_string());
-        let whole = serde_json::from_str(&text).ok().filter(|_| text.len() <= limits::AUDITED_ARGUMENT_BYTES);
-        record.arguments = Some(whole.unwrap_or_else(|| text::brief(&text, limits::AUDITED_ARGUMENT_BYTES).into()));
+        let text = arguments.to_string();
+        let fits = text.len() <= limits::AUDITED_ARGUMENT_BYTES;
+        record.arguments =
+            Some(if fits { arguments } else { text::brief(&text, limits::AUDITED_ARGUMENT_BYTES).into() });
     }
 }
 

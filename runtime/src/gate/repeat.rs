@@ -48,6 +48,10 @@ impl Gate {
             if let Some(outcome) = first.outcome {
                 break outcome;
             }
+            // The doors bound how many wait, as long as only those with a caller do.
+            if passage.is_abandoned() {
+                return Err(Failure::cancelled());
+            }
             if pause == LONGEST_PAUSE {
                 self.finish_abandoned().await?;
             }

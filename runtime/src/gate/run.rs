@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::admit::Slot;
 use super::authorize::Permit;
 use super::call::Passage;
-use super::{Answer, Done, Gate, repeat, validate};
+use super::{Answer, Done, Gate, record, repeat, validate};
 use crate::catalog::Provider;
 use crate::model::{Code, Failure, json, text};
 use crate::sandbox::{Invocation, Ran};
@@ -65,16 +65,23 @@ impl Gate {
             request,
             task: task.is_some(),
         };
-        let not_run = |error| {
-            Failure::new(
-                Code::Unavailable,
-                format!("the call was not run, because it could not be audited: {error}. Try again later."),
-            )
-        };
-        let mut begun = match self.store.begin(running, task.as_ref()).await.map_err(not_run)? {
-            (Began::Yes, begun) => begun,
-            (Began::Repeated, _) => return Ok(None),
-            (Began::Full, _) => return Err(repeat::too_much_kept()),
+        let mut begun = match self.store.begin(running.clone(), task.as_ref()).await {
+            Ok((Began::Yes, begun)) => begun,
+            Ok((Began::Repeated, _)) => return Ok(None),
+            Ok((Began::Full, _)) => return Err(repeat::too_much_kept()),
+            Err(error) => {
+                let failure = record::unaudited(&error.0);
+                drop(slot);
+                passage.answer(Answer::Done(failure.clone().into()));
+                // A store that was only slow would otherwise show a call that never ran as interrupted.
+                let withdrawing = async {
+                    while self.store.withdraw(&running).await.is_err() {
+                        tokio::time::sleep(std::time::Duration::from_secs(1)).await;
+                    }
+                };
+                self.halt.run_until_cancelled(withdrawing).await;
+                return Err(failure);
+            }
         };
         (passage.record, passage.stored) = (begun.call.record.clone(), true);
 

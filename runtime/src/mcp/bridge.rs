@@ -54,6 +54,21 @@ fn is_repeatable(message: &Value) -> bool {
     message["method"] != "tools/call" || message["params"]["_meta"][wire::REQUEST_ID].is_string()
 }
 
+/// The reply to a request that the server did not answer.
+fn refusal(request: &Value, fault: Fault) -> Value {
+    let (code, why) = match fault {
+        Fault::Unauthenticated(why) => (Code::Unauthenticated, format!("the server refused the token: {why}")),
+        Fault::Protocol(why) => (Code::UpstreamProtocol, format!("the server refused the request: {why}")),
+        Fault::Lost(why) => (
+            Code::Unavailable,
+            format!("the server was lost: {why}. The effect is unknown; check before calling again."),
+        ),
+        fault => (Code::Unavailable, format!("the server is away: {fault}. Try again later.")),
+    };
+    tracing::warn!("{why}");
+    wire::reply(&request["id"], Err(wire::error(Failure::new(code, why))))
+}
+
 impl Bridge {
     /// Passes on the server's notifications. Those that a stalled client has no room for are dropped.
     fn pass_on(&self) -> Notify {
@@ -125,19 +140,7 @@ impl Bridge {
     }
 
     async fn answer(self: Arc<Self>, message: Value) {
-        let refusal = |code, why: String| wire::reply(&message["id"], Err(wire::error(Failure::new(code, why))));
-        let response = match self.deliver(&message).await {
-            Ok(response) => response,
-            Err(Fault::Protocol(why)) => {
-                tracing::warn!("the server refused a request: {why}");
-                refusal(Code::UpstreamProtocol, format!("the server refused the request: {why}"))
-            }
-            Err(Fault::Lost(why)) => refusal(
-                Code::Unavailable,
-                format!("the server was lost: {why}. The effect is unknown; check before calling again."),
-            ),
-            Err(fault) => refusal(Code::Unavailable, format!("the server is away: {fault}. Try again later.")),
-        };
+        let response = self.deliver(&message).await.unwrap_or_else(|fault| refusal(&message, fault));
         self.write(&response).await;
     }
 
@@ -155,7 +158,7 @@ impl Bridge {
                 return Err(fault);
             }
             match if fault == Fault::SessionOver { self.renew(session).await } else { Err(fault) } {
-                Err(refusal @ Fault::Protocol(_)) => return Err(refusal),
+                Err(fault @ (Fault::Protocol(_) | Fault::Unauthenticated(_))) => return Err(fault),
                 _ => tokio::time::sleep(PAUSE).await,
             }
         }
@@ -210,13 +213,8 @@ impl Bridge {
         loop {
             match self.web.post(&request, HeaderMap::new(), &notify).await {
                 Ok(response) if response.get("error").is_some() => return self.write(&response).await,
-                Err(Fault::Protocol(why)) => {
-                    return self
-                        .write(&wire::reply(
-                            &request["id"],
-                            Err(wire::error(Failure::new(Code::UpstreamProtocol, why))),
-                        ))
-                        .await;
+                Err(fault @ (Fault::Protocol(_) | Fault::Unauthenticated(_))) => {
+                    return self.write(&refusal(&request, fault)).await;
                 }
                 _ => tokio::time::sleep(PAUSE).await,
             }

@@ -34,6 +34,10 @@ pub(crate) const CONTENT_BLOCKS: usize = 1_000;
 pub(crate) const SCHEMA_BYTES: usize = 256 * KIB;
 /// References in one schema. Compiling follows a chain of them on the stack.
 pub(crate) const SCHEMA_REFS: usize = 1_000;
+/// Regular expressions in one schema. Each may compile to 2 MiB.
+pub(crate) const SCHEMA_PATTERNS: usize = 200;
+/// Compiling all of a capability's schemas, which also bounds the memory that they can take.
+pub(crate) const SCHEMA_COMPILE_TIME: Duration = Duration::from_secs(10);
 /// One validation. References and unions can make it exponential in the size of the value.
 pub(crate) const VALIDATION_TIME: Duration = Duration::from_secs(1);
 /// Stack that one validation may use, of a worker's 2 MiB.
@@ -77,6 +81,8 @@ pub(crate) const CALL_WRITE_BYTES: u64 = 256 << 20;
 pub(crate) const CALL_NEW_ENTRIES: u64 = 10_000;
 /// Entries in a folder that has a `quota` and no `max_entries`. Empty files cost no bytes.
 pub(crate) const QUOTA_ENTRIES: u64 = 100_000;
+/// Walking a folder holds a descriptor for each level. A deeper one counts as full, and cannot move.
+pub(crate) const FOLDER_DEPTH: usize = 128;
 /// A path. No platform opens a longer one.
 pub(crate) const PATH_BYTES: usize = 4 * KIB;
 

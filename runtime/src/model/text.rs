@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 
 use percent_encoding::percent_encode_byte;
+use serde_json::Value;
 
 /// Whether a character controls a terminal, reorders text or takes up no space.
 pub(crate) fn is_hidden(c: char) -> bool {
@@ -64,6 +65,11 @@ pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) 
     scored.filter(|(score, _)| *score > 0.75).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
 }
 
+/// A number with its noun, such as `1 tool` or `2 tools`.
+pub(crate) fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
 /// A byte count in binary units.
 pub(crate) fn size(bytes: u64) -> String {
     bytesize::ByteSize(bytes).display().iec().to_string().replace(".0 ", " ")
@@ -102,6 +108,20 @@ impl Secrets {
 
     pub(crate) fn redact(&self, text: &str) -> String {
         self.iter().fold(text.to_owned(), |text, secret| text.replace(secret, "[secret]"))
+    }
+
+    /// Redacts every string and key, where JSON's escapes cannot disguise a secret.
+    pub(crate) fn redact_json(&self, value: &mut Value) {
+        match value {
+            _ if self.0.is_empty() => {}
+            Value::String(text) => *text = self.redact(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.redact_json(item)),
+            Value::Object(map) => {
+                map.values_mut().for_each(|member| self.redact_json(member));
+                *map = std::mem::take(map).into_iter().map(|(key, member)| (self.redact(&key), member)).collect();
+            }
+            _ => {}
+        }
     }
 
     /// Overwrites every secret with asterisks, keeping the length.

@@ -83,7 +83,7 @@ impl Sandbox {
             .await;
             let (printed, usage) = remains(&store, &bounds);
             let outcome = match returned {
-                Ok(result) => convert::outcome(result, bounds.output),
+                Ok(result) => convert::outcome(result, bounds.output, &store.data().terms.grants.secrets),
                 Err(halt) => Err(explain(halt, &bounds, &printed)),
             };
             Ran { outcome, usage, printed, keys: store.data_mut().keys.take() }

@@ -5,6 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Map, Value, json};
 
 use super::bindings::provider as wit;
+use crate::model::text::Secrets;
 use crate::model::{Code, Failure, Kind, Manifest, Need, Outcome, Output, Tool, json, limits, text};
 
 /// An `extras` field. Keys that the host does not know are ignored.
@@ -97,8 +98,8 @@ fn invalid(why: &str) -> Failure {
     )
 }
 
-pub(super) fn outcome(returned: Result<wit::Output, wit::Failure>, limit: usize) -> Outcome {
-    let output = returned.map_err(failure)?;
+pub(super) fn outcome(returned: Result<wit::Output, wit::Failure>, limit: usize, secrets: &Secrets) -> Outcome {
+    let output = returned.map_err(|written| failure(written, secrets))?;
     let sizes = output.content.iter().map(|block| match block {
         wit::Content::Text(text) | wit::Content::Other(text) => text.len(),
         wit::Content::Image(media) | wit::Content::Audio(media) => media.data.len() + media.mime_type.len(),
@@ -134,11 +135,12 @@ fn block(content: wit::Content) -> Result<Value, Failure> {
     })
 }
 
-fn failure(written: wit::Failure) -> Failure {
+fn failure(written: wit::Failure, secrets: &Secrets) -> Failure {
     let small = written.extras.as_deref().filter(|extras| extras.len() <= 4 * limits::MESSAGE_BYTES);
     let mut extras = extras(small).unwrap_or_default();
     Failure {
-        tool_code: Some(text::cut(&written.code, 64).to_owned()),
+        // The code is audited.
+        tool_code: Some(text::cut(&secrets.redact(&written.code), 64).to_owned()),
         details: extras.remove("details").map(Box::new),
         retryable: extras.get("retryable").and_then(Value::as_bool),
         ..Failure::new(Code::ToolError, text::brief(&written.message, limits::MESSAGE_BYTES))

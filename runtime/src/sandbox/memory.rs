@@ -51,3 +51,19 @@ impl wasmtime::ResourceLimiter for MemoryBudget {
         super::engine::MEMORIES as usize
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wasmtime::ResourceLimiter;
+
+    use super::*;
+
+    #[test]
+    fn memories_and_tables_share_one_budget() {
+        let mut budget = MemoryBudget::new(1_000);
+        assert!(budget.memory_growing(0, 400, None).unwrap() && budget.memory_growing(0, 400, None).unwrap());
+        assert!(!budget.memory_growing(400, 500, Some(450)).unwrap(), "its own maximum refuses this, at no cost");
+        assert!(budget.table_growing(0, 200 / size_of::<usize>(), None).unwrap());
+        assert!(budget.memory_growing(0, 1, None).unwrap_err().is::<MemoryExceeded>());
+    }
+}

@@ -17,9 +17,22 @@ use crate::model::limits;
 
 pub(super) const KEYWORD: &str = "toolcellStep";
 pub(super) const REFERENCES: [&str; 3] = ["$ref", "$dynamicRef", "$recursiveRef"];
-/// Keywords that can apply many subschemas to one value. Without them, validation is linear.
-const BRANCHING: [&str; 9] =
-    ["allOf", "anyOf", "oneOf", "not", "if", "contains", "patternProperties", "dependentSchemas", "dependencies"];
+/// Keywords that can apply many subschemas to one value, or do much work on it. A small schema
+/// without them costs about as much as parsing the value did.
+const COSTLY: [&str; 11] = [
+    "allOf",
+    "anyOf",
+    "oneOf",
+    "not",
+    "if",
+    "contains",
+    "patternProperties",
+    "dependentSchemas",
+    "dependencies",
+    "pattern",
+    "uniqueItems",
+];
+const CHEAP_BYTES: usize = limits::KIB;
 
 /// Memory for finding out why a value failed. Each failed branch of a union keeps a copy of it.
 const EXPLANATION_BYTES: usize = 128 * limits::MIB;
@@ -28,7 +41,6 @@ const EXPLANATION_BYTES: usize = 128 * limits::MIB;
 struct Budget {
     deadline: Instant,
     stack_base: usize,
-    steps: u32,
     /// How many copies of a value one step may make, and the bytes of them so far.
     copies: usize,
     copied: usize,
@@ -58,7 +70,7 @@ fn weight(value: &Value) -> usize {
 /// of budget.
 pub(super) fn within<T>(value: &Value, copies: usize, validate: impl FnOnce() -> T) -> Option<T> {
     let deadline = Instant::now() + limits::VALIDATION_TIME;
-    BUDGET.set(Some(Budget { deadline, stack_base: stack_position(), steps: 0, copies, copied: 0, spent: false }));
+    BUDGET.set(Some(Budget { deadline, stack_base: stack_position(), copies, copied: 0, spent: false }));
     let verdict = catch_unwind(AssertUnwindSafe(|| Step.is_valid(value).then(validate))).ok().flatten();
     BUDGET.take().filter(|budget| !budget.spent).and(verdict)
 }
@@ -72,13 +84,12 @@ impl<'i> Keyword<'i> for Step {
 
     fn is_valid(&self, instance: &'i Value) -> bool {
         let Some(mut budget) = BUDGET.get() else { return true };
-        budget.steps = budget.steps.wrapping_add(1);
         if budget.copies > 0 {
             budget.copied = budget.copied.saturating_add(budget.copies.saturating_mul(weight(instance)));
         }
         budget.spent |= budget.copied > EXPLANATION_BYTES
             || budget.stack_base.abs_diff(stack_position()) > limits::VALIDATION_STACK
-            || (budget.steps.is_multiple_of(16) && Instant::now() > budget.deadline);
+            || Instant::now() > budget.deadline;
         BUDGET.set(Some(budget));
         if budget.spent && cfg!(panic = "unwind") {
             resume_unwind(Box::new(()));
@@ -90,7 +101,8 @@ impl<'i> Keyword<'i> for Step {
 /// Adds the counting keyword, if the schema could be costly. `siblings` says whether its dialect
 /// applies the keywords beside a `$ref`.
 pub(super) fn instrument(schema: &mut Value, siblings: bool) -> Result<(), String> {
-    if walk::count_keys(schema, &REFERENCES) + walk::count_keys(schema, &BRANCHING) == 0 {
+    let costly = walk::count_keys(schema, &REFERENCES) + walk::count_keys(schema, &COSTLY);
+    if costly == 0 && schema.to_string().len() < CHEAP_BYTES {
         return Ok(());
     }
     add_steps(schema, siblings)

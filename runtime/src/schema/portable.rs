@@ -146,6 +146,7 @@ impl<'a> Simplifier<'a> {
             node.insert("properties".into(), listed.into());
         }
         if let Some(required @ Value::Array(_)) = schema.get("required") {
+            self.bytes += required.to_string().len();
             node.insert("required".into(), required.clone());
         }
         match schema.get("additionalProperties") {
@@ -182,6 +183,7 @@ fn one_type(written: &Value) -> Option<&str> {
         Value::Array(kinds) => kinds.iter().filter_map(Value::as_str).find(|kind| *kind != "null"),
         kind => kind.as_str(),
     }
+    .filter(|kind| kind.len() <= "boolean".len())
 }
 
 fn guess_type(node: &Node) -> &'static str {
@@ -299,5 +301,8 @@ mod tests {
             })
             .collect();
         assert!(portable(&json!({"$defs": defs, "$ref": "#/$defs/d0"})).to_string().len() < 1 << 20);
+        let properties: Node = (0..900).map(|n| (n.to_string(), json!({"$ref": "#/$defs/d"}))).collect();
+        let repeated = json!({"$defs": {"d": {"required": ["x".repeat(100_000)]}}, "properties": properties});
+        assert!(portable(&repeated).to_string().len() < 1 << 20);
     }
 }

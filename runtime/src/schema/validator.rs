@@ -24,13 +24,16 @@ impl Validator {
         if walk::count_keys(schema, &budget::REFERENCES) > limits::SCHEMA_REFS {
             return Err(format!("it has more than {} references", limits::SCHEMA_REFS));
         }
+        if walk::patterns(schema) > limits::SCHEMA_PATTERNS {
+            return Err(format!("it has more than {} patterns", limits::SCHEMA_PATTERNS));
+        }
         let mut schema = schema.clone();
         let draft = Draft::Draft202012.detect(&schema);
         budget::instrument(&mut schema, !matches!(draft, Draft::Draft4 | Draft::Draft6 | Draft::Draft7))?;
         jsonschema::options()
             .offline()
             .should_validate_formats(false)
-            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(4 * limits::MIB))
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(2 * limits::MIB))
             .with_keyword(budget::KEYWORD, |_, _, _| Ok(Box::new(budget::Step)))
             .build(&schema)
             .map(|compiled| Self { compiled, branches: walk::union_branches(&schema) })
@@ -146,6 +149,14 @@ mod tests {
             .collect();
         defs.insert("d60".into(), json!({"type": "string"}));
         assert!(check(json!({"$defs": defs, "$ref": "#/$defs/d0"}), json!(1)).is_err());
+    }
+
+    #[test]
+    fn a_schema_without_unions_has_a_budget_too() {
+        let schema = json!({"items": {"enum": (0..20_000).map(|n| json!([n])).collect::<Vec<_>>()}});
+        assert!(check(schema, json!(vec![[19_999]; 500_000])).unwrap_err().contains("too costly"));
+        let patterns = json!({"allOf": (0..=limits::SCHEMA_PATTERNS).map(|n| json!({"pattern": n.to_string()})).collect::<Vec<_>>()});
+        assert!(Validator::new(&patterns).is_err());
     }
 
     #[test]

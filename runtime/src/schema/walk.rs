@@ -39,12 +39,24 @@ pub(super) fn count_keys(value: &Value, keys: &[&str]) -> usize {
     }
 }
 
+/// The sum of `own` over the value and everything in it.
+fn total(value: &Value, own: fn(&Value) -> usize) -> usize {
+    own(value)
+        + match value {
+            Value::Array(items) => items.iter().map(|item| total(item, own)).sum(),
+            Value::Object(map) => map.values().map(|member| total(member, own)).sum(),
+            _ => 0,
+        }
+}
+
 /// The branches of all the unions in a schema.
-pub(super) fn union_branches(value: &Value) -> usize {
-    let own = ["anyOf", "oneOf"].iter().filter_map(|key| value[key].as_array()).map(Vec::len).sum::<usize>();
-    own + match value {
-        Value::Array(items) => items.iter().map(union_branches).sum(),
-        Value::Object(map) => map.values().map(union_branches).sum(),
-        _ => 0,
-    }
+pub(super) fn union_branches(schema: &Value) -> usize {
+    total(schema, |node| ["anyOf", "oneOf"].iter().filter_map(|key| node[key].as_array()).map(Vec::len).sum())
+}
+
+/// The regular expressions in a schema.
+pub(super) fn patterns(schema: &Value) -> usize {
+    total(schema, |node| {
+        usize::from(node["pattern"].is_string()) + node["patternProperties"].as_object().map_or(0, Map::len)
+    })
 }

@@ -145,6 +145,17 @@ impl Store {
         Ok((began, Begun { call, stored }))
     }
 
+    /// Takes back a `begin` that failed, in case it has landed all the same.
+    pub(crate) async fn withdraw(&self, call: &Running) -> Result<(), StoreError> {
+        let mut transaction = Transaction { urgent: true, ..Transaction::new() };
+        transaction.check(call.key(), Seen::of(Some(json::to_text(call).as_bytes())));
+        let task = call.owner.as_ref().filter(|_| call.task).map(|owner| task_key(owner, &call.id));
+        for key in [Some(call.key()), call.request_row(None).map(|(key, _)| key), task].into_iter().flatten() {
+            transaction.write(key, Write::Delete);
+        }
+        self.commit(transaction).await.map(drop)
+    }
+
     /// Ends a call, and returns the outcome that stands: a cancellation or a lost race for a key
     /// overrules the guest's.
     pub(crate) async fn finish(
@@ -155,7 +166,8 @@ impl Store {
     ) -> Result<Outcome, StoreError> {
         let Begun { call, stored } = begun;
         for _ in 0..ATTEMPTS {
-            let mut transaction = Transaction::new();
+            // The reserve is there so that a call that has run can be recorded.
+            let mut transaction = Transaction { urgent: true, ..Transaction::new() };
             transaction.check(call.key(), *stored).write(call.key(), Write::Delete);
             let mut task = None;
             if let Some(owner) = call.owner.as_ref().filter(|_| call.task) {
@@ -233,7 +245,7 @@ impl Store {
         // One row first, since most often nothing is due.
         let mut limit = 1;
         loop {
-            let mut transaction = Transaction::new();
+            let mut transaction = Transaction { urgent: true, ..Transaction::new() };
             for (key, row) in self.scan(EXPIRY, "", limit, true).await?.into_iter().filter(|(key, _)| *key < now) {
                 let expiry: Expiry = decode(&key, &row)?;
                 transaction.check(&key, Seen::of(Some(&row)));

@@ -62,7 +62,7 @@ pub(crate) struct Transaction {
     pub(super) records: Vec<String>,
     /// Whether it is on disk before it is acknowledged. Only what may be lost in a crash is not.
     pub(super) durable: bool,
-    /// Whether it may use the disk space that is kept in reserve: it revokes, or makes room.
+    /// Whether it may use the disk space that is kept in reserve: it revokes, ends a call, or makes room.
     pub(super) urgent: bool,
 }
 

@@ -47,6 +47,7 @@ macro_rules! suite {
 suite! {
     a_failed_check_changes_nothing
     counters_stop_at_their_limit
+    records_sent_twice_land_once
     concurrent_updates_lose_nothing
     scans_keep_to_their_prefix
     the_log_chains_and_survives_pruning
@@ -237,4 +238,12 @@ async fn a_backup_restores_everything(open: impl AsyncFn() -> Pair) {
     assert_eq!(import(&format!("\u{feff}{}\r\n", backup.replace('\n', "\r\n"))).await.unwrap(), secrets);
     assert_eq!(export(&to).await, backup);
     assert!(import(&backup).await.unwrap_err().0.contains("has state already"));
+}
+
+async fn records_sent_twice_land_once(open: impl AsyncFn() -> Pair) {
+    let (pair, batch) = (open().await, with_records(2));
+    for _ in 0..2 {
+        pair.one.commit(batch.clone()).await.unwrap();
+    }
+    assert_eq!(pair.other.span().await.unwrap().head.seq, 2);
 }

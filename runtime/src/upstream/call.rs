@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use super::{Fault, Notify, Upstream};
 use crate::config::{Limits, Pin};
-use crate::model::text::{self, Secrets};
+use crate::model::text;
 use crate::model::{Code, Failure, Outcome, Output, ProgressSink, Thinner, limits};
 
 impl Upstream {
@@ -30,7 +30,7 @@ impl Upstream {
         if result.to_string().len() > bounds.output {
             return Err(Failure::output_too_large(bounds.output));
         }
-        hide(&mut result, &self.config.credentials);
+        self.config.credentials.redact_json(&mut result);
         outcome(result)
     }
 
@@ -51,7 +51,7 @@ impl Upstream {
                 )
             })?;
             let sent = if is_last { arguments.take() } else { arguments.clone() };
-            let words = |why: &str| self.config.secrets.redact(why.trim_end_matches('.'));
+            let words = |why: &str| self.config.safe_to_show(why.trim_end_matches('.'));
             match session.call(tool, sent, progress.clone()).await {
                 Ok(result) => return Ok(result),
                 // Only a call that cannot have been acted on is ever sent again.
@@ -64,7 +64,7 @@ impl Upstream {
                     );
                     return Err(Failure::new(Code::Unavailable, message));
                 }
-                Err(Fault::Protocol(why)) => return Err(malformed(&words(&why))),
+                Err(Fault::Protocol(why) | Fault::Unauthenticated(why)) => return Err(malformed(&words(&why))),
             }
         }
         Err(away())
@@ -85,20 +85,6 @@ impl Upstream {
 
 fn malformed(why: &str) -> Failure {
     Failure::new(Code::UpstreamProtocol, format!("the tool's server failed: {why}. Calling again is unlikely to help."))
-}
-
-/// Takes the server's own credentials out of what it returns.
-fn hide(value: &mut Value, secrets: &Secrets) {
-    match value {
-        _ if secrets.longest() == 0 => {}
-        Value::String(text) => *text = secrets.redact(text),
-        Value::Array(items) => items.iter_mut().for_each(|item| hide(item, secrets)),
-        Value::Object(map) => {
-            map.values_mut().for_each(|member| hide(member, secrets));
-            *map = std::mem::take(map).into_iter().map(|(key, member)| (secrets.redact(&key), member)).collect();
-        }
-        _ => {}
-    }
 }
 
 fn outcome(mut result: Value) -> Outcome {

@@ -6,6 +6,10 @@ use serde_json::{Value, json};
 
 use crate::model::{json, limits, text};
 
+/// How much of a server's complaint is kept until its secrets have been taken out. What is shown is
+/// much shorter, so it never holds the start of one that was cut.
+pub(super) const RAW_WORDS: usize = 128 * limits::KIB;
+
 /// Why a request has no response.
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub(crate) enum Fault {
@@ -18,6 +22,9 @@ pub(crate) enum Fault {
     /// The request may have been acted on.
     #[error("{0}")]
     Lost(String),
+    /// The server does not accept the credential.
+    #[error("{0}")]
+    Unauthenticated(String),
     /// The server said something that is not MCP, or refused to speak it.
     #[error("{0}")]
     Protocol(String),

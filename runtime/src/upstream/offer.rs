@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
+use crate::config::Pin;
 use crate::model::{json, limits, text};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -19,8 +20,9 @@ pub(crate) struct Offered {
 }
 
 impl Offered {
-    pub(crate) fn output_digest(&self) -> Option<String> {
-        self.output_schema.as_ref().map(json::digest)
+    /// `none` without one, so that its absence can be pinned too.
+    pub(crate) fn output_digest(&self) -> String {
+        self.output_schema.as_ref().map_or_else(|| Pin::NO_SCHEMA.into(), json::digest)
     }
 }
 

@@ -24,7 +24,7 @@ const RELISTEN: Duration = Duration::from_secs(1);
 const ASIDES: usize = 64;
 
 enum Link {
-    Child(Child),
+    Child(Box<Child>),
     Web(Arc<Web>, Arc<Semaphore>),
 }
 
@@ -34,6 +34,8 @@ pub(crate) struct Session {
     next_id: AtomicU64,
     /// Counts the signs that the tools may have changed.
     pub(super) changes: watch::Sender<u64>,
+    /// Each call in flight holds a receiver.
+    calls: watch::Sender<()>,
 }
 
 /// Tells the server that a request was given up, unless its answer came.
@@ -77,7 +79,7 @@ fn count_changes(changes: &watch::Sender<u64>) -> Notify {
 fn result_of(mut response: Value) -> Result<Value, Fault> {
     match response.get("error") {
         Some(error) => {
-            let words = text::brief(error["message"].as_str().unwrap_or_default(), limits::KIB);
+            let words = text::brief(error["message"].as_str().unwrap_or_default(), link::RAW_WORDS);
             Err(Fault::Protocol(format!(
                 "it answered with the error {}: {words}",
                 error["code"].as_i64().unwrap_or_default()
@@ -91,12 +93,11 @@ fn result_of(mut response: Value) -> Result<Value, Fault> {
 impl Session {
     /// Connects, and lists the tools. The error is for the operator, and holds no secret.
     pub(crate) async fn open(name: &str, config: &UpstreamConfig) -> Result<(Self, Offer), String> {
-        let clean = |text: String| text::visible(&config.secrets.redact(&text)).into_owned();
+        let clean = |text: String| config.safe_to_show(&text);
         let changes = watch::Sender::new(0);
         let link = match &config.transport {
-            Transport::Child(launch) => {
-                Child::start(name, launch, &config.secrets, count_changes(&changes)).map(Link::Child)
-            }
+            Transport::Child(launch) => Child::start(name, launch, &config.secrets, count_changes(&changes))
+                .map(|child| Link::Child(child.into())),
             Transport::Web { url, headers } => Web::new(url.clone(), headers.clone())
                 .await
                 .map(|web| Link::Web(web.into(), Semaphore::new(ASIDES).into())),
@@ -104,6 +105,7 @@ impl Session {
         let mut session = Self {
             link: link.map_err(|fault| clean(fault.to_string()))?,
             modern: false,
+            calls: watch::Sender::new(()),
             next_id: AtomicU64::new(1),
             changes,
         };
@@ -218,6 +220,7 @@ impl Session {
             web::parameter_headers(&tool.input_schema, &arguments, &mut headers);
         }
         params["arguments"] = arguments;
+        let _in_flight = self.calls.subscribe();
         self.exchange("tools/call", params, headers, progress).await
     }
 
@@ -259,6 +262,11 @@ impl Session {
             Link::Child(child) => tokio::select! { biased; fault = child.ended() => fault, never = listening => never },
             Link::Web(..) => listening.await,
         }
+    }
+
+    /// Waits until no call is in flight. Each has a time limit of its own.
+    pub(super) async fn idle(&self) {
+        self.calls.closed().await;
     }
 
     /// Holds calls back until the tools have been listed again.

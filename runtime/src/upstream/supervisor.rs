@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::{Fault, Offer, Session};
 use crate::config::UpstreamConfig;
-use crate::model::{limits, text};
+use crate::model::limits;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -118,7 +118,7 @@ impl Supervisor {
                     let (session, since) = (Arc::new(session), Instant::now());
                     let fault = self.stop.run_until_cancelled(self.keep(&session, offer)).await;
                     if let Some(fault) = &fault {
-                        let why = text::visible(&self.config.secrets.redact(&session.explain(fault))).into_owned();
+                        let why = self.config.safe_to_show(&session.explain(fault));
                         tracing::warn!("{}: connecting again, because {why}", self.name);
                         self.report.send_modify(|state| (state.session, state.problem) = (None, Some(why)));
                     }
@@ -155,13 +155,30 @@ impl Supervisor {
                 tokio::time::sleep(RELIST_GAP).await;
                 let _ = tokio::time::timeout(RELIST, changes.wait_for(|count| *count != listed)).await;
                 listed = *changes.borrow();
-                offer = match tokio::time::timeout(limits::UPSTREAM_START_TIME, session.list()).await {
-                    Ok(Ok(offer)) => offer,
-                    Ok(Err(fault)) => return fault,
-                    Err(_) => return Fault::Lost("it has stopped answering".into()),
+                offer = match relist(session).await {
+                    Ok(offer) => offer,
+                    Err(fault) => return fault,
                 };
             }
         };
         tokio::select! { fault = session.listen() => fault, fault = relisting => fault }
     }
+}
+
+/// Lists the tools again. A failure ends the session, so it waits for the calls in flight: a server
+/// that does one thing at a time is silent just because it is in the middle of one.
+async fn relist(session: &Session) -> Result<Offer, Fault> {
+    let silent = async {
+        tokio::time::sleep(limits::UPSTREAM_START_TIME).await;
+        session.suspect_change();
+        session.idle().await;
+        tokio::time::sleep(limits::CONNECT_TIME).await;
+        Err(Fault::Lost("it has stopped answering".into()))
+    };
+    let listed = tokio::select! { listed = session.list() => listed, silence = silent => silence };
+    if matches!(listed, Err(Fault::Lost(_) | Fault::Protocol(_) | Fault::Unauthenticated(_))) {
+        session.suspect_change();
+        session.idle().await;
+    }
+    listed
 }

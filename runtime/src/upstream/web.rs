@@ -139,17 +139,19 @@ impl Web {
         let response = self.send(Method::POST, headers, message.to_string()).await?;
         let (status, session) = (response.status(), response.headers().get(SESSION).cloned());
         let Some(id) = message.get("method").and(message.get("id")) else { return Ok(Value::Null) };
-        let answer = if is_stream(&response) {
+        let mut answer = if is_stream(&response) {
             read_events(response, Some(id), notify).await?
         } else {
             read_whole(response, id).await?
         };
-        // Some servers spell an unknown session as 400.
+        // Some servers spell an unknown session as 400. An error without an id comes from the
+        // transport, before the request was looked at; one with an id may come from the tool.
         let names_session =
             answer["error"]["message"].as_str().is_some_and(|why| why.to_ascii_lowercase().contains("session"));
-        if status == StatusCode::BAD_REQUEST && names_session && self.session().is_some() {
+        if status == StatusCode::BAD_REQUEST && answer["id"].is_null() && names_session && self.session().is_some() {
             return Err(Fault::SessionOver);
         }
+        answer["id"] = id.clone();
         if let Some(version) =
             answer["result"]["protocolVersion"].as_str().filter(|_| message["method"] == "initialize")
         {
@@ -206,18 +208,19 @@ async fn read_whole(response: reqwest::Response, id: &Value) -> Result<Value, Fa
         _ if body.len() > limits::UPSTREAM_MESSAGE_BYTES => Err(Fault::too_long()),
         Some(answer) if answer["id"] == *id && answer.get("method").is_none() => Ok(answer),
         // A refusal of the request as a whole may not know its id.
-        Some(mut answer) if answer["error"]["code"].is_i64() => {
-            answer["id"] = id.clone();
-            Ok(answer)
-        }
+        Some(answer) if answer["error"]["code"].is_i64() => Ok(answer),
         _ if status.is_success() => Err(Fault::Protocol("its answer is not MCP".into())),
         other => {
             let words = other
                 .as_ref()
                 .and_then(|body| body["error"]["message"].as_str())
-                .map(|words| format!(": {}", text::brief(words, 300)));
+                .map(|words| format!(": {}", text::brief(words, link::RAW_WORDS)));
             let why = format!("it answered {status}{}", words.unwrap_or_default());
-            Err(if matches!(status.as_u16(), 429 | 502..=504) { Fault::Lost(why) } else { Fault::Protocol(why) })
+            Err(match status.as_u16() {
+                401 => Fault::Unauthenticated(why),
+                429 | 502..=504 => Fault::Lost(why),
+                _ => Fault::Protocol(why),
+            })
         }
     }
 }

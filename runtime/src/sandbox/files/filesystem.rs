@@ -12,6 +12,7 @@ use wasmtime_wasi::p2::bindings::filesystem::types::{
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 use wasmtime_wasi::{FsPerms, OpenMode};
 
+use super::links;
 use super::mounts::{Files, Place};
 use super::quota::{Allowance, Metered};
 use crate::model::limits;
@@ -19,7 +20,8 @@ use crate::sandbox::guest::Guest;
 
 type Fd = Resource<Descriptor>;
 
-const NO_LINKS: &str = "a tool may not make or move links, since they would mislead other programs";
+const NO_LINKS: &str =
+    "a tool may not make links, or move one or a folder that holds one, since they would mislead other programs";
 
 struct Checked;
 
@@ -88,7 +90,8 @@ impl View<'_> {
         Ok(self
             .wasi
             .table
-            .push(Box::new(Metered { inner, allowance, file, path: place.path, offset }) as DynOutputStream)?)
+            .push(Box::new(Metered { inner, allowance, file, path: place.path, offset, landing: None })
+                as DynOutputStream)?)
     }
 
     async fn kind_at(&mut self, fd: &Fd, flags: PathFlags, path: &str) -> Option<DescriptorType> {
@@ -179,15 +182,15 @@ impl HostDescriptor for View<'_> {
             true => self.writable(&fd, &path).await.map(|(place, allowance)| (place, Some(allowance)))?,
             false => (self.readable(&fd, &path)?, None),
         };
-        match (self.kind_at(&fd, follow, &path).await, &allowance) {
-            (None, Some(allowance)) if open.contains(OpenFlags::CREATE) => allowance.charge_entry(&place.path)?,
+        let _landing = match (self.kind_at(&fd, follow, &path).await, &allowance) {
+            (None, Some(allowance)) if open.contains(OpenFlags::CREATE) => Some(allowance.charge_entry(&place.path)?),
             (
                 None | Some(DescriptorType::RegularFile | DescriptorType::Directory | DescriptorType::SymbolicLink),
                 _,
-            ) => {}
+            ) => None,
             // Opening a FIFO would park a thread for good.
             _ => return self.files.never(action, &place, "only regular files and folders can be opened"),
-        }
+        };
         let opened = self.wasi.open_at(fd, follow, path, open, flags).await;
         let opened = self.files.noted(action, &place, opened)?;
         if let Some(allowance) = allowance.filter(|_| open.contains(OpenFlags::TRUNCATE)) {
@@ -221,13 +224,13 @@ impl HostDescriptor for View<'_> {
 
     async fn write(&mut self, fd: Fd, bytes: Vec<u8>, offset: u64) -> FsResult<u64> {
         let (place, allowance, file) = self.open_file(&fd)?;
-        allowance.charge_write(&place.path, &file, Some(offset), bytes.len() as u64)?;
+        let _landing = allowance.charge_write(&place.path, &file, Some(offset), bytes.len() as u64)?;
         self.wasi.write(fd, bytes, offset).await
     }
 
     async fn set_size(&mut self, fd: Fd, size: u64) -> FsResult<()> {
         let (place, allowance, file) = self.open_file(&fd)?;
-        allowance.charge_write(&place.path, &file, Some(size), 0)?;
+        let _landing = allowance.charge_write(&place.path, &file, Some(size), 0)?;
         self.wasi.set_size(fd, size).await.inspect(|()| allowance.freed())
     }
 
@@ -273,7 +276,7 @@ impl HostDescriptor for View<'_> {
             return Err(ErrorCode::Exist.into());
         }
         let (place, allowance) = self.writable(&fd, &path).await?;
-        allowance.charge_entry(&place.path)?;
+        let _landing = allowance.charge_entry(&place.path)?;
         let result = self.wasi.create_directory_at(fd, path).await.inspect_err(|_| allowance.freed());
         self.files.noted("write", &place, result)
     }
@@ -297,8 +300,14 @@ impl HostDescriptor for View<'_> {
         if !Arc::ptr_eq(&allowance, &new_allowance) {
             return Err(ErrorCode::CrossDevice.into());
         }
-        if self.kind_at(&fd, PathFlags::empty(), path.trim_end_matches('/')).await == Some(DescriptorType::SymbolicLink)
-        {
+        let moves_link = match self.kind_at(&fd, PathFlags::empty(), path.trim_end_matches('/')).await {
+            Some(DescriptorType::Directory) => match self.wasi.table.get(&fd)? {
+                Descriptor::Dir(parent) => links::may_be_below(parent.dir.clone(), path.clone()).await,
+                Descriptor::File(_) => true,
+            },
+            kind => kind == Some(DescriptorType::SymbolicLink),
+        };
+        if moves_link {
             return self.files.never("link", &to, NO_LINKS);
         }
         let result = self.wasi.rename_at(fd, path, new_fd, new_path).await.inspect(|()| allowance.freed());

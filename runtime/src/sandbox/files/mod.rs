@@ -2,6 +2,7 @@
 //! quotas, an account of what was touched, no links made or moved, and no special files.
 
 mod filesystem;
+mod links;
 mod mounts;
 mod quota;
 

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
@@ -19,8 +19,6 @@ use crate::sandbox::guest::Terms;
 
 /// How long a measurement is trusted. Other programs and processes may write to the folder too.
 const FRESH: Duration = Duration::from_secs(1);
-/// Measuring holds a descriptor for each level. A deeper folder counts as full.
-const DEPTH: usize = 128;
 
 /// The usage of each folder with a quota that some call is writing to.
 #[derive(Default)]
@@ -33,8 +31,12 @@ impl Folders {
         if let Some(usage) = known.get(&path).and_then(Weak::upgrade) {
             return Ok(usage);
         }
-        let usage =
-            Arc::new(Usage { folder: folder.try_clone()?, tally: Mutex::default(), freed: AtomicBool::new(false) });
+        let usage = Arc::new(Usage {
+            folder: folder.try_clone()?,
+            tally: Mutex::default(),
+            freed: AtomicBool::new(false),
+            unlanded: Spent::default(),
+        });
         known.insert(path, Arc::downgrade(&usage));
         Ok(usage)
     }
@@ -53,13 +55,33 @@ pub(super) struct Usage {
     folder: Dir,
     tally: Mutex<Tally>,
     freed: AtomicBool,
+    /// What has been charged, but may not be on disk yet, where measuring would miss it.
+    unlanded: Spent,
+}
+
+/// A charge whose write is under way. Drop it once that has ended.
+#[must_use]
+pub(super) struct Landing(Option<(Arc<Usage>, u64, u64)>);
+
+impl Drop for Landing {
+    fn drop(&mut self) {
+        if let Some((usage, bytes, entries)) = &self.0 {
+            usage.unlanded.bytes.fetch_sub(*bytes, SeqCst);
+            usage.unlanded.entries.fetch_sub(*entries, SeqCst);
+        }
+    }
 }
 
 impl Usage {
     fn measure(&self, tally: &mut Tally, quota: Quota) {
-        self.freed.store(false, Relaxed);
-        *tally = Tally::default();
-        if add_up(&self.folder, DEPTH, tally, quota).is_err() {
+        *tally = Tally {
+            bytes: self.unlanded.bytes.load(SeqCst),
+            entries: self.unlanded.entries.load(SeqCst),
+            measured: None,
+        };
+        // Some of that may be counted twice, which measuring again would correct.
+        self.freed.store(tally.bytes + tally.entries > 0, SeqCst);
+        if add_up(&self.folder, limits::FOLDER_DEPTH, tally, quota).is_err() {
             (tally.bytes, tally.entries) = (u64::MAX, u64::MAX);
         }
         tally.measured = Some(Instant::now());
@@ -71,11 +93,13 @@ impl Usage {
                 && (entries == 0 || tally.entries.saturating_add(entries) <= quota.entries)
         };
         let tally = &mut *self.tally.lock();
-        if !fits(tally) && self.freed.load(Relaxed) {
+        if !fits(tally) && self.freed.load(SeqCst) {
             self.measure(tally, quota);
         }
         let fitted = fits(tally);
         if fitted {
+            self.unlanded.bytes.fetch_add(bytes, SeqCst);
+            self.unlanded.entries.fetch_add(entries, SeqCst);
             (tally.bytes, tally.entries) = (tally.bytes.saturating_add(bytes), tally.entries.saturating_add(entries));
         }
         fitted
@@ -101,7 +125,7 @@ fn add_up(folder: &Dir, depth: usize, tally: &mut Tally, quota: Quota) -> io::Re
     Ok(())
 }
 
-/// What one call has written, in all of its folders.
+/// Bytes and entries: what one call has written, in all of its folders.
 #[derive(Default)]
 pub(super) struct Spent {
     bytes: AtomicU64,
@@ -135,15 +159,15 @@ impl Allowance {
     /// Says that the folder may have become smaller.
     pub(super) fn freed(&self) {
         if let Some((_, usage)) = &self.folder {
-            usage.freed.store(true, Relaxed);
+            usage.freed.store(true, SeqCst);
         }
     }
 
-    fn charge(&self, path: &str, written: u64, growth: u64, entries: u64) -> io::Result<()> {
+    fn charge(&self, path: &str, written: u64, growth: u64, entries: u64) -> io::Result<Landing> {
         // A write past the end leaves a hole, which counts as if it were written.
         let written = written.max(growth);
-        let why = if self.spent.bytes.load(Relaxed).saturating_add(written) > limits::CALL_WRITE_BYTES
-            || self.spent.entries.load(Relaxed) + entries > limits::CALL_NEW_ENTRIES
+        let why = if self.spent.bytes.load(SeqCst).saturating_add(written) > limits::CALL_WRITE_BYTES
+            || self.spent.entries.load(SeqCst) + entries > limits::CALL_NEW_ENTRIES
         {
             format!(
                 "one call may write {} and make {} entries",
@@ -156,20 +180,26 @@ impl Allowance {
                 if entries > 0 { "max_entries" } else { "quota" }
             )
         } else {
-            self.spent.bytes.fetch_add(written, Relaxed);
-            self.spent.entries.fetch_add(entries, Relaxed);
-            return Ok(());
+            self.spent.bytes.fetch_add(written, SeqCst);
+            self.spent.entries.fetch_add(entries, SeqCst);
+            return Ok(Landing(self.folder.as_ref().map(|(_, usage)| (usage.clone(), growth, entries))));
         };
         self.terms.denied("write", path, || why);
         Err(crate::platform::disk_full())
     }
 
-    pub(super) fn charge_entry(&self, path: &str) -> io::Result<()> {
+    pub(super) fn charge_entry(&self, path: &str) -> io::Result<Landing> {
         self.charge(path, 0, 0, 1)
     }
 
     /// Charges for `length` bytes at an offset, or with `None` at the file's end.
-    pub(super) fn charge_write(&self, path: &str, file: &File, offset: Option<u64>, length: u64) -> io::Result<()> {
+    pub(super) fn charge_write(
+        &self,
+        path: &str,
+        file: &File,
+        offset: Option<u64>,
+        length: u64,
+    ) -> io::Result<Landing> {
         let size = file.metadata()?.len();
         self.charge(path, length, offset.unwrap_or(size).saturating_add(length).saturating_sub(size), 0)
     }
@@ -182,13 +212,14 @@ pub(super) struct Metered {
     pub file: Arc<File>,
     pub path: String,
     pub offset: Option<u64>,
+    pub landing: Option<Landing>,
 }
 
 impl Metered {
     fn charge(&mut self, bytes: &Bytes) -> StreamResult<()> {
         let length = bytes.len() as u64;
         let charged = self.allowance.charge_write(&self.path, &self.file, self.offset, length);
-        charged.map_err(|error| StreamError::LastOperationFailed(error.into()))?;
+        self.landing = Some(charged.map_err(|error| StreamError::LastOperationFailed(error.into()))?);
         self.offset = self.offset.map(|offset| offset.saturating_add(length));
         Ok(())
     }
@@ -203,7 +234,9 @@ impl OutputStream for Metered {
 
     async fn blocking_write_and_flush(&mut self, bytes: Bytes) -> StreamResult<()> {
         self.charge(&bytes)?;
-        self.inner.blocking_write_and_flush(bytes).await
+        let written = self.inner.blocking_write_and_flush(bytes).await;
+        self.landing = None;
+        written
     }
 
     fn flush(&mut self) -> StreamResult<()> {
@@ -223,5 +256,6 @@ impl OutputStream for Metered {
 impl Pollable for Metered {
     async fn ready(&mut self) {
         self.inner.ready().await;
+        self.landing = None;
     }
 }

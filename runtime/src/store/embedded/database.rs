@@ -16,7 +16,7 @@ use crate::store::interface::{Op, Reply, Seen, Span, StoreError, Transaction, Ve
 /// Keys from here on are the back end's own, and are not exported.
 const OWN: &str = "~";
 const POSITION: &str = "~log";
-/// Ids of other processes' transactions, kept far longer than any retry.
+/// Ids of transactions that may be sent again, kept far longer than any retry.
 const APPLIED: &str = "~applied/";
 const APPLIED_MS: u64 = 600_000;
 /// Rows are small and few. sled's default is 1 GiB.
@@ -133,7 +133,8 @@ impl Database {
             if verdict == Verdict::Committed {
                 records.extend(transaction.records.iter().map(String::as_str));
                 durable |= transaction.durable;
-                if remote {
+                // The recorder sends a batch again, even within one process, and it has no check to stop that.
+                if remote || (transaction.checks.is_empty() && !transaction.records.is_empty()) {
                     pending.insert(applied, Some(id::now_ms().to_string().into_bytes()));
                 }
             }

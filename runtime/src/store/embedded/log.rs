@@ -43,7 +43,10 @@ impl Log {
         for entry in fs::read_dir(&log.folder)? {
             let name = entry?.file_name();
             match name.to_str().and_then(|name| name.strip_suffix(".jsonl")?.parse::<u64>().ok()) {
-                Some(first) if first > log.position.file => fs::remove_file(log.path(first))?,
+                Some(first) if first > log.position.file => {
+                    log.set_aside(&fs::read(log.path(first))?)?;
+                    fs::remove_file(log.path(first))?;
+                }
                 Some(first) => drop(log.files.insert(first)),
                 None => {}
             }
@@ -56,7 +59,7 @@ impl Log {
         self.folder.join(format!("{first:020}.jsonl"))
     }
 
-    /// Opens the newest file and drops what a crash left uncommitted. A file that does not end as
+    /// Opens the newest file and sets aside what a crash left uncommitted. A file that does not end as
     /// it should was tampered with, and is left as it is for `audit verify` to find.
     fn reopen(&self) -> io::Result<File> {
         let mut file = File::options().read(true).write(true).open(self.path(self.position.file))?;
@@ -67,8 +70,26 @@ impl Log {
         if found != expected.as_bytes() {
             return Err(io::ErrorKind::InvalidData.into());
         }
+        let mut tail = Vec::new();
+        file.read_to_end(&mut tail)?;
+        self.set_aside(&tail)?;
         file.set_len(self.position.length)?;
+        file.seek(SeekFrom::End(0))?;
         Ok(file)
+    }
+
+    /// Keeps records that the database does not count. After a crash they were never acknowledged;
+    /// if the database was put back from an older copy, they were.
+    fn set_aside(&self, lines: &[u8]) -> io::Result<()> {
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let path = self.folder.with_file_name("audit-uncommitted.jsonl");
+        tracing::warn!("the audit log had records that the store never committed; they are now in {}", path.display());
+        let mut kept = File::options().create(true).append(true).open(path)?;
+        kept.write_all(lines.strip_suffix(b"\n").unwrap_or(lines))?;
+        kept.write_all(b"\n")?;
+        kept.sync_data()
     }
 
     /// Chains the records and puts them on disk.

@@ -1,0 +1,18 @@
+//! What a release stored or built works in every later one. Never change a file in `tests/fixtures`.
+
+use crate::harness::*;
+
+/// The home has the ticket desk as it was built then, a secret, a live and a revoked token, and one
+/// ticket. `token` and `head` hold the live token and the audit's head.
+#[test]
+fn a_home_of_format_1_opens_whole() {
+    let (home, archive) = (Home::new(), repository().join("tests/fixtures/home-format-1.tar.gz"));
+    Home::finish(&mut home.program("tar", &["-xzf", archive.to_str().unwrap(), "--no-same-owner"]), b"").ok();
+    assert_has(home.run(&["audit", "verify", "--head", &home.read("home/head")]).ok(), "4 records verify");
+    assert_eq!(home.run(&["token", "list", "--json"]).json()[1]["status"], "revoked");
+    assert_eq!(home.run(&["secret", "list"]).ok(), "EXAMPLE");
+    let (token, server) = (home.read("home/token"), Server::start(&home));
+    let reply = server.call(token.trim(), &[], "tickets_reply", json!({"id": 1, "text": "Still here"})).json();
+    assert_eq!(reply["result"]["messages"][0]["text"], "Grüße");
+    home.run(&["audit", "verify"]).ok();
+}
