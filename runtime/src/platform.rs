@@ -37,6 +37,21 @@ pub(crate) fn own_binary() -> io::Result<std::path::PathBuf> {
     if cfg!(target_os = "linux") && kernel_link.exists() { Ok(kernel_link.into()) } else { std::env::current_exe() }
 }
 
+/// Asks the desktop to open an HTML file. Where there is no desktop, nothing happens.
+pub(crate) fn open_in_browser(page: &Path) {
+    let opener: &[&str] = match std::env::consts::OS {
+        "macos" => &["open"],
+        "windows" => &["rundll32", "url.dll,FileProtocolHandler"],
+        _ => &["xdg-open"],
+    };
+    let _ = process::Command::new(opener[0])
+        .args(&opener[1..])
+        .arg(page)
+        .stdout(process::Stdio::null())
+        .stderr(process::Stdio::null())
+        .spawn();
+}
+
 /// Opens a file whose only use is to be locked.
 pub(crate) fn lock_file(path: &Path) -> io::Result<fs::File> {
     fs::File::options().create(true).truncate(false).write(true).open(path)

@@ -73,3 +73,10 @@ fn a_missing_tool_is_named_with_its_install_command() {
     assert_has(home.run(&["new", "c", "--lang", "rust"]).failed(), "is not empty");
     assert_has(home.run(&["build"]).failed(), "toolcell new");
 }
+
+#[test]
+fn the_smoke_test_counts_and_calls_only_the_tools_of_the_project() {
+    let listed = Home::probe("").run(&["list-tools"]).ok();
+    let own = listed.lines().filter(|line| line.starts_with("probe_")).count();
+    assert_has(project("", "").run(&["test", "p"]).ok(), &format!("list ({own} found)"));
+}

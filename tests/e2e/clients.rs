@@ -32,7 +32,7 @@ fn every_client_gets_an_entry_that_starts_without_a_shell() {
             .envs(entry["env"].as_object().unwrap().iter().map(|(name, value)| (name, value.as_str().unwrap())));
         assert!(
             entry["env"]["PATH"].as_str().unwrap().contains("/usr/bin")
-                && Stdio::of(&mut started).tool_names().len() == 6
+                && Stdio::of(&mut started).tool_names().len() == 7
         );
     }
 }

@@ -40,7 +40,10 @@ fn a_hidden_tool_looks_like_no_tool_except_to_the_operator() {
     for tool in ["probe_echo", "probe_query", "probe_job"] {
         assert_eq!(server.call("", &[], tool, json!({"bad": 1})).body, absent.replace("probe_none", tool));
     }
-    assert_eq!(Stdio::start(&home).tool_names(), ["probe_action", "probe_destroy", "probe_picture", "probe_query"]);
+    assert_eq!(
+        Stdio::start(&home).tool_names(),
+        ["probe_action", "probe_destroy", "probe_picture", "probe_query", "toolcell_approval_status"]
+    );
     assert_has(home.call("probe_echo", json!({})).err, "not among `accounts`");
     assert_has(home.run(&["list-tools"]).err, "probe_echo is hidden");
 }

@@ -72,7 +72,7 @@ async fn the_testing_module_connects_a_client_in_memory() {
     let server =
         testing::Server::builder().cache(Home::new().cache).capability("p", wasm, &policy).start().await.unwrap();
     let mut client = server.connect(Caller::local()).await.unwrap();
-    assert_eq!(client.list_tools().await.unwrap().len(), 6);
+    assert_eq!(client.list_tools().await.unwrap().len(), 7);
     server.mock_http("GET", "https://api.test/a", 200, "mocked");
     let fetched =
         client.call("p_query", steps(json!([{"progress": [1, 0]}, {"http": ["GET", "https://api.test/a", []]}]))).await;

@@ -2,6 +2,7 @@
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic, clippy::print_stderr, unreachable_pub)]
 
 mod admission;
+mod approvals;
 mod audit;
 mod authoring;
 mod bridge;
@@ -22,6 +23,7 @@ mod library;
 mod limits;
 mod network;
 mod policies;
+mod prices;
 mod processes;
 mod released;
 mod reload;

@@ -50,7 +50,7 @@ fn shared_schemas() -> Map<String, Value> {
     let (text, time) = (json!({"type": "string"}), json!({"type": "string", "format": "date-time"}));
     let error = json!({
         "code": {"type": "string", "examples": Code::ALL}, "message": text, "tool_code": text,
-        "details": {}, "retryable": {"type": "boolean"}, "retry_after": {"type": "integer"},
+        "approval_id": text, "approval_url": text, "details": {}, "retryable": {"type": "boolean"}, "retry_after": {"type": "integer"},
     });
     let task = json!({
         "id": text, "tool": text, "status": {"type": "string", "examples": ["working", "completed", "failed", "cancelled"]},
@@ -89,7 +89,10 @@ pub(super) fn document(origin: &str, tools: &[Arc<Served>]) -> Value {
         if calls.is_empty() { json!({"not": {}}) } else { json!({"oneOf": calls}) },
     );
     call["requestBody"]["required"] = true.into();
-    call["responses"]["202"] = body("The job runs as a task.", task.clone());
+    call["responses"]["202"] = body(
+        "The job runs as a task, or the call waits for approval.",
+        json!({"anyOf": [task, object(json!({"error": reference("Error")}), &["error"])]}),
+    );
     call["parameters"] = json!([
         {"name": "Idempotency-Key", "in": "header", "schema": text, "description": "A repeat gets the first outcome, for 24 hours."},
         {"name": "content", "in": "query", "schema": {"const": "full"}, "description": "Adds the content blocks."},
@@ -113,6 +116,10 @@ pub(super) fn document(origin: &str, tools: &[Arc<Served>]) -> Value {
                 "parameters": [{"name": "id", "in": "path", "required": true, "schema": text}],
                 "get": operation("getTask", "Read a task, with its result or error once it has ended", task.clone()),
                 "delete": operation("cancelTask", "Cancel a task", task),
+            },
+            "/approvals/{id}": {
+                "parameters": [{"name": "id", "in": "path", "required": true, "schema": text}],
+                "get": operation("getApproval", "Read the outcome of a call that waited for approval", object(json!({"result": {}}), &["result"])),
             },
             "/health": {"get": operation("health", "Whether the server can take calls", object(json!({"status": text}), &["status"]))},
         },

@@ -124,6 +124,8 @@ pub(crate) async fn serve_tools(
     let enabled: Vec<_> = with_policies.filter(|(_, policy)| policy.enabled).collect();
     let (capability, provider, grants) = (Arc::<str>::from(name), provider.clone(), policy.grants.clone());
     let (concurrency, raw_schemas) = (policy.concurrency(&settings.limits), settings.mcp.raw_schemas);
+    let code = provider.component().map_or("", |component| &component.digest);
+    let revision = Arc::<str>::from(id::sha256(format!("{code} {}", policy.document.text)));
     let compile = move || {
         let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();
         let started = std::time::Instant::now();
@@ -147,6 +149,7 @@ pub(crate) async fn serve_tools(
                     schema::portable(&tool.input_schema)
                 },
                 capability: capability.clone(),
+                revision: revision.clone(),
                 provider: provider.clone(),
                 grants: grants.clone(),
                 concurrency,

@@ -39,6 +39,8 @@ pub(crate) struct Served {
     pub name: String,
     pub capability: Arc<str>,
     pub tool: Tool,
+    /// Changes with the policy's text and with the component.
+    pub revision: Arc<str>,
     pub policy: ToolPolicy,
     pub grants: Arc<Grants>,
     /// The capability's limit on calls at once.
@@ -56,6 +58,8 @@ impl Served {
         std::ptr::eq(self, other)
             || (self.name == other.name
                 && self.tool == other.tool
+                && (self.policy.approval, self.policy.price, &self.policy.entitlement)
+                    == (other.policy.approval, other.policy.price, &other.policy.entitlement)
                 && self.policy.description == other.policy.description)
     }
 }

@@ -228,12 +228,12 @@ impl Add {
         if refused > 0 && !ask && self.policy.is_none() {
             self.say(format_args!("\n{refused} of its needs were not granted. Use `toolcell grant {name}`, or add it again with --grant-needs."));
         }
-        let question = "\nIt can now change things. Should calls that may write be refused unless approved?";
+        let question = "\nIt can now change things. Should each call that may write wait for your approval?";
         if let Some(approval) = &self.approval {
             policy.set("approval", approval);
         } else if writes && !policy.has("approval") && (!ask || terminal::confirm(question, true)?) {
             policy.set("approval", "writes");
-            self.say("\nCalls that may write are refused until approved: the policy has `approval = \"writes\"`. --approval never lets them run.");
+            self.say("\nCalls that may write wait for your approval in `toolcell console`: the policy has `approval = \"writes\"`.");
         }
         Ok(consent.secrets)
     }

@@ -172,6 +172,8 @@ fn in_words(line: &str) -> String {
         record["duration_us"].as_f64().map(|micros| format!("{:.1} ms", micros / 1e3)).into_iter().collect();
     notes.extend(record["count"].as_u64().map(|count| format!("{count} of them")));
     notes.extend((field("decision") == "replayed").then(|| "replayed".into()));
+    notes.extend(record["credits"].as_i64().map(|credits| format!("credits {credits}")));
+    notes.extend(record["approver"].as_str().map(|name| format!("approver {name}")));
     notes.extend(record["tool_code"].as_str().map(|code| format!("code {code:?}")));
     notes.extend(["summary", "reason"].map(field).into_iter().filter(|note| !note.is_empty()).map(String::from));
     notes.extend(denials(&record).map(|access| {

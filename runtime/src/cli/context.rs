@@ -42,8 +42,14 @@ impl Context {
         let home = self.home()?;
         let settings = Settings::read(&home)?;
         platform::raise_file_limit();
-        Gate::open(home, settings, Options { scope, compiler: Some(platform::own_binary()?), ..Options::default() })
-            .await
+        // A command that ends at once would take its page with it.
+        let page_opener = matches!(scope, Scope::Watch).then_some(crate::http::console::open_on_loopback as _);
+        Gate::open(
+            home,
+            settings,
+            Options { scope, page_opener, compiler: Some(platform::own_binary()?), ..Options::default() },
+        )
+        .await
     }
 
     /// Everything that the home would serve now, to look at and not to call.
@@ -74,7 +80,7 @@ impl Context {
 /// The caller over stdio and in the CLI: `TOOLCELL_TOKEN` if it is set, even to nothing, else `local`.
 pub(super) fn own_view(door: Door) -> View {
     let credential = match std::env::var_os("TOOLCELL_TOKEN") {
-        Some(token) => Credential::Bearer(token.to_string_lossy().trim().into()),
+        Some(token) => Credential::bearer(token.to_string_lossy().trim()),
         None => Caller::local().into(),
     };
     View { credential, door, site: None }

@@ -8,7 +8,7 @@ use super::{Context, terminal};
 use crate::catalog::{Scope, Served, State};
 use crate::config::Exposure;
 use crate::gate::why_hidden;
-use crate::model::Door;
+use crate::model::{Door, text};
 
 /// List the tools that you can call, and say why any other is hidden or off
 #[derive(clap::Args)]
@@ -23,9 +23,15 @@ fn row(served: &Served) -> [String; 5] {
     let doors = [(Exposure::Mcp, "mcp"), (Exposure::Http, "http")]
         .into_iter()
         .filter(|(door, _)| served.policy.expose.contains(door));
+    let terms = [
+        Some(served.tool.kind.as_str().into()),
+        served.policy.approval.then(|| "approval".into()),
+        (served.policy.price > 0).then(|| text::count(served.policy.price as usize, "credit")),
+        served.policy.entitlement.as_ref().map(|entitlement| format!("needs {entitlement}")),
+    ];
     [
         served.name.clone(),
-        format!("{}{}", served.tool.kind.as_str(), if served.policy.approval { ", approval" } else { "" }),
+        terms.into_iter().flatten().collect::<Vec<_>>().join(", "),
         doors.map(|(_, name)| name).chain(["cli"]).collect::<Vec<_>>().join(" "),
         if served.provider.component().is_some() { "yes" } else { "NO" }.into(),
         terminal::gist(&served.policy.description),

@@ -1,5 +1,6 @@
 //! The command line: a file for each command.
 
+mod account;
 mod add;
 mod audit;
 mod backup;
@@ -7,6 +8,7 @@ mod bridge;
 mod build;
 mod call;
 mod consent;
+mod console;
 mod context;
 mod doctor;
 mod generate;
@@ -26,6 +28,7 @@ mod test;
 mod token;
 mod upstream;
 mod upstream_import;
+mod usage;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -69,6 +72,10 @@ enum Command {
     Audit(audit::Audit),
     #[command(subcommand)]
     Upstream(upstream::Upstream),
+    #[command(subcommand)]
+    Account(account::Account),
+    Usage(usage::Usage),
+    Console(console::Console),
     Install(install::Install),
     Bridge(bridge::Bridge),
     New(new::New),
@@ -129,6 +136,9 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Secret(command) => command.run(context),
         Command::Audit(command) => command.run(context).await,
         Command::Upstream(command) => command.run(context).await,
+        Command::Account(command) => command.run(context).await,
+        Command::Usage(command) => command.run(context).await,
+        Command::Console(command) => command.run(context).await,
         Command::Install(command) => command.run(context).await,
         Command::Bridge(command) => command.run().await,
         Command::New(command) => command.run(),

@@ -94,13 +94,19 @@ impl Serve {
             anyhow::anyhow!("cannot listen on {host} port {port}: {error}\nhelp: choose another with --host or --port")
         })?;
         let address = listener.local_addr()?;
+        let reachable =
+            if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
+        let origin = settings
+            .public_url()
+            .map_or_else(|| format!("http://{reachable}"), |url| url.origin().ascii_serialization());
+        gate.serves_page(format!("{origin}/console")).await;
         tracing::info!("listening on http://{address}");
         if !address.ip().is_loopback() {
             tracing::warn!("tokens reach {address} unencrypted; put a proxy with TLS in front of it");
         }
         Ok(tokio::spawn(http::serve(
             listener,
-            http::router(gate.clone(), Mount::new().plain_routes(true)),
+            http::router(gate.clone(), Mount::new().plain_routes(true)).merge(http::console::router(gate.clone())),
             gate.closing.clone(),
         )))
     }

@@ -11,7 +11,7 @@ use crate::authoring::Project;
 use crate::authoring::cases::{Case, Cases};
 use crate::catalog::served_name;
 use crate::config::{Document, PolicyEdit, guest_path};
-use crate::gate::why_hidden;
+use crate::gate::{STATUS_TOOL, why_hidden};
 use crate::model::{Code, id, text};
 use crate::sandbox::read_component;
 use crate::testing::Server;
@@ -124,7 +124,8 @@ async fn start(project: &Project, cases: &Cases) -> Result<Server> {
 async fn smoke_test(server: &Server, cases: &Cases, tally: &mut Tally) -> Result<()> {
     let mut client = server.connect(cases.case.first().map_or_else(Caller::local, Case::caller)).await?;
     tally.note("handshake", Ok(()))?;
-    let tools = client.list_tools().await?;
+    let mut tools = client.list_tools().await?;
+    tools.retain(|tool| tool["name"] != STATUS_TOOL);
     let hidden =
         "no tool is listed; policy.toml needs \"mcp\" in `expose`, and an [access] that admits the first case's caller";
     tally.note(&format!("list ({} found)", tools.len()), if tools.is_empty() { Err(hidden.into()) } else { Ok(()) })?;

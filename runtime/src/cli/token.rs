@@ -47,7 +47,7 @@ pub(super) enum Token {
     },
 }
 
-fn name(text: &str) -> Result<String, String> {
+pub(super) fn name(text: &str) -> Result<String, String> {
     let fits = (1..=limits::NAME_BYTES).contains(&text.len()) && text == text.trim() && text::one_line(text) == text;
     fits.then(|| text.into()).ok_or_else(|| format!("use 1 to {} bytes of visible text", limits::NAME_BYTES))
 }
@@ -109,7 +109,7 @@ impl Token {
             Self::Revoke { id } => {
                 let revoking = context.with_store(async |store| {
                     // Someone who has found a leaked token has its text, not its id.
-                    let id = store.token(&id).await?.map_or(id, |token| token.id);
+                    let id = store.token(&tokens::hash(&id)).await?.map_or(id, |token| token.id);
                     Ok(store.revoke_token(&id).await?.then_some(id))
                 });
                 let revoked = revoking.await?;

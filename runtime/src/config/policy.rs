@@ -60,6 +60,9 @@ pub(crate) struct ToolPolicy {
     pub approval: bool,
     pub audit_arguments: bool,
     pub record: Option<String>,
+    /// Credits for each call that succeeds.
+    pub price: u32,
+    pub entitlement: Option<String>,
     pub rate: Option<Rate>,
     pub limits: Limits,
     /// The tool's own limit on calls at once, within its capability's.
@@ -202,6 +205,8 @@ impl Policy {
             }),
             audit_arguments: own.audit_arguments.unwrap_or(all.audit_arguments),
             record: own.record,
+            price: own.price,
+            entitlement: own.entitlement,
             rate: own.rate.or(all.rate),
             limits: Limits {
                 fuel: own.limits.fuel.or(all.limits.fuel).unwrap_or(fuel).get(),

@@ -107,6 +107,8 @@ pub(super) struct WrittenTool {
     pub approval: Option<bool>,
     pub audit_arguments: Option<bool>,
     pub record: Option<String>,
+    pub price: u32,
+    pub entitlement: Option<String>,
     pub rate: Option<Rate>,
     pub access: Option<Rules>,
     pub limits: WrittenLimits,

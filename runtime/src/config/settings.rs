@@ -114,6 +114,8 @@ pub(crate) struct Totals {
     pub message: Size,
     /// How long calls in flight may go on when the server stops.
     pub grace: Time,
+    /// How long a call waits for a person.
+    pub approval_timeout: Time,
 }
 
 impl Default for Totals {
@@ -131,6 +133,7 @@ impl Default for Totals {
             queue_timeout: seconds(5),
             message: Size(16 << 20),
             grace: seconds(3),
+            approval_timeout: seconds(30 * 60),
         }
     }
 }

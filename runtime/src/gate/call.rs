@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
+use super::approve::{Approved, STATUS_TOOL};
 use super::authorize::Permit;
 use super::{CallEvent, Gate, TaskSink, View, record, validate};
 use crate::model::{Caller, Code, Door, Failure, Kind, Outcome, ProgressSink, id, json, limits, text};
@@ -33,13 +34,24 @@ pub(crate) struct Call {
     pub progress: Option<ProgressSink>,
     /// Stops the call, unless it has become a task.
     pub cancel: CancellationToken,
+    /// Only the gate can make one.
+    pub approved: Option<Approved>,
 }
 
 impl Call {
     pub(crate) fn new(view: View, tool: String, arguments: Option<Value>) -> Self {
         let arguments =
             arguments.filter(|arguments| !arguments.is_null()).unwrap_or_else(|| Value::Object(Default::default()));
-        Self { view, tool, arguments, request_id: None, task: None, progress: None, cancel: CancellationToken::new() }
+        Self {
+            view,
+            tool,
+            arguments,
+            request_id: None,
+            task: None,
+            progress: None,
+            approved: None,
+            cancel: CancellationToken::new(),
+        }
     }
 }
 
@@ -128,11 +140,14 @@ impl Gate {
         })
     }
 
-    async fn pass(&self, passage: &mut Passage) -> Result<Done, Failure> {
+    async fn pass(self: &Arc<Self>, passage: &mut Passage) -> Result<Done, Failure> {
         let caller = self.identify(&passage.call.view.credential).await?;
         let Passage { call, record, .. } = passage;
         (record.account, record.tenant, record.token) =
             (caller.account.clone(), caller.tenant.clone(), caller.token.clone());
+        if call.tool == STATUS_TOOL {
+            return Ok(Box::pin(self.approval_status(passage)).await.into());
+        }
         let snapshot = self.unless_stopped(&call.cancel, async { Ok(self.catalog.snapshot().await) }).await?;
         self.check_open()?;
         record.arguments_sha256 = Some(json::digest(&call.arguments));
@@ -153,17 +168,9 @@ impl Gate {
             if let Some(done) = Box::pin(self.repeat(&permit, passage)).await? {
                 return Ok(done);
             }
-            if permit.served().policy.approval && !self.rehearsal.as_ref().is_some_and(|rehearsal| rehearsal.approves())
-            {
-                return Err(Failure::new(
-                    Code::Rejected,
-                    format!(
-                        "the tool needs a person's approval, which this server cannot ask for, so it was not run. \
-                         The operator can allow it with `approval = false` under [tools.{}] in the policy of {}.",
-                        toml_edit::Key::new(&permit.served().tool.name),
-                        permit.served().capability
-                    ),
-                ));
+            self.check_entitled(&permit).await?;
+            if permit.served().policy.approval || passage.call.approved.is_some() {
+                Box::pin(self.approve(&permit, passage)).await?;
             }
             let slot = self.unless_stopped(&passage.call.cancel, self.admit(&permit)).await?;
             // `None` if a call with the same request id was quicker.

@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::Gate;
 use crate::model::{Caller, Code, Failure};
-use crate::store::tokens::Token;
+use crate::store::tokens::{self, Token};
 
 /// How long a token is trusted without asking the store, and how often a running call or an open
 /// stream asks again. Together they stay under a second.
@@ -21,7 +21,14 @@ const REMEMBERED: usize = 10_000;
 pub(crate) enum Credential {
     /// A caller that needs no check: anonymous, local, or vouched for by the embedding application.
     Known(Arc<Caller>),
-    Bearer(Arc<str>),
+    /// A bearer token's hash. Its text goes no further than the door.
+    Token(Arc<str>),
+}
+
+impl Credential {
+    pub(crate) fn bearer(secret: &str) -> Self {
+        Self::Token(tokens::hash(secret).into())
+    }
 }
 
 impl From<Caller> for Credential {
@@ -48,19 +55,19 @@ fn refused(why: &str) -> Failure {
 
 impl Gate {
     /// The token, unless it is unknown or revoked.
-    async fn standing(&self, secret: &Arc<str>) -> Result<Arc<Checked>, Failure> {
-        let remembered = self.identities.0.lock().get(secret).filter(|checked| checked.at.elapsed() < RECHECK).cloned();
+    async fn standing(&self, hash: &Arc<str>) -> Result<Arc<Checked>, Failure> {
+        let remembered = self.identities.0.lock().get(hash).filter(|checked| checked.at.elapsed() < RECHECK).cloned();
         let checked = match remembered {
             Some(checked) => checked,
             None => {
                 let at = Instant::now();
-                let token = self.store.token(secret).await?.ok_or_else(|| refused("is not valid"))?;
+                let token = self.store.token(hash).await?.ok_or_else(|| refused("is not valid"))?;
                 let checked = Arc::new(Checked { caller: Arc::new(token.caller()), token, at });
                 let mut known = self.identities.0.lock();
                 if known.len() >= REMEMBERED {
                     known.retain(|_, checked| checked.at.elapsed() < RECHECK);
                 }
-                known.insert(secret.clone(), checked.clone());
+                known.insert(hash.clone(), checked.clone());
                 checked
             }
         };
@@ -71,7 +78,7 @@ impl Gate {
     pub(crate) async fn identify(&self, credential: &Credential) -> Result<Arc<Caller>, Failure> {
         match credential {
             Credential::Known(caller) => Ok(caller.clone()),
-            Credential::Bearer(secret) => match self.standing(secret).await? {
+            Credential::Token(hash) => match self.standing(hash).await? {
                 checked if checked.token.is_expired() => Err(refused("has expired")),
                 checked => Ok(checked.caller.clone()),
             },
@@ -80,11 +87,11 @@ impl Gate {
 
     /// Ends when the credential is revoked, or, if `or_expired`, when it expires.
     pub(crate) async fn lapsed(&self, credential: &Credential, or_expired: bool) -> Failure {
-        let Credential::Bearer(secret) = credential else { return std::future::pending().await };
+        let Credential::Token(hash) = credential else { return std::future::pending().await };
         loop {
             tokio::time::sleep(RECHECK).await;
             let checked =
-                if or_expired { self.identify(credential).await.err() } else { self.standing(secret).await.err() };
+                if or_expired { self.identify(credential).await.err() } else { self.standing(hash).await.err() };
             if let Some(failure) = checked.filter(|failure| failure.code == Code::Unauthenticated) {
                 return failure;
             }

@@ -10,6 +10,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::admit::Admission;
+use super::approve::PageOpener;
 use super::hooks::{Hook, Hooks};
 use super::identify::Identities;
 use super::record::Recorder;
@@ -19,7 +20,7 @@ use crate::model::{Failure, Rehearsal, id};
 use crate::sandbox::Sandbox;
 use crate::store::{Store, StoreError};
 
-/// How often a server looks for abandoned calls and expired rows.
+/// How often a server looks for abandoned calls, decided approvals and expired rows.
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
 const PRUNING: Duration = Duration::from_secs(3_600);
 /// How long stopped calls get to write their records.
@@ -32,6 +33,8 @@ pub(crate) struct Options {
     pub compiler: Option<PathBuf>,
     pub hooks: Vec<Hook>,
     pub rehearsal: Option<Arc<Rehearsal>>,
+    /// Without it, this process serves no console.
+    pub page_opener: Option<PageOpener>,
 }
 
 pub(crate) struct Gate {
@@ -45,8 +48,10 @@ pub(crate) struct Gate {
     pub(super) admission: Admission,
     pub(super) recorder: Arc<Recorder>,
     pub(super) hooks: Hooks,
+    pub(super) page_opener: Option<PageOpener>,
+    pub(super) own_page: tokio::sync::OnceCell<String>,
     pub(super) rehearsal: Option<Arc<Rehearsal>>,
-    /// Ids of this process's calls that have a row in the store.
+    /// Ids of this process's calls and approvals that have a row in the store.
     pub(super) live: Mutex<HashSet<String>>,
     pub(super) calls: TaskTracker,
     /// Fires when calls in flight have had their grace.
@@ -71,6 +76,8 @@ impl Gate {
             admission: Admission::new(&settings),
             hooks: Hooks::start(options.hooks)?,
             rehearsal: options.rehearsal,
+            page_opener: options.page_opener,
+            own_page: Default::default(),
             live: Mutex::default(),
             calls: TaskTracker::new(),
             halt: CancellationToken::new(),
@@ -114,6 +121,7 @@ async fn keep_house(gate: Weak<Gate>) {
         gate.recorder.probe();
         // If the store is away, the recorder says so, and the next round tries again.
         let _ = gate.finish_abandoned().await;
+        let _ = gate.attend_approvals().await;
         let _ = gate.store.delete_expired().await;
         if let Some(retention) = gate.settings.audit.retention.filter(|_| Instant::now() >= next_pruning) {
             next_pruning = Instant::now() + PRUNING.min(retention.0);

@@ -1,17 +1,21 @@
 //! The one path that every call takes: identify, authorize, validate, admit, run, check, record.
 
 mod admit;
+mod approve;
 mod authorize;
 mod call;
+mod decide;
 mod hooks;
 mod identify;
 mod lifecycle;
+mod pay;
 mod record;
 mod repeat;
 mod run;
 mod tasks;
 mod validate;
 
+pub(crate) use approve::{LONGEST_WAIT_SECONDS, STATUS_TOOL};
 pub(crate) use authorize::{View, why_hidden, why_refused};
 pub(crate) use call::{Answer, AsTask, Call, Done};
 pub use hooks::CallEvent;

@@ -165,7 +165,7 @@ pub(super) fn describe(record: &mut Record, permit: &Permit, arguments: &Value) 
 }
 
 /// Replaces each `{name}` with that argument. An argument's own braces stay text.
-fn fill(template: &str, arguments: &Value) -> String {
+pub(super) fn fill(template: &str, arguments: &Value) -> String {
     let (mut filled, mut rest) = (String::new(), template);
     while let Some((before, (name, after))) =
         rest.split_once('{').and_then(|(before, rest)| Some((before, rest.split_once('}')?)))

@@ -1,4 +1,4 @@
-//! Running an admitted call. One that may write is on disk before it runs and before it is answered.
+//! Running an admitted call. One that may write or has a price is on disk before it runs and before it is answered.
 
 use std::pin::pin;
 
@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::admit::Slot;
 use super::authorize::Permit;
 use super::call::Passage;
-use super::{Answer, Done, Gate, record, repeat, validate};
+use super::{Answer, Done, Gate, pay, record, repeat, validate};
 use crate::catalog::Provider;
 use crate::model::{Code, Failure, json, text};
 use crate::sandbox::{Invocation, Ran};
@@ -16,9 +16,15 @@ use crate::store::calls::{Began, Running};
 use crate::store::keyvalue::Scratch;
 
 /// Tells the housekeeping that this process still attends to a call.
-struct Live<'a>(&'a Gate, String);
+pub(super) struct Live<'a>(&'a Gate, String);
 
 impl<'a> Live<'a> {
+    /// `None` if it is attended to already.
+    pub(super) fn claim(gate: &'a Gate, id: String) -> Option<Self> {
+        let is_new = gate.live.lock().insert(id.clone());
+        is_new.then(|| Self(gate, id))
+    }
+
     fn new(gate: &'a Gate, id: String) -> Self {
         gate.live.lock().insert(id.clone());
         Self(gate, id)
@@ -39,7 +45,7 @@ impl Gate {
         slot: Slot,
         passage: &mut Passage,
     ) -> Result<Option<Done>, Failure> {
-        if permit.served().tool.kind.writes() || passage.call.request_id.is_some() {
+        if permit.served().tool.kind.writes() || passage.call.request_id.is_some() || self.charge(permit).is_some() {
             return Box::pin(self.run_durably(permit, slot, passage)).await;
         }
         passage.record.decision = Some(Decision::Allowed);
@@ -64,10 +70,12 @@ impl Gate {
             owner: owner.clone(),
             request,
             task: task.is_some(),
+            charge: self.charge(permit),
         };
         let mut begun = match self.store.begin(running.clone(), task.as_ref()).await {
             Ok((Began::Yes, begun)) => begun,
             Ok((Began::Repeated, _)) => return Ok(None),
+            Ok((Began::Unpaid, _)) => return Err(pay::too_few_credits(permit)),
             Ok((Began::Full, _)) => return Err(repeat::too_much_kept()),
             Err(error) => {
                 let failure = record::unaudited(&error.0);

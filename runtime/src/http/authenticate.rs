@@ -31,7 +31,7 @@ pub(super) fn bearer(request: &Parts) -> Credential {
     let mut headers = request.headers.get_all(AUTHORIZATION).iter();
     let Some(header) = headers.next() else { return Caller::anonymous().into() };
     let parts = header.to_str().ok().and_then(|header| header.split_once(' ')).filter(|_| headers.next().is_none());
-    Credential::Bearer(
-        parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()).into(),
+    Credential::bearer(
+        parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()),
     )
 }

@@ -18,6 +18,7 @@ use crate::model::{self, Code, Failure, text};
 pub(super) struct Guard {
     hosts: Vec<Authority>,
     origins: Vec<url::Origin>,
+    own_origin: Option<url::Origin>,
 }
 
 impl Guard {
@@ -30,7 +31,13 @@ impl Guard {
         Self {
             hosts: hosts.chain(["localhost"]).filter_map(|host| host.parse().ok()).collect(),
             origins: origins.map(|url| url.origin()).collect(),
+            own_origin: public.as_ref().map(Url::origin),
         }
+    }
+
+    /// For the console, which no other page may use, whatever it may do with the tools.
+    pub(super) fn without_other_origins(self) -> Self {
+        Self { origins: self.own_origin.iter().cloned().collect(), ..self }
     }
 
     /// DNS rebinding needs a name, so an address is always accepted.
@@ -48,7 +55,7 @@ impl Guard {
         is_own || Url::parse(origin).is_ok_and(|origin| self.origins.contains(&origin.origin()))
     }
 
-    fn check(&self, request: &Request) -> Result<(), Failure> {
+    pub(super) fn check(&self, request: &Request) -> Result<(), Failure> {
         let text_of = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
         let host = text_of(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
         let (what, value, setting) = match text_of(header::ORIGIN) {

@@ -1,6 +1,7 @@
 //! The HTTP door: its checks, its plain routes, and the server that carries them and MCP.
 
 mod authenticate;
+pub(crate) mod console;
 mod guard;
 mod plain;
 mod reply;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
+use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use http::request::Parts;
 use http::{HeaderValue, StatusCode, header};
@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::routes::Door;
 use super::{reply, tasks};
 use crate::catalog::{self, Served, Snapshot};
-use crate::gate::{Answer, AsTask, Call, View, why_refused};
+use crate::gate::{Answer, AsTask, Call, STATUS_TOOL, View, why_refused};
 use crate::mcp::wire;
 use crate::model::{self, Caller, Code, Failure, json, text};
 
@@ -61,7 +61,7 @@ pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Res
         ..AsTask::default()
     });
     // A caller who sent a request id may hang up and ask again; any other wants the call stopped.
-    let _on_hang_up = call.request_id.is_none().then(|| call.cancel.clone().drop_guard());
+    let _on_hang_up = (call.request_id.is_none() || call.tool == STATUS_TOOL).then(|| call.cancel.clone().drop_guard());
     match door.gate.call(call).await {
         Answer::Done(done) => {
             Ok(reply::json(StatusCode::OK, &reply::outcome_body(Ok(done.outcome?), wants_content(&parts)).into()))
@@ -76,6 +76,17 @@ pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Res
     }
 }
 
+/// `GET /approvals/<id>`: what `POST /tool` would have answered, or 202 until then.
+pub(super) async fn approval(
+    State(door): State<Arc<Door>>,
+    Path(id): Path<String>,
+    request: Parts,
+) -> Result<Response, Failure> {
+    let (view, _) = door.enter(&request, model::Door::Http).await?;
+    let output = door.gate.approval_outcome(&view.credential, &id, Duration::ZERO).await?;
+    Ok(reply::json(StatusCode::OK, &reply::outcome_body(Ok(output), wants_content(&request)).into()))
+}
+
 /// Tools by capability, as `GET /tools` and `list-tools --json` give them.
 pub(crate) fn listing(snapshot: &Snapshot, shown: impl Fn(&Served) -> bool) -> Value {
     let tool = |served: &Arc<Served>| {
@@ -86,6 +97,8 @@ pub(crate) fn listing(snapshot: &Snapshot, shown: impl Fn(&Served) -> bool) -> V
             "kind": served.tool.kind,
             "destructive": served.tool.destructive,
             "approval": served.policy.approval,
+            "price": served.policy.price,
+            "entitlement": served.policy.entitlement,
             "input_schema": served.tool.input_schema,
             "output_schema": served.tool.output_schema,
         })

@@ -79,7 +79,7 @@ impl Mount {
         self
     }
 
-    /// Whether to add `/tool`, `/tools`, `/tasks` and `/health`. By default they are left out.
+    /// Whether to add `/tool`, `/tools`, `/tasks`, `/approvals` and `/health`. By default they are left out.
     pub fn plain_routes(mut self, served: bool) -> Self {
         self.plain_routes = served;
         self
@@ -123,6 +123,7 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
             .route("/tools", get(plain::tools))
             .route("/tasks", get(tasks::list))
             .route("/tasks/{id}", get(tasks::read).delete(tasks::cancel))
+            .route("/approvals/{id}", get(plain::approval))
             .route("/health", get(plain::health));
     }
     let door = Arc::new(Door {

@@ -7,6 +7,7 @@ use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
 use crate::catalog::Served;
+use crate::gate::{LONGEST_WAIT_SECONDS, STATUS_TOOL};
 use crate::model::{Code, Failure, Kind, Outcome, Output, json};
 use crate::schema;
 
@@ -30,10 +31,26 @@ pub(crate) fn tool(served: &Served) -> Value {
         "destructiveHint": served.tool.destructive,
         "openWorldHint": served.provider.component().is_none() || !served.grants.network.is_empty(),
     });
+    if served.policy.price > 0 {
+        listed["_meta"]["toolcell/price"] = served.policy.price.into();
+    }
+    if let Some(entitlement) = &served.policy.entitlement {
+        listed["_meta"]["toolcell/entitlement"] = entitlement.as_str().into();
+    }
     if served.tool.kind == Kind::Job {
         listed["execution"] = json!({"taskSupport": "optional"});
     }
     listed
+}
+
+fn status_tool() -> Value {
+    let wait = json!({"type": "number", "minimum": 0, "description": format!("Waits up to this long, and at most {LONGEST_WAIT_SECONDS} s, for it to end.")});
+    json!({
+        "name": STATUS_TOOL,
+        "description": "Returns the outcome of a call that answered pending_approval. It approves nothing: only a person can.",
+        "inputSchema": {"type": "object", "properties": {"approval_id": {"type": "string"}, "wait_seconds": wait}, "required": ["approval_id"]},
+        "annotations": {"readOnlyHint": true, "destructiveHint": false, "openWorldHint": false},
+    })
 }
 
 /// The page after `cursor`, which is the last name of the page before and so survives a reload.
@@ -48,6 +65,10 @@ pub(super) fn tools_page(tools: &[Arc<Served>], cursor: Option<&str>, size: usiz
     let mut result = json!({"tools": page.iter().map(|served| tool(served)).collect::<Vec<_>>()});
     if let Some(last) = page.last().filter(|_| start + size < tools.len()) {
         result["nextCursor"] = format!("after:{}", last.name).into();
+    } else if let Some(listed) =
+        result["tools"].as_array_mut().filter(|_| tools.iter().any(|served| served.policy.approval))
+    {
+        listed.push(status_tool());
     }
     Ok(result)
 }

@@ -31,13 +31,17 @@ macro_rules! codes {
 }
 
 codes! {
+    /// The call waits for a person, and has not run.
+    PendingApproval "pending_approval" 202,
     /// The arguments or the request are malformed.
     InvalidInput "invalid_input" 400,
     /// The tool itself reported a failure.
     ToolError "tool_error" 400,
     /// The token is wrong, expired or revoked.
     Unauthenticated "unauthenticated" 401,
-    /// The call needs an approval that it did not get.
+    /// The account lacks the credits or the entitlement.
+    PaymentRequired "payment_required" 402,
+    /// A person rejected the call, or its approval expired or became void.
     Rejected "rejected" 403,
     /// The request has a foreign Origin or Host.
     Forbidden "forbidden" 403,
@@ -79,6 +83,14 @@ impl fmt::Display for Code {
     }
 }
 
+/// The approval that a call waits for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Waiting {
+    pub approval_id: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub approval_url: Option<String>,
+}
+
 /// A refused or failed call. The message says whether trying again can help.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{code}: {message}")]
@@ -100,6 +112,8 @@ pub struct Failure {
     /// Seconds until another call is admitted, for [`Code::RateLimited`].
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub retry_after: Option<u64>,
+    #[serde(flatten)]
+    pub(crate) approval: Option<Box<Waiting>>,
     /// An upstream's own content blocks, which MCP clients get in place of the message.
     #[serde(default, skip_serializing_if = "<[Value]>::is_empty")]
     pub(crate) content: Box<[Value]>,
@@ -116,8 +130,14 @@ impl Failure {
             details: None,
             retryable: None,
             retry_after: None,
+            approval: None,
             content: Box::default(),
         }
+    }
+
+    /// For [`Code::PendingApproval`], the id to give the tool `toolcell_approval_status`.
+    pub fn approval_id(&self) -> Option<&str> {
+        self.approval.as_ref().map(|waiting| waiting.approval_id.as_str())
     }
 
     /// What the doors show of it as JSON.

@@ -127,6 +127,16 @@ pub(crate) const HTTP_BODY_BYTES: usize = 512 * MIB;
 /// Open HTTP connections.
 pub(crate) const HTTP_CONNECTIONS: usize = 4_096;
 
+// Approvals.
+
+/// Calls that wait for a person: one account's, and all together. Nobody reads through more.
+pub(crate) const APPROVALS_OF_OWNER: i64 = 20;
+pub(crate) const APPROVALS: i64 = 1_000;
+/// The arguments of one, which a person is expected to read.
+pub(crate) const APPROVAL_ARGUMENT_BYTES: usize = 256 * KIB;
+/// How long past its expiry a call that was approved in time may still start.
+pub(crate) const APPROVED_GRACE_MS: u64 = 60_000;
+
 // State.
 
 /// One operation on the store, a change of the lock's holder included.

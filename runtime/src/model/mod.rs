@@ -12,6 +12,7 @@ pub(crate) mod text;
 mod tool;
 
 pub use caller::{Caller, Door};
+pub(crate) use failure::Waiting;
 pub use failure::{Code, Failure};
 pub use output::{Outcome, Output};
 pub(crate) use rehearsal::{HttpMock, Rehearsal};

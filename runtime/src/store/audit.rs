@@ -16,6 +16,8 @@ pub(crate) const PAGE: usize = 10_000;
 pub(crate) enum Decision {
     Allowed,
     Refused,
+    /// Parked until a person decides.
+    Pending,
     /// Answered with the outcome of an earlier call that had the same request id.
     Replayed,
 }
@@ -60,6 +62,10 @@ record! {
     summary: String,
     request_id: String,
     task: bool,
+    approval: String,
+    approver: String,
+    /// What a call was charged, or what the operator added.
+    credits: i64,
     arguments_sha256: String,
     arguments: Value,
     duration_us: u64,

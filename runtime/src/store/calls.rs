@@ -6,6 +6,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::accounts::{Charge, SHORTFALL};
 use super::audit::Record;
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
 use super::keyvalue::Scratch;
@@ -29,6 +30,8 @@ pub(crate) struct Running {
     /// The request id, and the digest of the tool and its arguments.
     pub request: Option<(String, String)>,
     pub task: bool,
+    #[serde(default)]
+    pub charge: Option<Charge>,
 }
 
 /// What a request id stands for.
@@ -47,6 +50,8 @@ pub(crate) enum Began {
     Repeated,
     /// The owner has too many outcomes kept.
     Full,
+    /// The account has too few credits.
+    Unpaid,
 }
 
 /// Rows to delete when the time in this row's key has come.
@@ -66,7 +71,7 @@ fn kept_key(owner: &str) -> String {
 }
 
 /// Writes rows that count against their owner until they expire.
-fn keep(transaction: &mut Transaction, owner: &str, rows: Vec<(String, String)>, for_ms: u64) {
+pub(super) fn keep(transaction: &mut Transaction, owner: &str, rows: Vec<(String, String)>, for_ms: u64) {
     let bytes = i64::try_from(rows.iter().map(|(_, row)| row.len()).sum::<usize>() + ROW_OVERHEAD).unwrap_or(i64::MAX);
     let expiry = Expiry { keys: rows.iter().map(|(key, _)| key.clone()).collect(), owner: owner.into(), bytes };
     for (key, row) in rows {
@@ -118,11 +123,15 @@ impl Store {
         self.0.process()
     }
 
+    pub(crate) async fn is_alive(&self, process: &str) -> bool {
+        self.0.is_alive(process).await
+    }
+
     pub(crate) async fn request(&self, owner: &str, request_id: &str) -> Result<Option<Request>, StoreError> {
         Ok(self.row(&request_key(owner, request_id)).await?.0)
     }
 
-    /// Puts the call on disk, and claims its request id.
+    /// Puts the call on disk, claims its request id, and reserves its price.
     pub(crate) async fn begin(&self, call: Running, task: Option<&Task>) -> Result<(Began, Begun), StoreError> {
         let row = json::to_text(&call).into_bytes();
         let stored = Seen::of(Some(&row));
@@ -137,9 +146,11 @@ impl Store {
                 transaction.put(task_key(owner, &task.id), task);
             }
         }
+        call.charge.iter().for_each(|charge| charge.reserve(&mut transaction));
         let began = match self.commit(transaction).await? {
             Verdict::Committed => Began::Yes,
             Verdict::Changed(_) => Began::Repeated,
+            Verdict::Exceeded(counter) if counter.starts_with(SHORTFALL) => Began::Unpaid,
             Verdict::Exceeded(_) => Began::Full,
         };
         Ok((began, Begun { call, stored }))
@@ -153,6 +164,7 @@ impl Store {
         for key in [Some(call.key()), call.request_row(None).map(|(key, _)| key), task].into_iter().flatten() {
             transaction.write(key, Write::Delete);
         }
+        call.charge.iter().for_each(|charge| charge.release(&mut transaction));
         self.commit(transaction).await.map(drop)
     }
 
@@ -196,6 +208,12 @@ impl Store {
                     );
                 }
             }
+            match &call.charge {
+                Some(charge) if outcome.is_ok() => charge.count_as_used(&call.record, &mut transaction),
+                Some(charge) => charge.release(&mut transaction),
+                None => {}
+            }
+            call.record.credits = call.charge.as_ref().filter(|_| outcome.is_ok()).map(|charge| charge.credits.into());
             call.record.conclude(&outcome);
             transaction.record(&call.record);
             match self.commit(transaction).await? {
@@ -228,7 +246,7 @@ impl Store {
         for (key, row) in self.scan_all(RUNNING, true).await? {
             let call: Running = decode(&key, &row)?;
             if !alive.contains_key(&call.process) {
-                alive.insert(call.process.clone(), self.0.is_alive(&call.process).await);
+                alive.insert(call.process.clone(), self.is_alive(&call.process).await);
             }
             if !(if call.process == self.process() { is_live(&call.id) } else { alive[&call.process] }) {
                 abandoned.push(Begun { call, stored: Seen::of(Some(&row)) });

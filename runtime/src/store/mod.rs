@@ -3,6 +3,9 @@
 //! A back end offers only [`interface::Op`]: reads, atomic transactions and one chained log. The
 //! other modules here build on that, and so work on every back end.
 
+pub(crate) mod accounts;
+pub(crate) mod approvals;
+pub(crate) mod approvers;
 pub(crate) mod audit;
 pub(crate) mod backup;
 pub(crate) mod calls;

@@ -75,6 +75,7 @@ async fn begin(store: &Store, request: Option<&str>, ttl_ms: Option<u64>) -> (Be
         owner: Some("a@".into()),
         request: request.map(|request| (request.into(), "input".into())),
         task: ttl_ms.is_some(),
+        charge: None,
     };
     let task = ttl_ms.map(|ttl| Task::new(call.id.clone(), "t".into(), ttl));
     store.begin(call, task.as_ref()).await.unwrap()

@@ -42,8 +42,8 @@ impl Token {
 }
 
 /// The secret has 256 random bits, so a fast hash is enough, and a lookup by it leaks nothing.
-fn key(secret: &str) -> String {
-    format!("{PREFIX}{}", id::sha256(secret))
+pub(crate) fn hash(secret: &str) -> String {
+    id::sha256(secret)
 }
 
 impl Store {
@@ -64,13 +64,13 @@ impl Store {
             revoked_ms: None,
         };
         let mut transaction = Transaction::new();
-        transaction.put(key(&secret), &token).record(&token.event("token_created"));
+        transaction.put(format!("{PREFIX}{}", hash(&secret)), &token).record(&token.event("token_created"));
         self.commit(transaction).await?;
         Ok((token, secret))
     }
 
-    pub(crate) async fn token(&self, secret: &str) -> Result<Option<Token>, StoreError> {
-        Ok(self.row(&key(secret)).await?.0)
+    pub(crate) async fn token(&self, hash: &str) -> Result<Option<Token>, StoreError> {
+        Ok(self.row(&format!("{PREFIX}{hash}")).await?.0)
     }
 
     async fn keyed_tokens(&self) -> Result<Vec<(String, Token)>, StoreError> {

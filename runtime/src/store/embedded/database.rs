@@ -13,7 +13,7 @@ use crate::platform;
 use crate::store::backup::{self, Item};
 use crate::store::interface::{Op, Reply, Seen, Span, StoreError, Transaction, Verdict, Write};
 
-/// Keys from here on are the back end's own, and are not exported.
+/// Keys from here on mean nothing in another store, and are not exported.
 const OWN: &str = "~";
 const POSITION: &str = "~log";
 /// Ids of transactions that may be sent again, kept far longer than any retry.

@@ -1,0 +1,71 @@
+//! `toolcell console`
+
+use anyhow::Result;
+
+use super::{Context, terminal, token};
+use crate::catalog::Scope;
+use crate::platform;
+use crate::store::approvers::Approver;
+
+/// Open the page where a person approves calls, with a one-time sign-in
+///
+/// It uses the page of a running server. If there is none, it serves one until it is stopped.
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  toolcell console\n  toolcell console --approver ada --tenant acme")]
+pub(super) struct Console {
+    /// Print a link for this person, whom the audit log then names
+    #[arg(long, value_name = "NAME", value_parser = token::name)]
+    approver: Option<String>,
+    /// Let them see only this tenant's calls
+    #[arg(long, value_parser = token::name)]
+    tenant: Option<String>,
+    /// Print the link, and open no browser
+    #[arg(long)]
+    print: bool,
+    /// End every sign-in and unused link instead
+    #[arg(long, conflicts_with_all = ["approver", "tenant", "print"])]
+    sign_out_all: bool,
+}
+
+impl Console {
+    fn hand_over(&self, context: &Context, link: &str) -> Result<()> {
+        terminal::say("This link signs in once, within 15 minutes. Whoever opens it can approve calls.");
+        if !self.print && self.approver.is_none() && terminal::is_interactive() {
+            // Other users can read a command line, so the browser is given a private file that leads on.
+            let page = context.home()?.state().join("sign-in.html");
+            platform::write_atomically(
+                &page,
+                format!("<meta http-equiv=\"refresh\" content=\"0; url={link}\">").as_bytes(),
+            )?;
+            platform::open_in_browser(&page);
+        }
+        terminal::print_raw(link)
+    }
+
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        if self.sign_out_all {
+            context.with_store(async |store| Ok(store.sign_out(None).await?)).await?;
+            terminal::say("Everyone is signed out.");
+            return Ok(());
+        }
+        let approver =
+            Approver { name: self.approver.clone().unwrap_or_else(|| "operator".into()), tenant: self.tenant.clone() };
+        let running = context.with_store(async |store| match store.open_page().await? {
+            Some(page) => Ok(Some(format!("{page}#code={}", store.sign_in_code(&approver).await?))),
+            None => Ok(None),
+        });
+        if let Some(link) = running.await? {
+            return self.hand_over(context, &link);
+        }
+        let (stop, gate) = (platform::stop_signal()?, context.gate(Scope::Watch).await?);
+        let served = async {
+            self.hand_over(context, &gate.sign_in_link(&approver).await?)?;
+            terminal::say("Serving the page until you press Ctrl-C.");
+            stop.await;
+            anyhow::Ok(())
+        };
+        let served = served.await;
+        gate.close(gate.settings.limits.grace.0).await?;
+        served
+    }
+}

@@ -1,0 +1,235 @@
+//! The agent's side of approvals: a call that needs one is parked, and its outcome read later.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use futures::future::BoxFuture;
+use serde_json::{Value, json};
+
+use super::authorize::Permit;
+use super::call::Passage;
+use super::{Credential, Gate, record};
+use crate::catalog::Served;
+use crate::model::{Code, Failure, Outcome, id, json, limits, text};
+use crate::store::approvals::{Approval, Particulars, Stage};
+use crate::store::audit::Decision;
+
+/// The host's own tool, which reads the outcome.
+pub(crate) const STATUS_TOOL: &str = "toolcell_approval_status";
+/// Most clients give up on a call after a minute.
+pub(crate) const LONGEST_WAIT_SECONDS: u64 = 50;
+const POLL: Duration = Duration::from_millis(200);
+
+/// Serves the console on loopback, and returns its address. A door supplies it.
+pub(crate) type PageOpener = fn(Arc<Gate>) -> BoxFuture<'static, std::io::Result<String>>;
+
+/// What lets an approved call through: who approved which version of the tool.
+pub(crate) struct Approved {
+    pub(super) id: String,
+    pub(super) by: String,
+    pub(super) revision: String,
+}
+
+/// What a tool can reach, in a person's words.
+fn may_touch(served: &Served) -> Vec<String> {
+    if served.provider.component().is_none() {
+        return vec!["Anything that its server can: it is not sandboxed.".into()];
+    }
+    let (grants, writes) = (&served.grants, served.tool.kind.writes());
+    let verb = |granted: bool| if granted && writes { "Read and write" } else { "Read" };
+    let folders = grants.files.iter().map(|grant| {
+        format!(
+            "{} the folder {}",
+            verb(grant.write),
+            grant.base.join(&grant.per_caller).components().as_path().display()
+        )
+    });
+    let urls = grants.network.iter().map(|grant| {
+        let methods: Vec<&str> = grant.methods.iter().map(http::Method::as_str).collect();
+        format!(
+            "Send {} requests to {}{}",
+            methods.join(", "),
+            grant.written,
+            if grant.headers.is_empty() { "" } else { ", with headers added for it" }
+        )
+    });
+    let variables = grants.env.iter().map(|(name, _)| format!("See the variable {name}"));
+    let keys = grants.keyvalue.map(|_| format!("{} its own key-value store", verb(true)));
+    let lines: Vec<String> =
+        folders.chain(urls).chain(variables).chain(keys).map(|line| grants.secrets.redact(&line)).collect();
+    if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
+}
+
+fn particulars(served: &Served, arguments: &Value) -> Particulars {
+    let template = served.policy.record.as_ref().or(served.tool.record.as_ref());
+    let about = json!({
+        "description": served.policy.description,
+        "kind": served.tool.kind,
+        "destructive": served.tool.destructive,
+        "sandboxed": served.provider.component().is_some(),
+        "summary": template.map(|template| record::fill(template, arguments)),
+        "may_touch": may_touch(served),
+    });
+    Particulars { arguments: arguments.clone(), about }
+}
+
+impl Gate {
+    /// Passes if the call needs no approval or has one. Otherwise it asks a person, and fails.
+    pub(super) async fn approve(self: &Arc<Self>, permit: &Permit, passage: &mut Passage) -> Result<(), Failure> {
+        let (served, caller, call) = (permit.served(), permit.caller(), &passage.call);
+        if let Some(approved) = &call.approved {
+            (passage.record.approval, passage.record.approver) = (Some(approved.id.clone()), Some(approved.by.clone()));
+            let void =
+                "the approval is void, because the tool or its policy changed meanwhile. Call again to ask anew.";
+            return if approved.revision == *served.revision {
+                Ok(())
+            } else {
+                Err(Failure::new(Code::Rejected, void))
+            };
+        }
+        let refuse = |code, why: &str| Err(Failure::new(code, format!("the tool needs a person's approval, {why}")));
+        let (account, owner) = match (&self.rehearsal, caller.account.clone().zip(caller.owner())) {
+            _ if !served.policy.approval => return Ok(()),
+            (Some(rehearsal), _) => {
+                return if rehearsal.approves() {
+                    Ok(())
+                } else {
+                    refuse(Code::Rejected, "which this test does not give.")
+                };
+            }
+            (None, None) => return refuse(Code::Rejected, "and only an account can ask for one. Send a token."),
+            (None, Some(known)) => known,
+        };
+        if json::to_text(&call.arguments).len() > limits::APPROVAL_ARGUMENT_BYTES {
+            let most = text::size(limits::APPROVAL_ARGUMENT_BYTES as u64);
+            return refuse(Code::TooLarge, &format!("and nobody can review more than {most} of arguments. Send less."));
+        }
+        let token = match &call.view.credential {
+            Credential::Token(hash) => Some(hash.to_string()),
+            Credential::Known(_) => None,
+        };
+        let same = json!([
+            owner,
+            token,
+            caller.scopes,
+            call.tool,
+            served.revision,
+            passage.record.arguments_sha256,
+            call.request_id
+        ]);
+        let approval = Approval {
+            id: id::unique(),
+            stage: Stage::Pending,
+            process: self.store.process().into(),
+            tenant: caller.tenant.clone(),
+            scopes: caller.scopes.clone(),
+            door: call.view.door,
+            tool: call.tool.clone(),
+            revision: served.revision.to_string(),
+            request_id: call.request_id.clone(),
+            identity: json::digest(&same),
+            created_ms: id::now_ms(),
+            expires_ms: id::now_ms() + id::millis(self.settings.limits.approval_timeout.0),
+            owner,
+            account,
+            token,
+        };
+        // No server may have been running to do this.
+        for stale in self.store.open_approvals().await?.iter().filter(|open| open.has_expired()) {
+            self.expire(stale).await?;
+        }
+        let Some(id) = self.store.open_approval(&approval, &particulars(served, &call.arguments)).await? else {
+            return refuse(
+                Code::Unavailable,
+                "and too many calls wait for one already. Call again once some are decided.",
+            );
+        };
+        (passage.record.decision, passage.record.approval) = (Some(Decision::Pending), Some(id.clone()));
+        Err(self.pending(&id, "the call has not run: it waits for a person's approval").await)
+    }
+
+    async fn pending(self: &Arc<Self>, id: &str, state: &str) -> Failure {
+        let url = self.page().await.map(|page| format!("{page}#approval={id}"));
+        let place = url.as_ref().map_or("by running `toolcell console`".into(), |url| {
+            format!("at {url} (`toolcell console` signs them in)")
+        });
+        let message = format!(
+            "{state}. The user can decide {place}. Do not call the tool again; call {STATUS_TOOL} with the approval_id \"{id}\" for the outcome."
+        );
+        Failure {
+            approval: Some(Box::new(crate::model::Waiting { approval_id: id.into(), approval_url: url })),
+            ..Failure::new(Code::PendingApproval, message)
+        }
+    }
+
+    /// The outcome of one of the caller's approvals, waiting up to `patience` for it.
+    pub(crate) async fn approval_outcome(
+        self: &Arc<Self>,
+        credential: &Credential,
+        id: &str,
+        patience: Duration,
+    ) -> Outcome {
+        let unknown = || Failure::new(Code::NotFound, "there is no such approval. Its outcome is kept for 24 hours.");
+        let deadline = Instant::now() + patience;
+        loop {
+            let owner = self.identify(credential).await?.owner().ok_or_else(unknown)?;
+            // In this order, since closing removes the one as it writes the other.
+            let Some(open) = self.store.approval(id).await?.filter(|approval| approval.owner == owner) else {
+                return self.store.approval_outcome(&owner, id).await?.ok_or_else(unknown)?;
+            };
+            if open.has_expired() {
+                self.expire(&open).await?;
+                continue;
+            }
+            if Instant::now() >= deadline || self.closing.is_cancelled() {
+                let state = if open.stage == Stage::Pending {
+                    "the call still waits for a person's approval"
+                } else {
+                    "the call is approved, and has not ended yet"
+                };
+                return Err(self.pending(id, state).await);
+            }
+            tokio::time::sleep(POLL).await;
+        }
+    }
+
+    /// Answers a call of [`STATUS_TOOL`].
+    pub(super) async fn approval_status(self: &Arc<Self>, passage: &mut Passage) -> Outcome {
+        let Passage { call, record, .. } = passage;
+        let arguments = call.arguments.take();
+        let wait = arguments.get("wait_seconds").map_or(Some(0.0), Value::as_f64).filter(|wait| *wait >= 0.0);
+        let Some((id, wait)) =
+            arguments["approval_id"].as_str().filter(|id| id.len() <= limits::NAME_BYTES).map(String::from).zip(wait)
+        else {
+            return Err(Failure::new(
+                Code::InvalidInput,
+                "/approval_id must be a string, and /wait_seconds a number. Correct it and call again.",
+            ));
+        };
+        drop(arguments);
+        self.recorder.check().await?;
+        record.approval = Some(id.clone());
+        record.decision = record.decision.filter(|_| record.account.is_none()).or(Some(Decision::Allowed));
+        let patience = Duration::from_secs_f64(wait.min(LONGEST_WAIT_SECONDS as f64));
+        self.unless_stopped(&call.cancel, self.approval_outcome(&call.view.credential, &id, patience)).await
+    }
+
+    /// The console's address: this process's own, opened now if need be, else another's.
+    pub(crate) async fn page(self: &Arc<Self>) -> Option<String> {
+        let Some(open) = self.page_opener else { return self.store.open_page().await.ok().flatten() };
+        let opening = async || {
+            let url = open(self.clone())
+                .await
+                .inspect_err(|error| tracing::warn!("cannot open the page for approvals: {error}"))?;
+            let _ = self.store.announce_page(&url).await;
+            std::io::Result::Ok(url)
+        };
+        self.own_page.get_or_try_init(opening).await.ok().cloned()
+    }
+
+    /// Says that this process serves the console at this address already.
+    pub(crate) async fn serves_page(&self, url: String) {
+        let _ = self.store.announce_page(&url).await;
+        let _ = self.own_page.set(url);
+    }
+}

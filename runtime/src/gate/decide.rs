@@ -1,0 +1,155 @@
+//! The person's side of approvals: deciding, and running what was approved exactly once.
+
+use std::sync::Arc;
+
+use super::approve::Approved;
+use super::run::Live;
+use super::{Call, Credential, Gate, View};
+use crate::model::{Caller, Code, Failure, limits, text};
+use crate::store::StoreError;
+use crate::store::approvals::{Approval, Particulars, Stage};
+use crate::store::approvers::Approver;
+use crate::store::audit::Record;
+
+/// Approvals that a person is shown at once.
+const SHOWN: usize = 50;
+
+fn sees(approver: &Approver, approval: &Approval) -> bool {
+    approval.awaits_decision() && (approver.tenant.is_none() || approver.tenant == approval.tenant)
+}
+
+fn signed_out(what: &str) -> Failure {
+    Failure::new(Code::Unauthenticated, format!("{what}. Run `toolcell console` for a new link."))
+}
+
+impl Gate {
+    pub(crate) async fn sign_in(&self, code: &str) -> Result<String, Failure> {
+        self.store.sign_in(code).await?.ok_or_else(|| signed_out("the link has been used, or has expired"))
+    }
+
+    pub(crate) async fn sign_in_link(self: &Arc<Self>, approver: &Approver) -> anyhow::Result<String> {
+        let page = self.page().await.ok_or_else(|| anyhow::anyhow!("no page could be opened"))?;
+        Ok(format!("{page}#code={}", self.store.sign_in_code(approver).await?))
+    }
+
+    pub(crate) async fn sign_out(&self, session: &str) -> Result<(), Failure> {
+        Ok(self.store.sign_out(Some(session)).await?)
+    }
+
+    /// Only a session names an approver. No token does.
+    pub(crate) async fn approver(&self, session: &str) -> Result<Approver, Failure> {
+        self.store.approver(session).await?.ok_or_else(|| signed_out("nobody is signed in"))
+    }
+
+    /// How many calls wait for this person, and the oldest of them.
+    pub(crate) async fn waiting_for(
+        &self,
+        approver: &Approver,
+    ) -> Result<(usize, Vec<(Approval, Particulars)>), Failure> {
+        let waiting: Vec<Approval> =
+            self.store.open_approvals().await?.into_iter().filter(|approval| sees(approver, approval)).collect();
+        let (count, mut shown) = (waiting.len(), Vec::new());
+        for approval in waiting.into_iter().take(SHOWN) {
+            shown.extend(
+                self.store.approval_particulars(&approval.id).await?.map(|particulars| (approval, particulars)),
+            );
+        }
+        Ok((count, shown))
+    }
+
+    /// Of two decisions at once, one stands and the other finds nothing to decide.
+    pub(crate) async fn decide(
+        self: &Arc<Self>,
+        approver: &Approver,
+        id: &str,
+        approve: bool,
+        reason: &str,
+    ) -> Result<(), Failure> {
+        let gone = || Failure::new(Code::NotFound, "this call has been decided already, or has expired.");
+        let pending = self.store.approval(id).await?.filter(|approval| sees(approver, approval)).ok_or_else(gone)?;
+        let reason = Some(text::brief(reason.trim(), limits::KIB).into_owned()).filter(|reason| !reason.is_empty());
+        let event = Record {
+            approver: Some(approver.name.clone()),
+            reason: reason.clone(),
+            ..pending.event(if approve { "approved" } else { "rejected" })
+        };
+        let decided = if approve {
+            let approved = Approval { stage: Stage::Approved { by: approver.name.clone() }, ..pending.clone() };
+            self.store.advance_approval(&pending, &approved, Some(&event)).await?
+        } else {
+            let words = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+            let rejection = Failure::new(
+                Code::Rejected,
+                format!("a person rejected the call, and it was not run. Do not ask again unless told to.{words}"),
+            );
+            self.store.close_approval(&pending, &Err(rejection), Some(&event)).await?
+        };
+        let _ = self.attend_approvals().await;
+        decided.then_some(()).ok_or_else(gone)
+    }
+
+    pub(super) async fn expire(&self, approval: &Approval) -> Result<(), StoreError> {
+        let expired =
+            Failure::new(Code::Rejected, "the approval expired, and the call was not run. Call again to ask anew.");
+        self.store.close_approval(approval, &Err(expired), Some(&approval.event("expired"))).await.map(drop)
+    }
+
+    /// Ends what has expired or was cut off, and starts what is approved and this process's to run.
+    pub(super) async fn attend_approvals(self: &Arc<Self>) -> Result<(), StoreError> {
+        for approval in self.store.open_approvals().await?.into_iter().filter(|approval| !approval.awaits_decision()) {
+            let is_own = approval.process == self.store.process();
+            if approval.stage != Stage::Pending && !is_own && self.store.is_alive(&approval.process).await {
+                continue;
+            }
+            match approval.stage.clone() {
+                Stage::Running { .. } if self.live.lock().contains(&approval.id) => {}
+                Stage::Running { .. } => {
+                    _ = self.store.close_approval(&approval, &Err(Failure::interrupted()), None).await?
+                }
+                _ if approval.has_expired() => self.expire(&approval).await?,
+                Stage::Approved { by } if !self.closing.is_cancelled() => {
+                    let gate = self.clone();
+                    self.calls.spawn(async move { gate.run_approved(approval, by).await });
+                }
+                _ => {}
+            }
+        }
+        Ok(())
+    }
+
+    /// Takes the call through the whole gate again, as its caller, who may have lost the right to it.
+    async fn run_approved(self: Arc<Self>, approved: Approval, by: String) -> Result<(), StoreError> {
+        let Some(_live) = Live::claim(&self, approved.id.clone()) else { return Ok(()) };
+        let Some(Particulars { arguments, .. }) = self.store.approval_particulars(&approved.id).await? else {
+            return Ok(());
+        };
+        let running = Approval {
+            stage: Stage::Running { by: by.clone() },
+            process: self.store.process().into(),
+            ..approved.clone()
+        };
+        if !self.store.advance_approval(&approved, &running, None).await? {
+            return Ok(());
+        }
+        let Approval { id, account, tenant, scopes, token, door, tool, revision, request_id, .. } = approved;
+        let credential = token.map_or_else(
+            || Caller { tenant, scopes, ..Caller::new(account) }.into(),
+            |hash| Credential::Token(hash.into()),
+        );
+        let mut call = Call::new(View { credential, door, site: None }, tool, Some(arguments));
+        (call.request_id, call.approved) = (request_id, Some(Approved { id, by, revision }));
+        let outcome = self.call(call).await.inline().outcome.map_err(|failure| match failure.code {
+            // Whoever reads this later has a token that works, and a tool that they know of.
+            Code::Unauthenticated | Code::NotFound => Failure::new(
+                Code::Rejected,
+                "the approval is void: its token has lapsed, or its tool is no longer offered.",
+            ),
+            Code::RateLimited | Code::Unavailable | Code::PaymentRequired => Failure {
+                message: format!("{} The approval is used up, so a new call asks anew.", failure.message),
+                ..failure
+            },
+            _ => failure,
+        });
+        self.store.close_approval(&running, &outcome, None).await.map(drop)
+    }
+}

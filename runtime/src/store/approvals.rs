@@ -1,0 +1,184 @@
+//! Calls that wait for a person. An open one has a row that every process can find; each change of
+//! its stage checks that row, so one decision stands and one process runs it.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::audit::Record;
+use super::calls::keep;
+use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
+use super::{Store, StoreError, Transaction};
+use crate::model::{Door, Outcome, id, json, limits};
+
+const OPEN: &str = "approval/open/";
+const ALL_OPEN: &str = "approval/count";
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Stage {
+    Pending,
+    Approved { by: String },
+    Running { by: String },
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Approval {
+    pub id: String,
+    pub stage: Stage,
+    /// The process that is to run it while it lives: the one that was asked, or that has taken over.
+    pub process: String,
+    pub owner: String,
+    pub account: String,
+    pub tenant: Option<String>,
+    pub scopes: Vec<String>,
+    /// The hash of the caller's token, which must still hold when the call runs.
+    pub token: Option<String>,
+    pub door: Door,
+    pub tool: String,
+    /// The digest of the policy and the component, which must not have changed either.
+    pub revision: String,
+    pub request_id: Option<String>,
+    /// Equal for identical calls.
+    pub identity: String,
+    pub created_ms: u64,
+    pub expires_ms: u64,
+}
+
+/// What the person is shown, and what then runs.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Particulars {
+    pub arguments: Value,
+    pub about: Value,
+}
+
+impl Approval {
+    pub(crate) fn awaits_decision(&self) -> bool {
+        self.stage == Stage::Pending && self.expires_ms > id::now_ms()
+    }
+
+    /// A call that was approved long ago must not surprise anyone when a server next starts.
+    pub(crate) fn has_expired(&self) -> bool {
+        match self.stage {
+            Stage::Pending => !self.awaits_decision(),
+            Stage::Approved { .. } => self.expires_ms + limits::APPROVED_GRACE_MS <= id::now_ms(),
+            Stage::Running { .. } => false,
+        }
+    }
+
+    pub(crate) fn event(&self, event: &str) -> Record {
+        Record {
+            approval: Some(self.id.clone()),
+            account: Some(self.account.clone()),
+            tenant: self.tenant.clone(),
+            tool: Some(self.tool.clone()),
+            ..Record::event(event)
+        }
+    }
+
+    fn index_key(&self) -> String {
+        format!("approval/identity/{}", self.identity)
+    }
+
+    fn count(&self, transaction: &mut Transaction, amount: i64) {
+        transaction
+            .write(format!("{ALL_OPEN}/{}", self.owner), Write::Add { amount, most: limits::APPROVALS_OF_OWNER });
+        transaction.write(ALL_OPEN, Write::Add { amount, most: limits::APPROVALS });
+    }
+}
+
+fn particulars_key(id: &str) -> String {
+    format!("approval/particulars/{id}")
+}
+
+fn outcome_key(owner: &str, id: &str) -> String {
+    format!("approval/outcome/{owner}/{id}")
+}
+
+impl Store {
+    /// Returns the id of this approval, or of an identical one that is open. `None` if too many are.
+    pub(crate) async fn open_approval(
+        &self,
+        approval: &Approval,
+        particulars: &Particulars,
+    ) -> Result<Option<String>, StoreError> {
+        for _ in 0..ATTEMPTS {
+            if let (Some(identical), _) = self.row(&approval.index_key()).await? {
+                return Ok(Some(identical));
+            }
+            let mut transaction = Transaction::new();
+            transaction.check(approval.index_key(), Seen::of(None)).put(approval.index_key(), &approval.id);
+            transaction.put(format!("{OPEN}{}", approval.id), approval).put(particulars_key(&approval.id), particulars);
+            approval.count(&mut transaction, 1);
+            match self.commit(transaction).await? {
+                Verdict::Committed => return Ok(Some(approval.id.clone())),
+                Verdict::Exceeded(_) => return Ok(None),
+                Verdict::Changed(_) => {}
+            }
+        }
+        Err(contended())
+    }
+
+    /// Oldest first.
+    pub(crate) async fn open_approvals(&self) -> Result<Vec<Approval>, StoreError> {
+        self.scan_all(OPEN, true).await?.iter().map(|(key, row)| decode(key, row)).collect()
+    }
+
+    pub(crate) async fn approval(&self, id: &str) -> Result<Option<Approval>, StoreError> {
+        Ok(self.row(&format!("{OPEN}{id}")).await?.0)
+    }
+
+    pub(crate) async fn approval_particulars(&self, id: &str) -> Result<Option<Particulars>, StoreError> {
+        Ok(self.row(&particulars_key(id)).await?.0)
+    }
+
+    pub(crate) async fn approval_outcome(&self, owner: &str, id: &str) -> Result<Option<Outcome>, StoreError> {
+        Ok(self.row(&outcome_key(owner, id)).await?.0)
+    }
+
+    /// Commits what `step` adds, if the approval still stands as it was seen. Returns whether it did.
+    async fn step_approval(
+        &self,
+        seen: &Approval,
+        record: Option<&Record>,
+        step: impl Fn(&str, &mut Transaction),
+    ) -> Result<bool, StoreError> {
+        let key = format!("{OPEN}{}", seen.id);
+        self.update(&key, |now: Option<Approval>, transaction| {
+            let unchanged = now.is_some_and(|now| now.stage == seen.stage && now.process == seen.process);
+            if unchanged {
+                step(&key, transaction);
+                record.into_iter().for_each(|record| _ = transaction.record(record));
+            }
+            unchanged
+        })
+        .await
+    }
+
+    pub(crate) async fn advance_approval(
+        &self,
+        seen: &Approval,
+        next: &Approval,
+        record: Option<&Record>,
+    ) -> Result<bool, StoreError> {
+        self.step_approval(seen, record, |key, transaction| _ = transaction.put(key, next)).await
+    }
+
+    /// Ends an approval, and keeps its outcome for as long as a request id's.
+    pub(crate) async fn close_approval(
+        &self,
+        seen: &Approval,
+        outcome: &Outcome,
+        record: Option<&Record>,
+    ) -> Result<bool, StoreError> {
+        self.step_approval(seen, record, |key, transaction| {
+            transaction.urgent = true;
+            for key in [key.to_owned(), particulars_key(&seen.id), seen.index_key()] {
+                transaction.write(key, Write::Delete);
+            }
+            seen.count(transaction, -1);
+            let rows = vec![(outcome_key(&seen.owner, &seen.id), json::to_text(outcome))];
+            keep(transaction, &seen.owner, rows, id::millis(limits::REQUEST_ID_TIME));
+        })
+        .await
+    }
+}

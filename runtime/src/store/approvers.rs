@@ -1,0 +1,122 @@
+//! People at the console: one-time codes, the sessions that they buy, and where pages are open.
+//! Like tokens, codes and sessions are stored only as hashes, and apart from them.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::audit::Record;
+use super::interface::{Write, decode};
+use super::{Store, StoreError, Transaction};
+use crate::model::id;
+
+const CODE_TIME: Duration = Duration::from_secs(15 * 60);
+const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
+// Both are among the keys that a backup leaves out: nobody is signed in to a restored home.
+const PASSES: &str = "~pass/";
+const PAGES: &str = "~page/";
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct Approver {
+    pub name: String,
+    /// The one tenant whose calls this person sees, if any.
+    pub tenant: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Pass {
+    approver: Approver,
+    expires_ms: u64,
+}
+
+fn key(kind: &str, secret: &str) -> String {
+    format!("{PASSES}{kind}/{}", id::sha256(secret))
+}
+
+fn issue(transaction: &mut Transaction, kind: &str, approver: &Approver, lifetime: Duration, event: &str) -> String {
+    let secret = hex::encode(rand::random::<[u8; 32]>());
+    transaction
+        .put(key(kind, &secret), &Pass { approver: approver.clone(), expires_ms: id::now_ms() + id::millis(lifetime) });
+    transaction.record(&Record {
+        approver: Some(approver.name.clone()),
+        tenant: approver.tenant.clone(),
+        ..Record::event(event)
+    });
+    secret
+}
+
+fn unexpired(pass: Option<Pass>) -> Option<Approver> {
+    pass.filter(|pass| pass.expires_ms > id::now_ms()).map(|pass| pass.approver)
+}
+
+impl Store {
+    /// A session is found only by the process that gave it out.
+    fn session_kind(&self) -> String {
+        format!("session/{}", self.process())
+    }
+
+    /// A code that signs this person in once. Making one also clears away what has expired.
+    pub(crate) async fn sign_in_code(&self, approver: &Approver) -> Result<String, StoreError> {
+        let mut transaction = Transaction::new();
+        for (key, row) in self.scan_all(PASSES, true).await? {
+            if unexpired(Some(decode(&key, &row)?)).is_none() {
+                transaction.write(key, Write::Delete);
+            }
+        }
+        let code = issue(&mut transaction, "code", approver, CODE_TIME, "link_created");
+        self.commit(transaction).await.map(|_| code)
+    }
+
+    /// Trades a code for a session.
+    pub(crate) async fn sign_in(&self, code: &str) -> Result<Option<String>, StoreError> {
+        let key = key("code", code);
+        self.update(&key, |pass, transaction| {
+            let approver = unexpired(pass)?;
+            Some(issue(
+                transaction.write(&key, Write::Delete),
+                &self.session_kind(),
+                &approver,
+                SESSION_TIME,
+                "signed_in",
+            ))
+        })
+        .await
+    }
+
+    pub(crate) async fn approver(&self, session: &str) -> Result<Option<Approver>, StoreError> {
+        Ok(unexpired(self.row(&key(&self.session_kind(), session)).await?.0))
+    }
+
+    /// Ends one session, or with `None` every session and code.
+    pub(crate) async fn sign_out(&self, session: Option<&str>) -> Result<(), StoreError> {
+        let mut transaction = Transaction { urgent: true, ..Transaction::new() };
+        for (key, _) in
+            self.scan_all(&session.map_or(PASSES.into(), |session| key(&self.session_kind(), session)), false).await?
+        {
+            transaction.write(key, Write::Delete);
+        }
+        self.commit(transaction).await.map(drop)
+    }
+
+    /// Says that this process serves the console at this address, and forgets dead ones' pages.
+    pub(crate) async fn announce_page(&self, url: &str) -> Result<(), StoreError> {
+        let mut transaction = Transaction { durable: false, ..Transaction::new() };
+        for (key, _) in self.scan_all(PAGES, false).await? {
+            if !self.is_alive(&key[PAGES.len()..]).await {
+                transaction.write(key, Write::Delete);
+            }
+        }
+        transaction.put(format!("{PAGES}{}", self.process()), &url);
+        self.commit(transaction).await.map(drop)
+    }
+
+    /// The address of a console that some live process serves.
+    pub(crate) async fn open_page(&self) -> Result<Option<String>, StoreError> {
+        for (key, row) in self.scan_all(PAGES, true).await? {
+            if self.is_alive(&key[PAGES.len()..]).await {
+                return decode(&key, &row).map(Some);
+            }
+        }
+        Ok(None)
+    }
+}
