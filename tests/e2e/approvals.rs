@@ -236,3 +236,18 @@ fn an_expired_approval_is_not_shared_even_with_no_server_to_clear_it() {
     assert_ne!(ids[0], ids[1]);
     assert_eq!(code(&home.call("toolcell_approval_status", json!({"approval_id": ids[1]})).json()), "rejected");
 }
+
+#[test]
+fn nobody_is_asked_about_a_call_that_cannot_be_paid_for() {
+    let home = Home::probe(&format!("{DATA}\ntools.destroy.price = 2"));
+    let (token, server) = (home.token("ada", &[]), Server::start(&home));
+    home.run(&["account", "credit", "ada", "1"]).ok();
+    assert_eq!(server.call(&token, &[], "probe_destroy", append("x")).status, 402);
+
+    home.run(&["account", "credit", "ada", "1"]).ok();
+    let id = ask(&server, &token, append("x"));
+    assert_eq!(Person::of(&home, &[]).approve(&id), 200);
+    assert_eq!(outcome(&server, &token, &id)["error"], Value::Null);
+    assert_eq!(home.run(&["usage", "--json"]).json()[0]["credits"], 2);
+    assert_has(home.run(&["audit", "list"]).ok(), " approved ");
+}

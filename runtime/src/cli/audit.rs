@@ -188,7 +188,7 @@ fn in_words(line: &str) -> String {
         record["seq"].to_string(),
         field("time"),
         field("door"),
-        field("status"),
+        if field("status").is_empty() && !field("tool").is_empty() { field("event") } else { field("status") },
         notes.join("; ")
     );
     text::one_line(line.trim_end()).into_owned()

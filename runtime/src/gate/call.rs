@@ -170,6 +170,7 @@ impl Gate {
             }
             self.check_entitled(&permit).await?;
             if permit.served().policy.approval || passage.call.approved.is_some() {
+                Box::pin(self.check_affordable(&permit)).await?;
                 Box::pin(self.approve(&permit, passage)).await?;
             }
             let slot = self.unless_stopped(&passage.call.cancel, self.admit(&permit)).await?;

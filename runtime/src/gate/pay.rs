@@ -35,6 +35,14 @@ impl Gate {
         }
     }
 
+    /// Spares a person the question about a call that could not be paid for.
+    pub(super) async fn check_affordable(&self, permit: &Permit) -> Result<(), Failure> {
+        match self.charge(permit) {
+            Some(charge) if !self.store.can_pay(&charge).await? => Err(too_few_credits(permit)),
+            _ => Ok(()),
+        }
+    }
+
     /// What to reserve as the call begins.
     pub(super) fn charge(&self, permit: &Permit) -> Option<Charge> {
         let credits = Some(permit.served().policy.price).filter(|price| *price > 0 && self.rehearsal.is_none())?;
