@@ -16,3 +16,18 @@ fn a_home_of_format_1_opens_whole() {
     assert_eq!(reply["result"]["messages"][0]["text"], "Grüße");
     home.run(&["audit", "verify"]).ok();
 }
+
+/// The account `local` was given 10 credits and `pro`, and paid 2 for one call.
+#[test]
+fn a_ledger_of_format_1_opens_whole() {
+    let (home, archive) = (Home::new(), repository().join("tests/fixtures/ledger-format-1.tar.gz"));
+    Home::finish(&mut home.program("tar", &["-xzf", archive.to_str().unwrap(), "--no-same-owner"]), b"").ok();
+    assert_eq!(
+        home.run(&["account", "list", "--json"]).json(),
+        json!([{"account": "local", "credits": 8, "entitlements": ["pro"]}])
+    );
+    assert_eq!(
+        home.run(&["usage", "--json"]).json(),
+        json!([{"day": "2026-12-25", "account": "local", "tool": "text_count", "calls": 1, "credits": 2}])
+    );
+}
