@@ -61,8 +61,7 @@ impl Account {
             }
             Self::Credit { account, credits } => {
                 let added = store.add_credits(&account, credits.into()).await?;
-                let balance =
-                    store.accounts().await?.iter().find(|held| held.account == account).map_or(0, |held| held.credits);
+                let balance = store.balance(&account).await?;
                 ensure!(added, "{account} has only {balance} credits, so none were taken");
                 terminal::say(format_args!("The balance of {account} is {balance}."));
             }

@@ -51,7 +51,7 @@ impl Console {
         let approver =
             Approver { name: self.approver.clone().unwrap_or_else(|| "operator".into()), tenant: self.tenant.clone() };
         let running = context.with_store(async |store| match store.open_page().await? {
-            Some(page) => Ok(Some(format!("{page}#code={}", store.sign_in_code(&approver).await?))),
+            Some(page) => Ok(Some(store.sign_in_link(&page, &approver).await?)),
             None => Ok(None),
         });
         if let Some(link) = running.await? {

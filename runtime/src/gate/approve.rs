@@ -74,7 +74,7 @@ fn particulars(served: &Served, arguments: &Value) -> Particulars {
 }
 
 impl Gate {
-    /// Passes if the call needs no approval or has one. Otherwise it asks a person, and fails.
+    /// Passes if the call has an approval that still holds. Otherwise it asks a person, and fails.
     pub(super) async fn approve(self: &Arc<Self>, permit: &Permit, passage: &mut Passage) -> Result<(), Failure> {
         let (served, caller, call) = (permit.served(), permit.caller(), &passage.call);
         if let Some(approved) = &call.approved {
@@ -89,7 +89,6 @@ impl Gate {
         }
         let refuse = |code, why: &str| Err(Failure::new(code, format!("the tool needs a person's approval, {why}")));
         let (account, owner) = match (&self.rehearsal, caller.account.clone().zip(caller.owner())) {
-            _ if !served.policy.approval => return Ok(()),
             (Some(rehearsal), _) => {
                 return if rehearsal.approves() {
                     Ok(())

@@ -29,7 +29,7 @@ impl Gate {
 
     pub(crate) async fn sign_in_link(self: &Arc<Self>, approver: &Approver) -> anyhow::Result<String> {
         let page = self.page().await.ok_or_else(|| anyhow::anyhow!("no page could be opened"))?;
-        Ok(format!("{page}#code={}", self.store.sign_in_code(approver).await?))
+        Ok(self.store.sign_in_link(&page, approver).await?)
     }
 
     pub(crate) async fn sign_out(&self, session: &str) -> Result<(), Failure> {

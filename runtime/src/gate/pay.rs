@@ -38,7 +38,9 @@ impl Gate {
     /// Spares a person the question about a call that could not be paid for.
     pub(super) async fn check_affordable(&self, permit: &Permit) -> Result<(), Failure> {
         match self.charge(permit) {
-            Some(charge) if !self.store.can_pay(&charge).await? => Err(too_few_credits(permit)),
+            Some(charge) if self.store.balance(&charge.account).await? < charge.credits.into() => {
+                Err(too_few_credits(permit))
+            }
             _ => Ok(()),
         }
     }

@@ -15,7 +15,7 @@ use super::{reply, tasks};
 use crate::catalog::{self, Served, Snapshot};
 use crate::gate::{Answer, AsTask, Call, STATUS_TOOL, View, why_refused};
 use crate::mcp::wire;
-use crate::model::{self, Caller, Code, Failure, json, text};
+use crate::model::{self, Caller, Code, Failure, Output, json, text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -45,6 +45,10 @@ pub(super) fn wants_content(request: &Parts) -> bool {
     request.uri.query().is_some_and(|query| query.split('&').any(|pair| pair == "content=full"))
 }
 
+fn success(output: Output, request: &Parts) -> Response {
+    reply::json(StatusCode::OK, &reply::outcome_body(Ok(output), wants_content(request)).into())
+}
+
 /// `POST /tool`
 pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
@@ -63,9 +67,7 @@ pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Res
     // A caller who sent a request id may hang up and ask again; any other wants the call stopped.
     let _on_hang_up = (call.request_id.is_none() || call.tool == STATUS_TOOL).then(|| call.cancel.clone().drop_guard());
     match door.gate.call(call).await {
-        Answer::Done(done) => {
-            Ok(reply::json(StatusCode::OK, &reply::outcome_body(Ok(done.outcome?), wants_content(&parts)).into()))
-        }
+        Answer::Done(done) => Ok(success(done.outcome?, &parts)),
         Answer::Task(task) => {
             let mut response = reply::json(StatusCode::ACCEPTED, &json!({"task": tasks::fields(&task)}));
             response
@@ -84,7 +86,7 @@ pub(super) async fn approval(
 ) -> Result<Response, Failure> {
     let (view, _) = door.enter(&request, model::Door::Http).await?;
     let output = door.gate.approval_outcome(&view.credential, &id, Duration::ZERO).await?;
-    Ok(reply::json(StatusCode::OK, &reply::outcome_body(Ok(output), wants_content(&request)).into()))
+    Ok(success(output, &request))
 }
 
 /// Tools by capability, as `GET /tools` and `list-tools --json` give them.

@@ -86,10 +86,8 @@ impl Store {
         Ok(self.commit(transaction).await? == Verdict::Committed)
     }
 
-    /// Whether the balance covers a charge just now. Nothing is reserved.
-    pub(crate) async fn can_pay(&self, charge: &Charge) -> Result<bool, StoreError> {
-        let shortfall = self.row::<i64>(&key(SHORTFALL, &charge.account)).await?.0.unwrap_or(0);
-        Ok(shortfall.saturating_add(charge.credits.into()) <= 0)
+    pub(crate) async fn balance(&self, account: &str) -> Result<i64, StoreError> {
+        Ok(self.row::<i64>(&key(SHORTFALL, account)).await?.0.unwrap_or(0).saturating_neg())
     }
 
     pub(crate) async fn is_entitled(&self, account: &str, entitlement: &str) -> Result<bool, StoreError> {

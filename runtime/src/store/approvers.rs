@@ -55,8 +55,8 @@ impl Store {
         format!("session/{}", self.process())
     }
 
-    /// A code that signs this person in once. Making one also clears away what has expired.
-    pub(crate) async fn sign_in_code(&self, approver: &Approver) -> Result<String, StoreError> {
+    /// A link to `page` that signs this person in once. Making one also clears away what has expired.
+    pub(crate) async fn sign_in_link(&self, page: &str, approver: &Approver) -> Result<String, StoreError> {
         let mut transaction = Transaction::new();
         for (key, row) in self.scan_all(PASSES, true).await? {
             if unexpired(Some(decode(&key, &row)?)).is_none() {
@@ -64,7 +64,7 @@ impl Store {
             }
         }
         let code = issue(&mut transaction, "code", approver, CODE_TIME, "link_created");
-        self.commit(transaction).await.map(|_| code)
+        self.commit(transaction).await.map(|_| format!("{page}#code={code}"))
     }
 
     /// Trades a code for a session.
