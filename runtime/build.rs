@@ -1,4 +1,4 @@
-//! Lists the SDKs' files, so that the binary can carry them and `toolcell new` needs no download.
+//! Lists the SDKs' and the console's files, so that the binary can carry them and needs no download.
 
 use std::fmt::Write as _;
 use std::path::Path;
@@ -22,8 +22,11 @@ fn list(folder: &Path, prefix: &str, table: &mut String) -> io::Result<()> {
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    let mut table = String::new();
-    list(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("assets/sdk"), "", &mut table)?;
-    fs::write(Path::new(&env::var("OUT_DIR")?).join("sdk_files.rs"), format!("&[{table}]"))?;
-    Ok(io::Write::write_all(&mut io::stdout(), b"cargo::rerun-if-changed=assets/sdk\n")?)
+    for name in ["sdk", "console"] {
+        let mut table = String::new();
+        list(&Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("assets").join(name), "", &mut table)?;
+        fs::write(Path::new(&env::var("OUT_DIR")?).join(format!("{name}_files.rs")), format!("&[{table}]"))?;
+        io::Write::write_all(&mut io::stdout(), format!("cargo::rerun-if-changed=assets/{name}\n").as_bytes())?;
+    }
+    Ok(())
 }

@@ -23,6 +23,7 @@ mod http;
 mod lines;
 mod mcp;
 mod model;
+mod page;
 mod platform;
 mod runtime;
 mod sandbox;

@@ -93,11 +93,7 @@ impl Runtime {
     /// Calls a tool by its served name. The application vouches for the caller; the policy's
     /// `[access]` applies, and its `expose` does not. Dropping the future stops the call.
     pub async fn call(&self, caller: Caller, tool: &str, arguments: Value) -> Outcome {
-        let call = Call::new(
-            View { credential: caller.into(), door: Door::Library, site: None },
-            tool.into(),
-            Some(arguments),
-        );
+        let call = Call::new(View::new(caller.into(), Door::Library), tool.into(), Some(arguments));
         let _on_drop = call.cancel.clone().drop_guard();
         self.gate.call(call).await.inline().outcome
     }

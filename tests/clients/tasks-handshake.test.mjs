@@ -37,7 +37,7 @@ function suite(door) {
   });
   after(() => host.remove());
 
-  it("offers tasks, for jobs only", async () => {
+  it("offers tasks for jobs, and not for other tools", async () => {
     assert.deepEqual(alice.client.getServerCapabilities().tasks, {
       list: {},
       cancel: {},

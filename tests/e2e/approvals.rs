@@ -7,55 +7,6 @@ use crate::harness::*;
 const DATA: &str = "files = [{ host = 'data', guest = '/data', write = true }]";
 const RAN: &str = "home/capabilities/probe/data/ran";
 
-struct Person {
-    address: String,
-    session: String,
-}
-
-fn sign_in(link: &str) -> (String, Reply) {
-    let (address, code) = link.trim().trim_start_matches("http://").split_once("/console#code=").unwrap();
-    (address.into(), request(address, "POST", "/console/api/sign-in", &[], &json!({"code": code}).to_string()))
-}
-
-impl Person {
-    fn with_link(link: &str) -> Self {
-        let (address, reply) = sign_in(link);
-        Self { address, session: reply.json()["session"].as_str().unwrap().into() }
-    }
-
-    fn of(home: &Home, flags: &[&str]) -> Self {
-        Self::with_link(&home.run(&[&["console"], flags].concat()).ok())
-    }
-
-    /// Signs in at this server, whichever one the link names.
-    fn at(server: &Server, home: &Home) -> Self {
-        Self::with_link(&format!(
-            "{}/console{}",
-            server.address,
-            home.run(&["console"]).ok().split_once("/console").unwrap().1
-        ))
-    }
-
-    fn waiting(&self) -> Value {
-        request(&self.address, "GET", "/console/api/approvals", &[("X-Toolcell-Session", &self.session)], "").json()["approvals"].take()
-    }
-
-    fn decide(&self, id: &str, body: Value) -> u16 {
-        request(
-            &self.address,
-            "POST",
-            &format!("/console/api/approvals/{id}"),
-            &[("X-Toolcell-Session", &self.session)],
-            &body.to_string(),
-        )
-        .status
-    }
-
-    fn approve(&self, id: &str) -> u16 {
-        self.decide(id, json!({"approve": true}))
-    }
-}
-
 fn append(text: &str) -> Value {
     steps(json!([{"append": ["/data/ran", text]}, "caller"]))
 }
@@ -250,4 +201,32 @@ fn nobody_is_asked_about_a_call_that_cannot_be_paid_for() {
     assert_eq!(outcome(&server, &token, &id)["error"], Value::Null);
     assert_eq!(home.run(&["usage", "--json"]).json()[0]["credits"], 2);
     assert_has(home.run(&["audit", "list"]).ok(), " approved ");
+}
+
+#[test]
+fn a_task_waits_for_its_approval_and_cancelling_it_withdraws_the_question() {
+    let home = Home::probe(DATA);
+    let mut client = Stdio::start(&home);
+    let mut start = |arguments: Value| {
+        let task = client.ask("tools/call", json!({"name": "probe_destroy", "arguments": arguments, "task": {}}))["result"]["task"].take();
+        assert_has(&task["statusMessage"], "waits for a person's approval, at http://127.0.0.1:");
+        task["taskId"].as_str().unwrap().to_owned()
+    };
+    let endless = steps(json!([{"progress": [1, 0]}, {"sleep": 3_600_000}]));
+    let [approved, same, rejected, withdrawn, stopped] =
+        [append("a"), append("a"), append("r"), append("w"), endless].map(&mut start);
+    assert_eq!(approved, same);
+    let mut task = |method: &str, id: &str| client.ask(method, json!({"taskId": id}))["result"].take();
+    assert_eq!(task("tasks/cancel", &withdrawn)["status"], "cancelled");
+    let person = Person::of(&home, &[]);
+    assert_eq!([person.approve(&withdrawn), person.approve(&approved), person.approve(&stopped)], [404, 200, 200]);
+    assert_eq!(person.decide(&rejected, json!({"approve": false})), 200);
+    assert_eq!(task("tasks/result", &approved)["isError"], false);
+    assert_eq!(task("tasks/result", &rejected)["_meta"]["toolcell/error"]["code"], "rejected");
+    eventually("it runs", || task("tasks/get", &stopped)["statusMessage"] == "working (1 of 1)");
+    task("tasks/cancel", &stopped);
+    eventually("it stops", || {
+        home.calls().iter().any(|call| call["status"] == "cancelled" && call["approval"] == *stopped)
+    });
+    assert_eq!(json!([task("tasks/get", &stopped)["status"], home.read(RAN)]), json!(["cancelled", "a"]));
 }

@@ -75,6 +75,10 @@ impl Findings {
                 &format!("correct [upstream] in its policy; `toolcell upstream describe {name}` tries it"),
             )
         });
+        if capability.policy.page.is_some() {
+            let fix = "list only functions that the page's users may have an agent call";
+            return self.add(Level::Note, name, "its tools run in an open page, and are not sandboxed", fix);
+        }
         if capability
             .policy
             .listed_tools()

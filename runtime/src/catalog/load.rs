@@ -9,7 +9,7 @@ use tokio::task::spawn_blocking;
 use super::snapshot::clash;
 use super::{Capability, Provider, Served, State, served_name};
 use crate::config::{Document, Home, Policy, Settings, Surroundings, check_name};
-use crate::model::{Tool, id, limits};
+use crate::model::{Tool, id, json, limits};
 use crate::sandbox::{Component, Sandbox, read_component};
 use crate::schema::{self, Validator};
 
@@ -70,12 +70,17 @@ impl Loader {
     }
 
     async fn capability(&self, name: &str, policy: Policy, before: Option<Arc<Capability>>) -> Result<Capability> {
-        let last_good = before.as_ref().and_then(|before| before.provider.component());
-        let component = self.component(name, policy.sha256.as_deref(), last_good).await?;
-        let provider = Provider::Component(component.clone());
-        let tools = serve_tools(name, &policy, &provider, &component.manifest.tools, &self.settings).await?;
-        let description = policy.description.clone().unwrap_or_else(|| component.manifest.description.clone());
-        Ok(Capability { description, policy, provider, tools, problems: Vec::new(), generation: 0 })
+        let (provider, own_words, tools) = if policy.page.is_some() {
+            (Provider::Page(None), String::new(), Vec::new())
+        } else {
+            let last_good = before.as_ref().and_then(|before| before.provider.component());
+            let component = self.component(name, policy.sha256.as_deref(), last_good).await?;
+            let (provider, manifest) = (Provider::Component(component.clone()), &component.manifest);
+            let tools = serve_tools(name, &policy, &provider, &manifest.tools, &self.settings).await?;
+            (provider, manifest.description.clone(), tools)
+        };
+        let description = policy.description.clone().unwrap_or(own_words);
+        Ok(Capability { description, policy: Arc::new(policy), provider, tools, problems: Vec::new(), generation: 0 })
     }
 
     async fn component(
@@ -124,7 +129,11 @@ pub(crate) async fn serve_tools(
     let enabled: Vec<_> = with_policies.filter(|(_, policy)| policy.enabled).collect();
     let (capability, provider, grants) = (Arc::<str>::from(name), provider.clone(), policy.grants.clone());
     let (concurrency, raw_schemas) = (policy.concurrency(&settings.limits), settings.mcp.raw_schemas);
-    let code = provider.component().map_or("", |component| &component.digest);
+    let code = match &provider {
+        Provider::Component(component) => component.digest.clone(),
+        Provider::Upstream(_) => String::new(),
+        Provider::Page(_) => json::to_text(&tools),
+    };
     let revision = Arc::<str>::from(id::sha256(format!("{code} {}", policy.document.text)));
     let compile = move || {
         let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();

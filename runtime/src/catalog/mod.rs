@@ -1,11 +1,14 @@
 //! The home's folders as an immutable snapshot, swapped whole when they change.
 
+mod edit;
 mod load;
 mod names;
 mod snapshot;
 mod upstreams;
 mod watch;
+pub(crate) mod words;
 
+pub(crate) use edit::{CHANGED, unless_changed};
 pub(crate) use load::{Loader, serve_tools};
 pub(crate) use names::{may_serve, served_name};
 pub(crate) use snapshot::{Capability, Provider, Served, Snapshot, State};

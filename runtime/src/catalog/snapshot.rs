@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::config::{Grants, Policy, ToolPolicy};
 use crate::model::Tool;
+use crate::page::Page;
 use crate::sandbox::Component;
 use crate::schema::Validator;
 use crate::upstream::Upstream;
@@ -16,6 +17,8 @@ use crate::upstream::Upstream;
 pub(crate) enum Provider {
     Component(Arc<Component>),
     Upstream(Arc<Upstream>),
+    /// `None` in the catalog itself, since a page's tools exist only for the user who has it open.
+    Page(Option<Arc<Page>>),
 }
 
 impl Provider {
@@ -39,7 +42,7 @@ pub(crate) struct Served {
     pub name: String,
     pub capability: Arc<str>,
     pub tool: Tool,
-    /// Changes with the policy's text and with the component.
+    /// Changes with the policy's text and with the component, or with what a page offers.
     pub revision: Arc<str>,
     pub policy: ToolPolicy,
     pub grants: Arc<Grants>,
@@ -64,9 +67,10 @@ impl Served {
     }
 }
 
+#[derive(Clone)]
 pub(crate) struct Capability {
     pub description: String,
-    pub policy: Policy,
+    pub policy: Arc<Policy>,
     pub provider: Provider,
     pub tools: Vec<Arc<Served>>,
     /// Why some of an upstream's listed tools are off.
@@ -107,7 +111,7 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
-    pub(super) fn of(states: impl Iterator<Item = (String, State)>) -> Self {
+    pub(crate) fn of(states: impl Iterator<Item = (String, State)>) -> Self {
         let mut snapshot = Self::default();
         for (name, mut state) in states {
             if let State::Serving(capability) = &state {

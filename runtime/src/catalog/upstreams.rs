@@ -98,7 +98,7 @@ impl Loader {
         let tools = serve_tools(name, &policy, &provider, &tools, &self.settings).await?;
         Ok(Capability {
             description: policy.description.clone().unwrap_or_default(),
-            policy,
+            policy: Arc::new(policy),
             provider,
             tools,
             problems,
@@ -111,13 +111,9 @@ impl Loader {
 fn reviewed(listed: &Listed, offered: &Offered, seen: Option<&FirstSeen>) -> Tool {
     let output_pin = listed.pin.output_schema_sha256.clone().or_else(|| Some(seen?.output_schema_sha256.clone()));
     Tool {
-        name: listed.name.clone(),
-        title: None,
         description: seen.map(|seen| seen.description.clone()).unwrap_or_default(),
-        kind: listed.kind,
-        destructive: listed.destructive,
         input_schema: offered.input_schema.clone(),
         output_schema: offered.output_schema.clone().filter(|_| Some(offered.output_digest()) == output_pin),
-        record: None,
+        ..listed.as_tool()
     }
 }

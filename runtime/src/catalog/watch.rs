@@ -56,6 +56,10 @@ impl Catalog {
         Self { current, loader, watching: AbortOnDropHandle::new(tokio::spawn(watcher.run(publish))) }
     }
 
+    pub(crate) fn home(&self) -> &Home {
+        &self.loader.home
+    }
+
     /// The snapshot, unless the first load is still under way.
     pub(crate) fn loaded(&self) -> Option<Arc<Snapshot>> {
         self.current.borrow().clone()

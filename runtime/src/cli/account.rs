@@ -3,7 +3,8 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::{Context, terminal, token};
+use super::{Context, terminal};
+use crate::model::text;
 use crate::store::Store;
 
 /// Give accounts credits and entitlements
@@ -21,7 +22,7 @@ pub(super) enum Account {
     #[command(after_help = "Example:\n  toolcell account credit billing 100")]
     Credit {
         /// The account, as its tokens name it
-        #[arg(value_parser = token::name)]
+        #[arg(value_parser = text::name)]
         account: String,
         /// How many
         #[arg(allow_negative_numbers = true)]
@@ -31,10 +32,10 @@ pub(super) enum Account {
     #[command(after_help = "Example:\n  toolcell account entitle billing pro")]
     Entitle {
         /// The account, as its tokens name it
-        #[arg(value_parser = token::name)]
+        #[arg(value_parser = text::name)]
         account: String,
         /// As policies name it in `entitlement`
-        #[arg(value_parser = token::name)]
+        #[arg(value_parser = text::name)]
         entitlement: String,
         /// Take it away
         #[arg(long)]

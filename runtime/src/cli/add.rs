@@ -87,8 +87,8 @@ impl Add {
         let before = Document::read(&home.policy(&name)).ok();
         let mut policy = self.starting_policy(&home, &name, updating)?;
         ensure!(
-            !policy.has("upstream"),
-            "this policy is an upstream's, which has no component\nhelp: choose another --name or --policy"
+            !policy.has("upstream") && !policy.has("page"),
+            "this policy is an upstream's or a page's, which has no component\nhelp: choose another --name or --policy"
         );
         if updating {
             self.confirm_update(&home, &name, &component, &sandbox).await?;
@@ -112,7 +112,7 @@ impl Add {
         }
         let installing = || install(&home, &name, &source.wasm, &document);
         match before {
-            Some(before) => ensure!(grant::unless_changed(&home, &before, installing)?, grant::CHANGED),
+            Some(before) => ensure!(catalog::unless_changed(&home, &before, installing)?, catalog::CHANGED),
             None => installing().with_context(|| format!("cannot write to {}", home.capability(&name).display()))?,
         }
         let names: Vec<&str> = tools.iter().map(|served| served.name.as_str()).collect();

@@ -8,7 +8,7 @@ use serde_json::Value;
 use super::{Context, terminal};
 use crate::config::parse_duration;
 use crate::model::{Code, id, text};
-use crate::store::audit::PAGE;
+use crate::store::search::{self, denials};
 use crate::store::{Link, Store};
 
 const FOLLOW: Duration = Duration::from_millis(200);
@@ -101,64 +101,15 @@ fn moment(text: &str) -> Result<u64, &'static str> {
     }
 }
 
-fn denials(record: &Value) -> impl Iterator<Item = &Value> {
-    record["accesses"].as_array().into_iter().flatten().filter(|access| access["granted"] == false)
-}
-
-impl Filter {
-    fn fields(&self) -> impl Iterator<Item = (&'static str, &String)> {
-        let fields =
-            [("tool", &self.tool), ("account", &self.account), ("tenant", &self.tenant), ("status", &self.status)];
-        fields.into_iter().filter_map(|(key, wanted)| Some((key, wanted.as_ref()?)))
-    }
-
-    fn admits(&self, line: &str) -> bool {
-        if self.fields().next().is_none() && !self.denied && self.since.or(self.until).is_none() {
-            return true;
+impl From<Filter> for search::Filter {
+    fn from(Filter { tool, account, tenant, status, denied, since, until }: Filter) -> Self {
+        let fields = [("tool", tool), ("account", account), ("tenant", tenant), ("status", status)];
+        Self {
+            fields: fields.into_iter().filter_map(|(key, wanted)| Some((key, wanted?))).collect(),
+            denied,
+            since,
+            until,
         }
-        let record: Value = serde_json::from_str(line).unwrap_or_default();
-        let time = record["time"].as_str().unwrap_or_default();
-        self.fields().all(|(key, wanted)| record[key] == **wanted)
-            && self.since.is_none_or(|since| *time >= *id::timestamp(since))
-            && self.until.is_none_or(|until| *time < *id::timestamp(until))
-            && (!self.denied
-                || record["decision"] == "refused"
-                || record["event"] == "refusals"
-                || denials(&record).next().is_some())
-    }
-
-    /// Shows the matching records from `from` through `last`.
-    async fn each(
-        &self,
-        store: &Store,
-        mut from: u64,
-        last: u64,
-        mut show: impl FnMut(String) -> Result<()>,
-    ) -> Result<()> {
-        while from <= last {
-            let lines =
-                store.read_log(from, usize::try_from(last - from + 1).map_or(PAGE, |count| count.min(PAGE))).await?;
-            anyhow::ensure!(!lines.is_empty(), "record {from} is missing\nhelp: run `toolcell audit verify`");
-            from += lines.len() as u64;
-            lines.into_iter().filter(|line| self.admits(line)).try_for_each(&mut show)?;
-        }
-        Ok(())
-    }
-
-    /// The last `limit` matches, found from the end so that the log's length does not matter.
-    async fn latest(&self, store: &Store, first: u64, mut last: u64, limit: usize) -> Result<Vec<String>> {
-        let (mut found, mut step) = (Vec::new(), limit.clamp(1, PAGE));
-        while found.len() < limit && last >= first {
-            let (from, mut page) = (first.max((last + 1).saturating_sub(step as u64)), Vec::new());
-            self.each(store, from, last, |line| {
-                page.push(line);
-                Ok(())
-            })
-            .await?;
-            found.extend(page.into_iter().rev());
-            (last, step) = (from - 1, PAGE);
-        }
-        Ok(found.into_iter().take(limit).rev().collect())
     }
 }
 
@@ -194,7 +145,8 @@ fn in_words(line: &str) -> String {
     text::one_line(line.trim_end()).into_owned()
 }
 
-async fn list(store: &Store, filter: &Filter, limit: Option<usize>, follow: bool, json: bool) -> Result<()> {
+async fn list(store: &Store, filter: Filter, limit: Option<usize>, follow: bool, json: bool) -> Result<()> {
+    let filter = search::Filter::from(filter);
     let show = |line: String| if json { terminal::print_raw(line) } else { terminal::print(in_words(&line)) };
     // Reading must work even when the disk is too full to write these records.
     let _ = store.finish_abandoned(|_| false).await;
@@ -219,9 +171,9 @@ impl Audit {
         context
             .with_store(async |store| match self {
                 Self::List { filter, limit, all, follow, json } => {
-                    list(store, &filter, (!all).then_some(limit), follow, json).await
+                    list(store, filter, (!all).then_some(limit), follow, json).await
                 }
-                Self::Export { filter } => list(store, &filter, None, false, true).await,
+                Self::Export { filter } => list(store, filter, None, false, true).await,
                 Self::Verify { head } => {
                     let span = store.verify_log(head.as_ref()).await?;
                     terminal::print(format_args!(

@@ -2,22 +2,24 @@
 
 use anyhow::Result;
 
-use super::{Context, terminal, token};
+use super::{Context, terminal};
 use crate::catalog::Scope;
+use crate::model::text;
 use crate::platform;
+use crate::store::Address;
 use crate::store::approvers::Approver;
 
-/// Open the page where a person approves calls, with a one-time sign-in
+/// Open the console, with a one-time sign-in
 ///
 /// It uses the page of a running server. If there is none, it serves one until it is stopped.
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  toolcell console\n  toolcell console --approver ada --tenant acme")]
 pub(super) struct Console {
-    /// Print a link for this person, whom the audit log then names
-    #[arg(long, value_name = "NAME", value_parser = token::name)]
+    /// Print a link for this person, who may only decide calls
+    #[arg(long, value_name = "NAME", value_parser = text::name)]
     approver: Option<String>,
-    /// Let them see only this tenant's calls
-    #[arg(long, value_parser = token::name)]
+    /// Let them decide only this tenant's calls, and do nothing else
+    #[arg(long, value_parser = text::name)]
     tenant: Option<String>,
     /// Print the link, and open no browser
     #[arg(long)]
@@ -28,8 +30,14 @@ pub(super) struct Console {
 }
 
 impl Console {
+    fn is_for_operator(&self) -> bool {
+        self.approver.is_none() && self.tenant.is_none()
+    }
+
     fn hand_over(&self, context: &Context, link: &str) -> Result<()> {
-        terminal::say("This link signs in once, within 15 minutes. Whoever opens it can approve calls.");
+        let power =
+            if self.is_for_operator() { "approve calls, change policies and make tokens" } else { "approve calls" };
+        terminal::say(format_args!("This link signs in once, within 15 minutes. Whoever opens it can {power}."));
         if !self.print && self.approver.is_none() && terminal::is_interactive() {
             // Other users can read a command line, so the browser is given a private file that leads on.
             let page = context.home()?.state().join("sign-in.html");
@@ -48,9 +56,12 @@ impl Console {
             terminal::say("Everyone is signed out.");
             return Ok(());
         }
-        let approver =
-            Approver { name: self.approver.clone().unwrap_or_else(|| "operator".into()), tenant: self.tenant.clone() };
-        let running = context.with_store(async |store| match store.open_page().await? {
+        let approver = Approver {
+            name: self.approver.clone().unwrap_or_else(|| "operator".into()),
+            tenant: self.tenant.clone(),
+            operator: self.is_for_operator(),
+        };
+        let running = context.with_store(async |store| match store.announced(Address::Console).await? {
             Some(page) => Ok(Some(store.sign_in_link(&page, &approver).await?)),
             None => Ok(None),
         });

@@ -83,5 +83,5 @@ pub(super) fn own_view(door: Door) -> View {
         Some(token) => Credential::bearer(token.to_string_lossy().trim()),
         None => Caller::local().into(),
     };
-    View { credential, door, site: None }
+    View::new(credential, door)
 }

@@ -6,6 +6,7 @@ use anyhow::{Context as _, Result, ensure};
 use clap::ArgGroup;
 
 use super::{Context, remove, terminal};
+use crate::catalog::unless_changed;
 use crate::config::{
     Diagnostic, Document, Grant, Home, Policy, PolicyEdit, Surroundings, expand_tilde, guest_path, resolve,
 };
@@ -69,25 +70,6 @@ pub(super) fn host_path(typed: &Path) -> Result<String> {
     Ok(path.to_str().context("a folder's path must be Unicode")?.replace("${", "$${"))
 }
 
-/// Replaces a capability's files by `write`, unless someone has changed its policy since it was
-/// `read`: that change may have been a revocation.
-pub(super) fn unless_changed(
-    home: &Home,
-    read: &Document,
-    write: impl FnOnce() -> std::io::Result<()>,
-) -> Result<bool> {
-    platform::private_folder(&home.state())?;
-    let lock = platform::lock_file(&home.state().join("policies.lock"))?;
-    lock.lock()?;
-    let unchanged = Document::read(&read.path)?.text == read.text;
-    if unchanged {
-        write().with_context(|| format!("cannot write {}", read.path.display()))?;
-    }
-    Ok(unchanged)
-}
-
-pub(super) const CHANGED: &str = "the policy was changed meanwhile, so nothing was written; run this again";
-
 /// Checks a policy as a server would, even a disabled one, except that its secrets may be stored later.
 pub(super) fn check(home: &Home, document: Document) -> Result<Policy, Diagnostic> {
     let mut around = Surroundings::of(home)?;
@@ -142,8 +124,8 @@ impl GrantCommand {
             let before = Document::read(&path)?;
             let mut policy = PolicyEdit::of(&before)?;
             ensure!(
-                !policy.has("upstream"),
-                "{} is an upstream, which is not sandboxed, so no grant applies to it",
+                !policy.has("upstream") && !policy.has("page"),
+                "{} is an upstream or a page, which is not sandboxed, so no grant applies to it",
                 self.name
             );
             if let Grant::Folder { guest, host, .. } = &grant

@@ -26,6 +26,9 @@ pub(super) struct Install {
     /// Print the entry, and change nothing
     #[arg(long, conflicts_with = "file")]
     print: bool,
+    /// Offer three tools, which find and run all the others
+    #[arg(long, conflicts_with = "url")]
+    facade: bool,
     /// Bridge to a remote Toolcell, rather than serve this home
     #[command(flatten)]
     remote: Option<Remote>,
@@ -44,14 +47,17 @@ impl Install {
         let (home, binary) = (context.locate()?, env::current_exe()?);
         let mut args = vec!["--home".into(), text_of(&home.root)?];
         match &self.remote {
-            None => args.extend(["serve", "--stdio"].map(String::from)),
+            None => {
+                args.extend(["serve", "--stdio"].into_iter().chain(self.facade.then_some("--facade")).map(String::from))
+            }
             Some(remote) => {
-                args.extend(["bridge".into(), "--url".into(), remote.endpoint()?.into()]);
+                let paired = remote.paired(context)?;
+                args.extend(["bridge".into(), "--url".into(), remote.endpoint(paired.as_ref())?.into()]);
                 if let Some(file) = &remote.token_file {
                     args.extend(["--token-file".into(), text_of(file)?]);
-                } else {
+                } else if paired.is_none() {
                     terminal::say(
-                        "warning: without --token-file, the client is anonymous unless it sets TOOLCELL_TOKEN",
+                        "warning: without --token-file or `toolcell pair`, the client is anonymous unless it sets TOOLCELL_TOKEN",
                     );
                 }
             }

@@ -41,7 +41,8 @@ fn row(served: &Served) -> [String; 5] {
 impl ListTools {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let (gate, view) = (context.gate(Scope::Once).await?, own_view(Door::Cli));
-        let (snapshot, caller) = (gate.catalog.snapshot().await, gate.identify(&view.credential).await);
+        let caller = gate.identify(&view.credential).await;
+        let snapshot = gate.snapshot_for(&caller.clone().unwrap_or_default()).await;
         // Nothing was recorded, so a store that cannot be written does not matter here.
         let _ = gate.close(std::time::Duration::ZERO).await;
         let caller = caller?;

@@ -19,6 +19,7 @@ mod install;
 mod list_tools;
 mod log;
 mod new;
+mod pair;
 mod remove;
 mod secret;
 mod serve;
@@ -76,6 +77,7 @@ enum Command {
     Account(account::Account),
     Usage(usage::Usage),
     Console(console::Console),
+    Pair(pair::Pair),
     Install(install::Install),
     Bridge(bridge::Bridge),
     New(new::New),
@@ -140,7 +142,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Usage(command) => command.run(context).await,
         Command::Console(command) => command.run(context).await,
         Command::Install(command) => command.run(context).await,
-        Command::Bridge(command) => command.run().await,
+        Command::Bridge(command) => command.run(context).await,
+        Command::Pair(command) => command.run(context).await,
         Command::New(command) => command.run(),
         Command::Build(command) => command.run(context).await,
         Command::Test(command) => command.run().await,

@@ -11,9 +11,9 @@ use tokio::task::JoinHandle;
 use super::Context;
 use super::context::own_view;
 use crate::catalog::Scope;
-use crate::gate::Gate;
+use crate::gate::{Gate, View};
 use crate::model::Door;
-use crate::{Mount, http, mcp, platform};
+use crate::{http, mcp, platform};
 
 /// How long the last HTTP answers get to be written, once every call has ended.
 const LAST_WORDS: Duration = Duration::from_secs(1);
@@ -28,6 +28,9 @@ pub(super) struct Serve {
     /// MCP on stdin and stdout, as TOOLCELL_TOKEN or else as `local`; ends when stdin does
     #[arg(long)]
     stdio: bool,
+    /// Offer three tools on stdio, which find and run all the others
+    #[arg(long, requires = "stdio")]
+    facade: bool,
     /// MCP at /mcp, and the plain HTTP routes
     #[arg(long)]
     http: bool,
@@ -41,7 +44,7 @@ pub(super) struct Serve {
 
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (stop, view) = (platform::stop_signal()?, own_view(Door::Stdio));
+        let (stop, view) = (platform::stop_signal()?, View { facade: self.facade, ..own_view(Door::Stdio) });
         let gate = context.gate(Scope::Watch).await?;
         let started = async {
             if self.stdio {
@@ -99,15 +102,11 @@ impl Serve {
         let origin = settings
             .public_url()
             .map_or_else(|| format!("http://{reachable}"), |url| url.origin().ascii_serialization());
-        gate.serves_page(format!("{origin}/console")).await;
+        gate.serves_at(origin).await;
         tracing::info!("listening on http://{address}");
         if !address.ip().is_loopback() {
             tracing::warn!("tokens reach {address} unencrypted; put a proxy with TLS in front of it");
         }
-        Ok(tokio::spawn(http::serve(
-            listener,
-            http::router(gate.clone(), Mount::new().plain_routes(true)).merge(http::console::router(gate.clone())),
-            gate.closing.clone(),
-        )))
+        Ok(tokio::spawn(http::serve(listener, http::whole_router(gate), gate.closing.clone())))
     }
 }

@@ -3,11 +3,10 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
 
 use super::{Context, terminal};
 use crate::config::parse_duration;
-use crate::model::{Caller, id, limits, text};
+use crate::model::{Caller, id, text};
 use crate::store::tokens;
 
 /// Create, list and revoke bearer tokens
@@ -20,13 +19,13 @@ pub(super) enum Token {
     )]
     Create {
         /// The account that it acts as; `local` has what `add` gives by default
-        #[arg(long, value_parser = name)]
+        #[arg(long, value_parser = text::name)]
         account: String,
         /// A scope that it holds; repeat for more
-        #[arg(long, value_parser = name)]
+        #[arg(long, value_parser = text::name)]
         scope: Vec<String>,
         /// The tenant whose data it works on
-        #[arg(long, value_parser = name)]
+        #[arg(long, value_parser = text::name)]
         tenant: Option<String>,
         /// How long it lasts, like 12h or 30d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
@@ -47,31 +46,6 @@ pub(super) enum Token {
     },
 }
 
-pub(super) fn name(text: &str) -> Result<String, String> {
-    let fits = (1..=limits::NAME_BYTES).contains(&text.len()) && text == text.trim() && text::one_line(text) == text;
-    fits.then(|| text.into()).ok_or_else(|| format!("use 1 to {} bytes of visible text", limits::NAME_BYTES))
-}
-
-fn status(token: &tokens::Token) -> &'static str {
-    match token.revoked_ms {
-        Some(_) => "revoked",
-        None if token.is_expired() => "expired",
-        None => "active",
-    }
-}
-
-fn as_json(token: &tokens::Token) -> Value {
-    json!({
-        "id": token.id,
-        "account": token.account,
-        "tenant": token.tenant,
-        "scopes": token.scopes,
-        "status": status(token),
-        "created": id::timestamp(token.created_ms),
-        "expires": token.expires_ms.map(id::timestamp),
-    })
-}
-
 fn as_row(token: &tokens::Token) -> [String; 6] {
     let expires = token.expires_ms.map_or("never".into(), id::timestamp);
     [
@@ -79,7 +53,7 @@ fn as_row(token: &tokens::Token) -> [String; 6] {
         token.account.clone(),
         token.tenant.clone().unwrap_or_default(),
         token.scopes.join(" "),
-        status(token).into(),
+        token.status().into(),
         expires,
     ]
 }
@@ -101,7 +75,7 @@ impl Token {
             Self::List { json } => {
                 let tokens = context.with_store(async |store| Ok(store.tokens().await?)).await?;
                 if json {
-                    return terminal::print_json(&tokens.iter().map(as_json).collect());
+                    return terminal::print_json(&tokens.iter().map(tokens::Token::fields).collect());
                 }
                 let heading = ["ID", "ACCOUNT", "TENANT", "SCOPES", "STATUS", "EXPIRES"].map(String::from);
                 terminal::print(terminal::table(std::iter::once(heading).chain(tokens.iter().map(as_row))))

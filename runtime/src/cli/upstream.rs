@@ -5,7 +5,8 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 
-use super::{Context, grant, remove, terminal, upstream_import};
+use super::{Context, remove, terminal, upstream_import};
+use crate::catalog;
 use crate::config::{Document, Home, Policy, PolicyEdit, Surroundings};
 use crate::model::text;
 use crate::platform;
@@ -160,7 +161,7 @@ async fn pin(home: &Home, name: &str, named: &[String], all: bool, keep_descript
     let agreed = yes || (terminal::is_interactive() && terminal::confirm("Write this into the policy?", false)?);
     ensure!(agreed, "nothing was written\nhelp: pass --yes to accept these changes");
     let writing = || platform::write_atomically(&policy.document.path, edit.text().as_bytes());
-    ensure!(grant::unless_changed(home, &policy.document, writing)?, grant::CHANGED);
+    ensure!(catalog::unless_changed(home, &policy.document, writing)?, catalog::CHANGED);
     terminal::say(format_args!("Pinned {} in {}.", text::count(changed, "tool"), policy.document.path.display()));
     Ok(())
 }

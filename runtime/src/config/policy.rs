@@ -9,7 +9,8 @@ use super::folder_grant::{self, Protected};
 use super::policy_file::{Approval, PolicyFile, WrittenTool};
 use super::settings::Totals;
 use super::{
-    Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, Pin, Rate, Rules, UpstreamConfig, Variables,
+    Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, PageConfig, Pin, Rate, Rules, UpstreamConfig,
+    Variables,
 };
 use crate::model::text::{self, Secrets};
 use crate::model::{Kind, Tool};
@@ -71,7 +72,7 @@ pub(crate) struct ToolPolicy {
     pub pin: Option<Pin>,
 }
 
-/// A tool of an upstream that the policy lists. Only the policy says what it may do.
+/// A tool of an upstream or a page that the policy lists. Only the policy says what it may do.
 #[derive(Clone, Debug)]
 pub(crate) struct Listed {
     pub name: String,
@@ -81,6 +82,22 @@ pub(crate) struct Listed {
     pub destructive: bool,
 }
 
+impl Listed {
+    /// The tool as far as the policy tells.
+    pub(crate) fn as_tool(&self) -> Tool {
+        Tool {
+            name: self.name.clone(),
+            title: None,
+            description: String::new(),
+            kind: self.kind,
+            destructive: self.destructive,
+            input_schema: serde_json::Value::Null,
+            output_schema: None,
+            record: None,
+        }
+    }
+}
+
 #[derive(Debug)]
 pub(crate) struct Policy {
     pub document: Document,
@@ -88,6 +105,7 @@ pub(crate) struct Policy {
     pub sha256: Option<String>,
     pub grants: Arc<Grants>,
     pub upstream: Option<Arc<UpstreamConfig>>,
+    pub page: Option<Arc<PageConfig>>,
     listed: Vec<Listed>,
     written: PolicyFile,
 }
@@ -141,11 +159,13 @@ impl Policy {
             .as_ref()
             .map(|table| UpstreamConfig::resolve(table, &mut values).map(Arc::new))
             .transpose()?;
-        let listed = if upstream.is_some() { listed_tools(&document, &written)? } else { Vec::new() };
+        let page = written.page.as_ref().map(|table| PageConfig::resolve(table.get_ref(), &mut values).map(Arc::new));
+        let page = page.transpose()?;
+        let listed = if upstream.is_some() || page.is_some() { listed_tools(&document, &written)? } else { Vec::new() };
         let keyvalue = written.keyvalue.as_ref().map(|grant| grant.quota.map_or(KEYVALUE_QUOTA, |quota| quota.0));
         let grants = Arc::new(Grants { files, network, env, keyvalue, secrets: values.secrets });
         let sha256 = written.sha256.as_ref().map(|pin| digest(&document, pin)).transpose()?;
-        Ok(Self { description: written.description.clone(), sha256, grants, upstream, listed, written, document })
+        Ok(Self { description: written.description.clone(), sha256, grants, upstream, page, listed, written, document })
     }
 
     /// Who may call the tools that have no rules of their own.
@@ -153,7 +173,7 @@ impl Policy {
         &self.written.access
     }
 
-    /// An upstream's tools that are not disabled.
+    /// An upstream's or a page's tools that are not disabled.
     pub(crate) fn listed_tools(&self) -> &[Listed] {
         &self.listed
     }
@@ -165,7 +185,7 @@ impl Policy {
 
     /// Fails if `[tools]` names a tool that does not exist: its rule would silently guard nothing.
     pub(crate) fn check_tools(&self, tools: &[Tool]) -> Result<(), Diagnostic> {
-        if self.upstream.is_some() {
+        if self.upstream.is_some() || self.page.is_some() {
             return Ok(());
         }
         let names = || tools.iter().map(|tool| tool.name.as_str());
@@ -256,6 +276,19 @@ fn listed_tools(document: &Document, written: &PolicyFile) -> Result<Vec<Listed>
 
 /// Fails on a key that means nothing for this kind of capability, and so would only mislead.
 fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Diagnostic> {
+    if let Some(page) = &written.page {
+        let job = written.tools.iter().find(|(_, tool)| tool.kind == Some(Kind::Job));
+        let (place, problem, help) = match job {
+            _ if written.upstream.is_some() => {
+                (page.span(), "a capability is an upstream or a page, not both", "remove one table")
+            }
+            Some((name, _)) => {
+                (name.span(), "a page cannot run a job, since it may close at any time", "make it an \"action\"")
+            }
+            None => return check_unsandboxed(document, written, page.span(), "a page", "remove it"),
+        };
+        return Err(document.at(place, Diagnostic::new(problem).help(help)));
+    }
     let Some(upstream) = &written.upstream else {
         let pins = |tool: &WrittenTool| {
             tool.remote.is_some()
@@ -264,15 +297,27 @@ fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Dia
                 || tool.kind.is_some()
                 || tool.destructive.is_some()
         };
-        let found =
-            Diagnostic::new("`remote`, `kind`, `destructive` and the schema digests are for an upstream's tools")
-                .help("a component states these itself; remove them");
+        let found = Diagnostic::new(
+            "`remote`, `kind`, `destructive` and the schema digests are for an upstream's or a page's tools",
+        )
+        .help("a component states these itself; remove them");
         return written
             .tools
             .iter()
             .find(|(_, tool)| pins(tool))
             .map_or(Ok(()), |(name, _)| Err(document.at(name.span(), found)));
     };
+    let help = "remove it; an upstream's variables go in `env` under [upstream]";
+    check_unsandboxed(document, written, upstream.span(), "an upstream", help)
+}
+
+fn check_unsandboxed(
+    document: &Document,
+    written: &PolicyFile,
+    place: std::ops::Range<usize>,
+    what: &str,
+    help: &str,
+) -> Result<(), Diagnostic> {
     let limits = || std::iter::once(&written.limits).chain(written.tools.values().map(|tool| &tool.limits));
     let for_components = [
         ("[[files]]", !written.files.is_empty()),
@@ -283,7 +328,6 @@ fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Dia
         ("`fuel` or `memory`", limits().any(|limits| limits.fuel.is_some() || limits.memory.is_some())),
     ];
     for_components.iter().find(|(_, used)| *used).map_or(Ok(()), |(key, _)| {
-        let found = Diagnostic::new(format!("an upstream is not sandboxed, so {key} cannot hold it"));
-        Err(document.at(upstream.span(), found.help("remove it; an upstream's variables go in `env` under [upstream]")))
+        Err(document.at(place, Diagnostic::new(format!("{what} is not sandboxed, so {key} cannot hold it")).help(help)))
     })
 }

@@ -26,6 +26,7 @@ pub(super) struct PolicyFile {
     pub env: BTreeMap<String, Spanned<String>>,
     pub keyvalue: Option<WrittenKeyValue>,
     pub upstream: Option<Spanned<WrittenUpstream>>,
+    pub page: Option<Spanned<WrittenPage>>,
     pub tools: BTreeMap<Spanned<String>, WrittenTool>,
 }
 
@@ -112,7 +113,7 @@ pub(super) struct WrittenTool {
     pub rate: Option<Rate>,
     pub access: Option<Rules>,
     pub limits: WrittenLimits,
-    // Only for an upstream's tools.
+    // Only for an upstream's or a page's tools.
     pub remote: Option<String>,
     pub schema_sha256: Option<Spanned<String>>,
     pub output_schema_sha256: Option<Spanned<String>>,
@@ -130,4 +131,12 @@ pub(super) struct WrittenUpstream {
     pub url: Option<Spanned<String>>,
     pub headers: BTreeMap<String, Spanned<String>>,
     pub optional: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenPage {
+    pub origins: Spanned<List<String>>,
+    pub secret: Spanned<String>,
+    pub token_lifetime: Option<Time>,
 }

@@ -8,11 +8,13 @@ use serde_json::{Value, json};
 
 use super::authorize::Permit;
 use super::call::Passage;
-use super::{Credential, Gate, record};
-use crate::catalog::Served;
+use super::{Answer, Credential, Gate, record};
+use crate::catalog::{Served, words};
 use crate::model::{Code, Failure, Outcome, id, json, limits, text};
+use crate::store::Address;
 use crate::store::approvals::{Approval, Particulars, Stage};
 use crate::store::audit::Decision;
+use crate::store::tasks::Task;
 
 /// The host's own tool, which reads the outcome.
 pub(crate) const STATUS_TOOL: &str = "toolcell_approval_status";
@@ -30,36 +32,6 @@ pub(crate) struct Approved {
     pub(super) revision: String,
 }
 
-/// What a tool can reach, in a person's words.
-fn may_touch(served: &Served) -> Vec<String> {
-    if served.provider.component().is_none() {
-        return vec!["Anything that its server can: it is not sandboxed.".into()];
-    }
-    let (grants, writes) = (&served.grants, served.tool.kind.writes());
-    let verb = |granted: bool| if granted && writes { "Read and write" } else { "Read" };
-    let folders = grants.files.iter().map(|grant| {
-        format!(
-            "{} the folder {}",
-            verb(grant.write),
-            grant.base.join(&grant.per_caller).components().as_path().display()
-        )
-    });
-    let urls = grants.network.iter().map(|grant| {
-        let methods: Vec<&str> = grant.methods.iter().map(http::Method::as_str).collect();
-        format!(
-            "Send {} requests to {}{}",
-            methods.join(", "),
-            grant.written,
-            if grant.headers.is_empty() { "" } else { ", with headers added for it" }
-        )
-    });
-    let variables = grants.env.iter().map(|(name, _)| format!("See the variable {name}"));
-    let keys = grants.keyvalue.map(|_| format!("{} its own key-value store", verb(true)));
-    let lines: Vec<String> =
-        folders.chain(urls).chain(variables).chain(keys).map(|line| grants.secrets.redact(&line)).collect();
-    if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
-}
-
 fn particulars(served: &Served, arguments: &Value) -> Particulars {
     let template = served.policy.record.as_ref().or(served.tool.record.as_ref());
     let about = json!({
@@ -68,7 +40,7 @@ fn particulars(served: &Served, arguments: &Value) -> Particulars {
         "destructive": served.tool.destructive,
         "sandboxed": served.provider.component().is_some(),
         "summary": template.map(|template| record::fill(template, arguments)),
-        "may_touch": may_touch(served),
+        "may_touch": words::reach(&served.provider, &served.grants, served.tool.kind.writes()),
     });
     Particulars { arguments: arguments.clone(), about }
 }
@@ -107,7 +79,9 @@ impl Gate {
             Credential::Token(hash) => Some(hash.to_string()),
             Credential::Known(_) => None,
         };
+        let task = self.new_task(passage).filter(|_| call.task.as_ref().is_some_and(|task| task.waits));
         let same = json!([
+            task.is_some(),
             owner,
             token,
             caller.scopes,
@@ -117,7 +91,9 @@ impl Gate {
             call.request_id
         ]);
         let approval = Approval {
-            id: id::unique(),
+            id: task.as_ref().map_or_else(id::unique, |task| task.id.clone()),
+            task: task.is_some(),
+            page: caller.page.clone(),
             stage: Stage::Pending,
             process: self.store.process().into(),
             tenant: caller.tenant.clone(),
@@ -137,21 +113,37 @@ impl Gate {
         for stale in self.store.open_approvals().await?.iter().filter(|open| open.has_expired()) {
             self.expire(stale).await?;
         }
-        let Some(id) = self.store.open_approval(&approval, &particulars(served, &call.arguments)).await? else {
+        let note = format!("It waits for a person's approval, {}.", self.place_of(&approval).await.0);
+        let task = task.map(|task| Task { note: Some(note), ..task });
+        let Some(id) =
+            self.store.open_approval(&approval, &particulars(served, &call.arguments), task.as_ref()).await?
+        else {
             return refuse(
                 Code::Unavailable,
                 "and too many calls wait for one already. Call again once some are decided.",
             );
         };
         (passage.record.decision, passage.record.approval) = (Some(Decision::Pending), Some(id.clone()));
-        Err(self.pending(&id, "the call has not run: it waits for a person's approval").await)
+        self.pages.tell_of(&approval);
+        if let Some(task) = self.store.task(&approval.owner, &id).await? {
+            passage.answer(Answer::Task(task));
+        }
+        Err(self.pending(&Approval { id, ..approval }, "the call has not run: it waits for a person's approval").await)
     }
 
-    async fn pending(self: &Arc<Self>, id: &str, state: &str) -> Failure {
-        let url = self.page().await.map(|page| format!("{page}#approval={id}"));
-        let place = url.as_ref().map_or("by running `toolcell console`".into(), |url| {
-            format!("at {url} (`toolcell console` signs them in)")
-        });
+    /// Where a person decides, in words and as an address.
+    async fn place_of(self: &Arc<Self>, approval: &Approval) -> (String, Option<String>) {
+        if approval.page.is_some() {
+            return ("in the page that they have open".into(), None);
+        }
+        match self.page().await.map(|page| format!("{page}#approval={}", approval.id)) {
+            Some(url) => (format!("at {url} (`toolcell console` signs them in)"), Some(url)),
+            None => ("by running `toolcell console`".into(), None),
+        }
+    }
+
+    async fn pending(self: &Arc<Self>, approval: &Approval, state: &str) -> Failure {
+        let (id, (place, url)) = (&approval.id, self.place_of(approval).await);
         let message = format!(
             "{state}. The user can decide {place}. Do not call the tool again; call {STATUS_TOOL} with the approval_id \"{id}\" for the outcome."
         );
@@ -186,7 +178,7 @@ impl Gate {
                 } else {
                     "the call is approved, and has not ended yet"
                 };
-                return Err(self.pending(id, state).await);
+                return Err(self.pending(&open, state).await);
             }
             tokio::time::sleep(POLL).await;
         }
@@ -215,20 +207,24 @@ impl Gate {
 
     /// The console's address: this process's own, opened now if need be, else another's.
     pub(crate) async fn page(self: &Arc<Self>) -> Option<String> {
-        let Some(open) = self.page_opener else { return self.store.open_page().await.ok().flatten() };
+        let Some(open) = self.page_opener else { return self.store.announced(Address::Console).await.ok().flatten() };
         let opening = async || {
             let url = open(self.clone())
                 .await
                 .inspect_err(|error| tracing::warn!("cannot open the page for approvals: {error}"))?;
-            let _ = self.store.announce_page(&url).await;
+            let _ = self.store.announce(Address::Console, &url).await;
             std::io::Result::Ok(url)
         };
         self.own_page.get_or_try_init(opening).await.ok().cloned()
     }
 
-    /// Says that this process serves the console at this address already.
-    pub(crate) async fn serves_page(&self, url: String) {
-        let _ = self.store.announce_page(&url).await;
-        let _ = self.own_page.set(url);
+    /// Says that this process serves HTTP, and so the console, at this origin.
+    pub(crate) async fn serves_at(&self, origin: String) {
+        let console = format!("{origin}/console");
+        let _ = tokio::join!(
+            self.store.announce(Address::Console, &console),
+            self.store.announce(Address::Server, &origin)
+        );
+        let _ = (self.own_page.set(console), self.origin.set(origin));
     }
 }

@@ -13,6 +13,8 @@ pub(crate) struct View {
     pub credential: Credential,
     pub door: Door,
     pub site: Option<Arc<str>>,
+    /// Whether the tools are offered through three.
+    pub facade: bool,
 }
 
 /// Proof that a caller may use a tool. Only [`View::authorize`] makes one, and nothing runs without.
@@ -60,6 +62,10 @@ pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option
 }
 
 impl View {
+    pub(crate) fn new(credential: Credential, door: Door) -> Self {
+        Self { credential, door, site: None, facade: false }
+    }
+
     fn hides(&self, served: &Served, caller: &Caller) -> Option<&'static str> {
         match &self.site {
             Some(site) if *site != served.capability => Some("it belongs to another site"),
@@ -98,17 +104,24 @@ impl Gate {
     /// The caller's tools, after the first load.
     pub(crate) async fn list(&self, view: &View) -> Result<Vec<Arc<Served>>, Failure> {
         let caller = self.identify(&view.credential).await?;
-        Ok(view.visible(&*self.catalog.snapshot().await, &caller))
+        Ok(view.visible(&*self.snapshot_for(&caller).await, &caller))
     }
 
     /// Calls `notify` whenever the caller's own list changes, until that fails, the credential
     /// lapses or the gate closes.
     pub(crate) async fn watch_list<F: Future<Output = bool>>(&self, view: &View, mut notify: impl FnMut() -> F) {
-        let mut changes = self.catalog.changes();
+        let (mut changes, mut page_changes) = (self.catalog.changes(), self.pages.changes.subscribe());
         let watching = async {
+            if view.facade {
+                return std::future::pending().await;
+            }
+            let has_page = self.identify(&view.credential).await.ok()?.page.is_some();
             let mut known = self.list(view).await.ok()?;
             loop {
-                changes.changed().await.ok()?;
+                tokio::select! {
+                    changed = changes.changed() => changed.ok()?,
+                    _ = page_changes.changed(), if has_page => {}
+                }
                 let now = self.list(view).await.ok()?;
                 let same =
                     now.len() == known.len() && now.iter().zip(&known).all(|(now, known)| now.is_listed_like(known));

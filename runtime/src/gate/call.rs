@@ -9,8 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::approve::{Approved, STATUS_TOOL};
 use super::authorize::Permit;
-use super::{CallEvent, Gate, TaskSink, View, record, validate};
+use super::{CallEvent, DESCRIBE_TOOL, Gate, TaskSink, View, facade, record, validate};
 use crate::model::{Caller, Code, Door, Failure, Kind, Outcome, ProgressSink, id, json, limits, text};
+use crate::page::Page;
 use crate::store::audit::{Decision, Record};
 use crate::store::tasks::Task;
 
@@ -20,6 +21,8 @@ pub(crate) struct AsTask {
     pub ttl: Option<Duration>,
     /// Whether the caller cannot take an inline answer instead.
     pub required: bool,
+    /// Whether a call that needs approval is to be a task that waits for it.
+    pub waits: bool,
     /// Told whenever the task changes.
     pub changes: Option<TaskSink>,
 }
@@ -145,14 +148,22 @@ impl Gate {
         let Passage { call, record, .. } = passage;
         (record.account, record.tenant, record.token) =
             (caller.account.clone(), caller.tenant.clone(), caller.token.clone());
+        if call.view.facade {
+            facade::unwrap(call)?;
+            record.tool = Some(text::cut(&call.tool, limits::NAME_BYTES).into());
+            if call.tool == DESCRIBE_TOOL {
+                return Ok(Box::pin(self.describe(&caller, passage)).await.into());
+            }
+        }
         if call.tool == STATUS_TOOL {
             return Ok(Box::pin(self.approval_status(passage)).await.into());
         }
-        let snapshot = self.unless_stopped(&call.cancel, async { Ok(self.catalog.snapshot().await) }).await?;
+        let snapshot = self.unless_stopped(&call.cancel, async { Ok(self.snapshot_for(&caller).await) }).await?;
         self.check_open()?;
         record.arguments_sha256 = Some(json::digest(&call.arguments));
         let permit = match call.view.authorize(&snapshot, &caller, &call.tool) {
             Ok(permit) => permit,
+            Err(_) if caller.page.is_some() && self.pages.of(&caller).is_none() => return Err(Page::not_open()),
             Err((failure, reason)) => return Ok(Done { hidden: Some(reason), ..failure.into() }),
         };
         drop(snapshot);
@@ -246,10 +257,14 @@ fn stopping() -> Failure {
     Failure::new(Code::Unavailable, "the server is stopping, and the call was not run. Call again once it is back.")
 }
 
-/// Only an account's job can be a task. Any other call is answered inline, if its caller allows.
+/// Only an account's job, or its call that waits for approval, can be a task.
+/// Any other call is answered inline, if its caller allows.
 fn settle_task(call: &mut Call, permit: &Permit) -> Result<(), Failure> {
     let why = match (permit.served().tool.kind, &permit.caller().account) {
         (Kind::Job, Some(_)) => return Ok(()),
+        (_, Some(_)) if permit.served().policy.approval && call.task.as_ref().is_some_and(|task| task.waits) => {
+            return Ok(());
+        }
         (Kind::Job, None) => "a task belongs to an account. Send a token, or call without `task`.",
         _ => "only a job can run as a task. Call again without `task`.",
     };

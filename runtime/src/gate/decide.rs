@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use futures::FutureExt;
+use tokio_util::task::AbortOnDropHandle;
+
 use super::approve::Approved;
 use super::run::Live;
 use super::{Call, Credential, Gate, View};
-use crate::model::{Caller, Code, Failure, limits, text};
+use crate::model::{Caller, Code, Failure, Outcome, limits, text};
 use crate::store::StoreError;
 use crate::store::approvals::{Approval, Particulars, Stage};
 use crate::store::approvers::Approver;
@@ -14,8 +17,30 @@ use crate::store::audit::Record;
 /// Approvals that a person is shown at once.
 const SHOWN: usize = 50;
 
-fn sees(approver: &Approver, approval: &Approval) -> bool {
-    approval.awaits_decision() && (approver.tenant.is_none() || approver.tenant == approval.tenant)
+/// Who decides. A live page's calls are decided in that page, and all others at the console.
+#[derive(Clone, Copy)]
+pub(crate) enum Decider<'a> {
+    Console(&'a Approver),
+    Page(&'a Caller),
+}
+
+impl Decider<'_> {
+    fn sees(self, approval: &Approval) -> bool {
+        approval.awaits_decision()
+            && match self {
+                Self::Console(person) => {
+                    approval.page.is_none() && (person.tenant.is_none() || person.tenant == approval.tenant)
+                }
+                Self::Page(user) => approval.page == user.page && user.owner().as_ref() == Some(&approval.owner),
+            }
+    }
+
+    fn name(self) -> String {
+        match self {
+            Self::Console(person) => person.name.clone(),
+            Self::Page(user) => user.account.clone().unwrap_or_default(),
+        }
+    }
 }
 
 fn signed_out(what: &str) -> Failure {
@@ -44,10 +69,10 @@ impl Gate {
     /// How many calls wait for this person, and the oldest of them.
     pub(crate) async fn waiting_for(
         &self,
-        approver: &Approver,
+        decider: Decider<'_>,
     ) -> Result<(usize, Vec<(Approval, Particulars)>), Failure> {
         let waiting: Vec<Approval> =
-            self.store.open_approvals().await?.into_iter().filter(|approval| sees(approver, approval)).collect();
+            self.store.open_approvals().await?.into_iter().filter(|approval| decider.sees(approval)).collect();
         let (count, mut shown) = (waiting.len(), Vec::new());
         for approval in waiting.into_iter().take(SHOWN) {
             shown.extend(
@@ -60,21 +85,21 @@ impl Gate {
     /// Of two decisions at once, one stands and the other finds nothing to decide.
     pub(crate) async fn decide(
         self: &Arc<Self>,
-        approver: &Approver,
+        decider: Decider<'_>,
         id: &str,
         approve: bool,
         reason: &str,
     ) -> Result<(), Failure> {
         let gone = || Failure::new(Code::NotFound, "this call has been decided already, or has expired.");
-        let pending = self.store.approval(id).await?.filter(|approval| sees(approver, approval)).ok_or_else(gone)?;
+        let pending = self.store.approval(id).await?.filter(|approval| decider.sees(approval)).ok_or_else(gone)?;
         let reason = Some(text::brief(reason.trim(), limits::KIB).into_owned()).filter(|reason| !reason.is_empty());
         let event = Record {
-            approver: Some(approver.name.clone()),
+            approver: Some(decider.name()),
             reason: reason.clone(),
             ..pending.event(if approve { "approved" } else { "rejected" })
         };
         let decided = if approve {
-            let approved = Approval { stage: Stage::Approved { by: approver.name.clone() }, ..pending.clone() };
+            let approved = Approval { stage: Stage::Approved { by: decider.name() }, ..pending.clone() };
             self.store.advance_approval(&pending, &approved, Some(&event)).await?
         } else {
             let words = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
@@ -84,6 +109,7 @@ impl Gate {
             );
             self.store.close_approval(&pending, &Err(rejection), Some(&event)).await?
         };
+        self.pages.tell_of(&pending);
         let _ = self.attend_approvals().await;
         decided.then_some(()).ok_or_else(gone)
     }
@@ -91,7 +117,18 @@ impl Gate {
     pub(super) async fn expire(&self, approval: &Approval) -> Result<(), StoreError> {
         let expired =
             Failure::new(Code::Rejected, "the approval expired, and the call was not run. Call again to ask anew.");
-        self.store.close_approval(approval, &Err(expired), Some(&approval.event("expired"))).await.map(drop)
+        self.close_undecided(approval, expired, "expired").await
+    }
+
+    pub(super) async fn close_undecided(
+        &self,
+        approval: &Approval,
+        why: Failure,
+        event: &str,
+    ) -> Result<(), StoreError> {
+        self.store.close_approval(approval, &Err(why), Some(&approval.event(event))).await?;
+        self.pages.tell_of(approval);
+        Ok(())
     }
 
     /// Ends what has expired or was cut off, and starts what is approved and this process's to run.
@@ -136,9 +173,9 @@ impl Gate {
             || Caller { tenant, scopes, ..Caller::new(account) }.into(),
             |hash| Credential::Token(hash.into()),
         );
-        let mut call = Call::new(View { credential, door, site: None }, tool, Some(arguments));
+        let mut call = Call::new(View::new(credential, door), tool, Some(arguments));
         (call.request_id, call.approved) = (request_id, Some(Approved { id, by, revision }));
-        let outcome = self.call(call).await.inline().outcome.map_err(|failure| match failure.code {
+        let outcome = self.call_with_task(&running, call).await.map_err(|failure| match failure.code {
             // Whoever reads this later has a token that works, and a tool that they know of.
             Code::Unauthenticated | Code::NotFound => Failure::new(
                 Code::Rejected,
@@ -151,5 +188,18 @@ impl Gate {
             _ => failure,
         });
         self.store.close_approval(&running, &outcome, None).await.map(drop)
+    }
+
+    /// Makes the call. The task that waited for the approval shows its progress, and can cancel it.
+    async fn call_with_task(self: &Arc<Self>, approval: &Approval, mut call: Call) -> Outcome {
+        let (Approval { owner, id, .. }, cancel) = (approval, call.cancel.clone());
+        let mut _attending = None;
+        if approval.task {
+            let is_wanted = self.store.touch_task(owner, id, None).await?;
+            let task = self.store.task(owner, id).await?.filter(|_| is_wanted).ok_or_else(Failure::cancelled)?;
+            let cancelled = self.attend_task(owner.clone(), task, &mut call);
+            _attending = Some(AbortOnDropHandle::new(tokio::spawn(cancelled.map(move |()| cancel.cancel()))));
+        }
+        self.call(call).await.inline().outcome
     }
 }

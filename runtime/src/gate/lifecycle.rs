@@ -11,8 +11,10 @@ use tokio_util::task::TaskTracker;
 
 use super::admit::Admission;
 use super::approve::PageOpener;
+use super::facade::Revisions;
 use super::hooks::{Hook, Hooks};
 use super::identify::Identities;
+use super::pages::Pages;
 use super::record::Recorder;
 use crate::catalog::{Catalog, Loader, Scope};
 use crate::config::{Home, Settings};
@@ -50,12 +52,16 @@ pub(crate) struct Gate {
     pub(super) hooks: Hooks,
     pub(super) page_opener: Option<PageOpener>,
     pub(super) own_page: tokio::sync::OnceCell<String>,
+    /// This process's own, if it serves HTTP.
+    pub(super) origin: std::sync::OnceLock<String>,
+    pub(super) pages: Pages,
+    pub(super) revisions: Revisions,
     pub(super) rehearsal: Option<Arc<Rehearsal>>,
     /// Ids of this process's calls and approvals that have a row in the store.
     pub(super) live: Mutex<HashSet<String>>,
     pub(super) calls: TaskTracker,
     /// Fires when calls in flight have had their grace.
-    pub(super) halt: CancellationToken,
+    pub halt: CancellationToken,
 }
 
 impl Gate {
@@ -78,6 +84,9 @@ impl Gate {
             rehearsal: options.rehearsal,
             page_opener: options.page_opener,
             own_page: Default::default(),
+            origin: Default::default(),
+            pages: Pages::default(),
+            revisions: Revisions::default(),
             live: Mutex::default(),
             calls: TaskTracker::new(),
             halt: CancellationToken::new(),

@@ -158,7 +158,11 @@ impl Gate {
                     let calling = Box::pin(upstream.call(pin, arguments, &served.policy.limits, progress));
                     stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled())).into()
                 }
-                (Provider::Upstream(_), None) => Err(Failure::new(Code::Internal, "the tool has no pin.")).into(),
+                (Provider::Page(Some(page)), Some(pin)) => {
+                    let calling = Box::pin(page.call(&pin.remote, arguments, request_id, &served.policy.limits));
+                    stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled())).into()
+                }
+                _ => Err(Failure::new(Code::Internal, "the tool has no pin, or no page.")).into(),
             }
         });
         let reason = async {

@@ -8,6 +8,7 @@ use parking_lot::Mutex;
 use super::call::Passage;
 use super::{Call, Credential, Gate};
 use crate::model::{Code, Failure, Outcome, Progress, id};
+use crate::store::approvals::Stage;
 use crate::store::tasks::{Status, Task};
 
 /// How often a running task stores its progress and looks for a cancellation.
@@ -89,7 +90,11 @@ impl Gate {
 
     /// Returns the task, and whether it was still working.
     pub(crate) async fn cancel_task(&self, credential: &Credential, id: &str) -> Result<(Task, bool), Failure> {
-        self.store.cancel_task(&self.owner(credential).await?, id).await?.ok_or_else(no_such_task)
+        let cancelled = self.store.cancel_task(&self.owner(credential).await?, id).await?.ok_or_else(no_such_task)?;
+        if let Some(approval) = self.store.approval(id).await?.filter(|approval| approval.stage == Stage::Pending) {
+            self.close_undecided(&approval, Failure::cancelled(), "withdrawn").await?;
+        }
+        Ok(cancelled)
     }
 
     /// A page of the caller's tasks, and the cursor of the next.

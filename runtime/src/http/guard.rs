@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 use std::sync::Arc;
 
+use axum::Router;
 use axum::extract::{Request, State};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
@@ -35,9 +36,13 @@ impl Guard {
         }
     }
 
-    /// For the console, which no other page may use, whatever it may do with the tools.
-    pub(super) fn without_other_origins(self) -> Self {
-        Self { origins: self.own_origin.iter().cloned().collect(), ..self }
+    /// Guards routes that no other page may use, whatever it may do with the tools.
+    pub(super) fn around<S: Clone + Send + Sync + 'static>(routes: Router<S>, settings: &Settings) -> Router<S> {
+        let all = Self::new(settings);
+        let guard = Arc::new(Self { origins: all.own_origin.iter().cloned().collect(), ..all });
+        routes.layer(axum::middleware::map_request(move |request: Request| {
+            std::future::ready(guard.check(&request).map(|()| request))
+        }))
     }
 
     /// DNS rebinding needs a name, so an address is always accepted.
@@ -55,20 +60,32 @@ impl Guard {
         is_own || Url::parse(origin).is_ok_and(|origin| self.origins.contains(&origin.origin()))
     }
 
-    pub(super) fn check(&self, request: &Request) -> Result<(), Failure> {
-        let text_of = |name| request.headers().get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
-        let host = text_of(header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
-        let (what, value, setting) = match text_of(header::ORIGIN) {
-            _ if !self.accepts_host(host) => ("Host", host, "allowed_hosts"),
-            Some(origin) if !self.accepts_origin(origin, host) => ("Origin", origin, "allowed_origins"),
-            _ => return Ok(()),
-        };
-        let message = format!(
-            "the {what} is not allowed: {:?}. Add it to `{setting}` under [http] in toolcell.toml.",
-            text::cut(value, 200)
-        );
-        Err(Failure::new(Code::Forbidden, message))
+    /// Returns the request's Host, if it is allowed.
+    pub(super) fn check_host<'a>(&self, request: &'a Request) -> Result<&'a str, Failure> {
+        let host =
+            text_of(request, header::HOST).or(request.uri().authority().map(Authority::as_str)).unwrap_or_default();
+        if self.accepts_host(host) { Ok(host) } else { Err(forbidden("Host", host, "allowed_hosts")) }
     }
+
+    fn check(&self, request: &Request) -> Result<(), Failure> {
+        let host = self.check_host(request)?;
+        match text_of(request, header::ORIGIN) {
+            Some(origin) if !self.accepts_origin(origin, host) => Err(forbidden("Origin", origin, "allowed_origins")),
+            _ => Ok(()),
+        }
+    }
+}
+
+fn text_of(request: &Request, name: header::HeaderName) -> Option<&str> {
+    request.headers().get(name).map(|value| value.to_str().unwrap_or_default())
+}
+
+fn forbidden(what: &str, value: &str, setting: &str) -> Failure {
+    let value = text::cut(value, 200);
+    Failure::new(
+        Code::Forbidden,
+        format!("the {what} is not allowed: {value:?}. Add it to `{setting}` under [http] in toolcell.toml."),
+    )
 }
 
 /// Refuses a foreign Host or Origin, and lets an allowed page read the answer.

@@ -1,8 +1,11 @@
 //! The HTTP door: its checks, its plain routes, and the server that carries them and MCP.
 
 mod authenticate;
+mod body;
 pub(crate) mod console;
 mod guard;
+mod pages;
+mod pair;
 mod plain;
 mod reply;
 mod routes;
@@ -13,5 +16,5 @@ pub use authenticate::Authenticator;
 pub(crate) use plain::{listing, manifest};
 pub(crate) use reply::outcome_body;
 pub use routes::Mount;
-pub(crate) use routes::router;
+pub(crate) use routes::{router, whole_router};
 pub(crate) use server::serve;

@@ -117,7 +117,7 @@ pub(crate) fn listing(snapshot: &Snapshot, shown: impl Fn(&Served) -> bool) -> V
 }
 
 pub(super) async fn tools_for(door: &Door, view: &View, caller: &Caller) -> Response {
-    reply::json(StatusCode::OK, &listing(&*door.gate.catalog.snapshot().await, |served| view.shows(served, caller)))
+    reply::json(StatusCode::OK, &listing(&*door.gate.snapshot_for(caller).await, |served| view.shows(served, caller)))
 }
 
 /// `GET /tools`
@@ -156,7 +156,7 @@ pub(super) async fn discovery(State(door): State<Arc<Door>>, request: Parts) -> 
 pub(super) async fn health(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
     let (view, caller) = door.enter(&request, model::Door::Http).await?;
     let loaded = door.gate.catalog.loaded();
-    let snapshot = loaded.clone().unwrap_or_default();
+    let snapshot = loaded.clone().filter(|_| caller.page.is_none()).unwrap_or_default();
     let (mut upstreams, mut counts) = (serde_json::Map::new(), json!({"up": 0, "down": 0, "changed": 0}));
     for (name, capability) in snapshot.serving() {
         let Some(upstream) = capability.provider.upstream() else { continue };

@@ -15,7 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::authenticate::{AnyAuthenticator, bearer};
 use super::guard::{Guard, guard};
-use super::{Authenticator, plain, tasks};
+use super::{Authenticator, console, pages, pair, plain, tasks};
 use crate::gate::{Gate, View};
 use crate::mcp::Streamable;
 use crate::model::{self, Caller, Code, Failure, json, limits, text};
@@ -55,7 +55,8 @@ impl Mount {
         Self::default()
     }
 
-    /// The MCP endpoint. Each capability is also served alone under `<path>/sites/<name>`.
+    /// The MCP endpoint. Each capability is also served alone under `<path>/sites/<name>`, and the
+    /// three-tool facade at `<path>/facade`.
     pub fn path(mut self, path: &str) -> Self {
         self.path = route_path(path);
         self
@@ -108,14 +109,15 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
     let settings = gate.settings.clone();
     let base = mount.path.trim_end_matches('/');
     let mut routes = Router::new()
-        .route(&mount.path, any(|State(door), request| mcp(door, None, request)))
+        .route(&mount.path, any(|State(door), request| mcp(door, Endpoint::All, request)))
+        .route(&format!("{base}/facade"), any(|State(door), request| mcp(door, Endpoint::Facade, request)))
         .route(
             &format!("{base}/sites/{{site}}"),
-            any(|State(door), Path(site), request| mcp(door, Some(site), request)),
+            any(|State(door), Path(site), request| mcp(door, Endpoint::Site(site), request)),
         )
         .route(&mount.discovery_path.unwrap_or_else(|| format!("{base}/discovery")), get(plain::discovery));
     if !base.is_empty() {
-        routes = routes.route(&format!("{base}/"), any(|State(door), request| mcp(door, None, request)));
+        routes = routes.route(&format!("{base}/"), any(|State(door), request| mcp(door, Endpoint::All, request)));
     }
     if mount.plain_routes {
         routes = routes
@@ -138,6 +140,12 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
     routes.layer(axum::middleware::from_fn_with_state(door.clone(), guard)).with_state(door)
 }
 
+/// Every route of `serve --http`.
+pub(crate) fn whole_router(gate: &Arc<Gate>) -> Router {
+    let for_people = [console::router, pair::router, pages::router].into_iter().map(|routes| routes(gate.clone()));
+    for_people.fold(router(gate.clone(), Mount::new().plain_routes(true)), Router::merge)
+}
+
 impl Door {
     /// Identifies the caller. A refusal is recorded.
     pub(super) async fn enter(&self, request: &Parts, door: model::Door) -> Result<(View, Arc<Caller>), Failure> {
@@ -147,7 +155,7 @@ impl Door {
                 None => bearer(request),
             };
             let caller = self.gate.identify(&credential).await?;
-            Ok((View { credential, door, site: None }, caller))
+            Ok((View::new(credential, door), caller))
         };
         entering.await.inspect_err(|failure| self.gate.record_refusal(door, None, failure))
     }
@@ -192,11 +200,22 @@ impl Door {
     }
 }
 
-async fn mcp(door: Arc<Door>, site: Option<String>, request: Request) -> Result<Response, Failure> {
+enum Endpoint {
+    All,
+    Site(String),
+    Facade,
+}
+
+async fn mcp(door: Arc<Door>, endpoint: Endpoint, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let (mut view, caller) = door.enter(&parts, model::Door::McpHttp).await?;
-    view.site = site.map(Arc::from);
+    match endpoint {
+        Endpoint::All => {}
+        Endpoint::Site(site) => view.site = Some(site.into()),
+        Endpoint::Facade => view.facade = true,
+    }
     if let (Some(site), Some(snapshot)) = (&view.site, door.gate.catalog.loaded())
+        && caller.page.as_ref().is_none_or(|page| *page.capability != **site)
         && !snapshot.tools.values().any(|served| view.shows(served, &caller))
     {
         return Err(Failure::new(

@@ -5,14 +5,19 @@ use std::time::Duration;
 
 use axum::Router;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::server::graceful::GracefulShutdown;
 use hyper_util::service::TowerToHyperService;
 use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
+use tokio_util::task::TaskTracker;
 
 use crate::model::{Code, Failure, limits};
+
+/// The address that a request came from.
+#[derive(Clone, Copy)]
+pub(super) struct Peer(pub std::net::IpAddr);
 
 /// Serves until `stop`, then returns once every request in flight has its answer.
 pub(crate) async fn serve(listener: TcpListener, routes: Router, stop: CancellationToken) {
@@ -23,12 +28,12 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, stop: Cancellat
         let failure = Failure::new(Code::InvalidInput, "this route takes another method; the Allow header says which.");
         (http::StatusCode::METHOD_NOT_ALLOWED, failure)
     });
-    let (open, draining) = (Arc::new(Semaphore::new(limits::HTTP_CONNECTIONS)), GracefulShutdown::new());
+    let (open, draining) = (Arc::new(Semaphore::new(limits::HTTP_CONNECTIONS)), TaskTracker::new());
     let mut http = http1::Builder::new();
     // The time for headers also ends a connection that is idle between requests.
     http.timer(TokioTimer::new()).header_read_timeout(limits::HTTP_READ_TIME).max_buf_size(128 * limits::KIB);
     while let Some(accepted) = stop.run_until_cancelled(listener.accept()).await {
-        let Ok((stream, _)) = accepted else {
+        let Ok((stream, peer)) = accepted else {
             // Out of descriptors, most likely. Connections that end will free some.
             tokio::time::sleep(Duration::from_millis(50)).await;
             continue;
@@ -39,13 +44,22 @@ pub(crate) async fn serve(listener: TcpListener, routes: Router, stop: Cancellat
             continue;
         };
         let _ = stream.set_nodelay(true);
-        let connection =
-            draining.watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(routes.clone())));
-        tokio::spawn(async move {
-            let _ = connection.await;
+        let (routes, stop) = (TowerToHyperService::new(routes.clone()), stop.clone());
+        let service = service_fn(move |mut request: http::Request<_>| {
+            request.extensions_mut().insert(Peer(peer.ip()));
+            routes.call(request)
+        });
+        let connection = http.serve_connection(TokioIo::new(stream), service).with_upgrades();
+        draining.spawn(async move {
+            let mut connection = std::pin::pin!(connection);
+            if stop.run_until_cancelled(connection.as_mut()).await.is_none() {
+                connection.as_mut().graceful_shutdown();
+                let _ = connection.await;
+            }
             drop(permit);
         });
     }
     drop(listener);
-    draining.shutdown().await;
+    draining.close();
+    draining.wait().await;
 }

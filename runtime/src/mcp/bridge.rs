@@ -14,6 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::stdio::write_lines;
 use super::wire;
+use crate::gate::INVOKE_TOOL;
 use crate::lines::{Line, read_line};
 use crate::model::{Code, Failure, json, limits};
 use crate::upstream::{Fault, Notify, Web};
@@ -51,7 +52,10 @@ pub(crate) async fn bridge(
 
 /// Whether sending it twice does no more than sending it once.
 fn is_repeatable(message: &Value) -> bool {
-    message["method"] != "tools/call" || message["params"]["_meta"][wire::REQUEST_ID].is_string()
+    let params = &message["params"];
+    message["method"] != "tools/call"
+        || params["_meta"][wire::REQUEST_ID].is_string()
+        || (params["name"] == INVOKE_TOOL && params["arguments"]["request_id"].is_string())
 }
 
 /// The reply to a request that the server did not answer.

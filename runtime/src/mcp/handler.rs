@@ -1,7 +1,7 @@
 //! MCP's requests, translated for the gate.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rmcp::model::{
@@ -16,9 +16,9 @@ use serde_json::{Value, json};
 use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{tasks, wire};
-use crate::gate::{Answer, AsTask, Call, Gate, View};
-use crate::model::{Code, Failure, Kind, Progress, text};
+use super::{elicit, host_tools, tasks, wire};
+use crate::gate::{Answer, AsTask, Call, Gate, INVOKE_TOOL, STATUS_TOOL, View};
+use crate::model::{Code, Failure, Kind, Outcome, Progress, text};
 
 /// Notifications of one call that wait for a slow client. Later ones are dropped.
 const BACKLOG: usize = 32;
@@ -61,7 +61,12 @@ impl Handler {
     }
 
     async fn tools_page(&self, cursor: Option<&str>, context: &Context) -> Result<Value, ErrorData> {
-        let tools = self.gate.list(&view_of(&context.extensions)?).await.map_err(wire::error)?;
+        let view = view_of(&context.extensions)?;
+        if view.facade {
+            self.gate.identify(&view.credential).await.map_err(wire::error)?;
+            return Ok(json!({"tools": host_tools::facade()}));
+        }
+        let tools = self.gate.list(&view).await.map_err(wire::error)?;
         wire::tools_page(&tools, cursor, self.gate.settings.mcp.page_size.get() as usize)
     }
 
@@ -112,26 +117,35 @@ impl Handler {
         Ok(answer)
     }
 
+    async fn approval_outcome(&self, id: &str, patience: Duration, context: &Context) -> Result<Outcome, ErrorData> {
+        let arguments = json!({"approval_id": id, "wait_seconds": patience.as_secs_f64()});
+        Ok(self.call(STATUS_TOOL.into(), Some(arguments), None, context).await?.inline().outcome)
+    }
+
     async fn legacy_task_call(&self, mut params: Value, context: &Context) -> Result<Value, ErrorData> {
         let tool = params["name"]
             .as_str()
             .ok_or_else(|| ErrorData::invalid_params("`name` must be a string", None))?
             .to_owned();
-        let task =
-            AsTask { ttl: params["task"]["ttl"].as_u64().map(Duration::from_millis), required: true, changes: None };
+        let task = AsTask {
+            ttl: params["task"]["ttl"].as_u64().map(Duration::from_millis),
+            required: true,
+            waits: true,
+            changes: None,
+        };
         match self.call(tool.clone(), Some(params["arguments"].take()), Some(task), context).await? {
             Answer::Task(task) => Ok(json!({"task": tasks::legacy(&task)})),
             Answer::Done(done) => {
                 let failure = done.outcome.err().unwrap_or_else(|| Failure::new(Code::Internal, "no task was made."));
-                let is_job = self
+                let takes_tasks = self
                     .gate
                     .catalog
                     .snapshot()
                     .await
                     .tools
                     .get(&tool)
-                    .is_some_and(|served| served.tool.kind == Kind::Job);
-                let unsupported = failure.code == Code::InvalidInput && !is_job;
+                    .is_some_and(|served| served.tool.kind == Kind::Job || served.policy.approval);
+                let unsupported = failure.code == Code::InvalidInput && !takes_tasks;
                 let error = wire::error(failure);
                 Err(ErrorData { code: if unsupported { ErrorCode::METHOD_NOT_FOUND } else { error.code }, ..error })
             }
@@ -231,13 +245,45 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         let is_modern = context.protocol_version().is_some_and(|version| !version.has_initialize());
         let takes_tasks = is_modern && context.client_capabilities().is_some_and(|client| client.supports_tasks());
-        match self
-            .call(request.name.into(), request.arguments.map(Value::from), takes_tasks.then(AsTask::default), &context)
-            .await?
-        {
-            Answer::Done(done) => wire::typed(wire::call_answer(done.outcome)?).map(CallToolResponse::Complete),
-            Answer::Task(task) => wire::typed(tasks::modern(&task, None, "task")).map(CallToolResponse::Task),
-        }
+        // The facade's tool exists, even if the one that it is to run does not.
+        let is_invoke = request.name == INVOKE_TOOL && view_of(&context.extensions)?.facade;
+        // Asking the user needs a way back to the client, which a handshake without a session lacks.
+        let can_ask = is_modern || context.peer.peer_info().is_some();
+        let elicits = can_ask && context.client_capabilities().and_then(|client| client.elicitation?.url).is_some();
+        let outcome = if let Some(approval) = request.request_state.filter(|_| is_modern) {
+            let patience =
+                if elicit::was_accepted(&json!(request.input_responses)) { elicit::PATIENCE } else { Duration::ZERO };
+            self.approval_outcome(&approval, patience, &context).await?
+        } else {
+            let task = takes_tasks.then(|| AsTask { waits: !elicits, ..AsTask::default() });
+            let (is_status, asked) = (request.name == STATUS_TOOL, Instant::now());
+            let outcome =
+                match self.call(request.name.into(), request.arguments.map(Value::from), task, &context).await? {
+                    Answer::Done(done) => done.outcome,
+                    Answer::Task(task) => {
+                        return wire::typed(tasks::modern(&task, None, "task")).map(CallToolResponse::Task);
+                    }
+                };
+            match elicit::wanted(&outcome).filter(|_| elicits && !is_status) {
+                Some((id, url)) if is_modern => {
+                    return wire::typed(elicit::input_required(id, url)).map(CallToolResponse::InputRequired);
+                }
+                Some((id, url))
+                    if context.ct.run_until_cancelled(elicit::ask(&context.peer, id, url)).await == Some(true) =>
+                {
+                    let outcome =
+                        self.approval_outcome(id, elicit::PATIENCE.saturating_sub(asked.elapsed()), &context).await?;
+                    if elicit::wanted(&outcome).is_none() {
+                        notify(&context.peer, ("notifications/elicitation/complete", json!({"elicitationId": id})))
+                            .await;
+                    }
+                    outcome
+                }
+                _ => outcome,
+            }
+        };
+        wire::typed(if is_invoke { wire::result(outcome) } else { wire::call_answer(outcome)? })
+            .map(CallToolResponse::Complete)
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {

@@ -1,7 +1,9 @@
 //! The MCP doors, on rmcp, for the handshake era (through 2025-11-25) and for 2026-07-28.
 
 mod bridge;
+mod elicit;
 mod handler;
+mod host_tools;
 mod sessions;
 mod stdio;
 mod streamable;

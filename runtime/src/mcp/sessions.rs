@@ -13,8 +13,8 @@ const IDLE: Duration = Duration::from_secs(24 * 3600);
 /// How long an answer is kept for a client that lost its stream.
 const RESUMABLE: Duration = Duration::from_secs(10);
 
-/// The account and tenant (none if anonymous), and the site.
-pub(super) type Holder = (Option<String>, Option<Arc<str>>);
+/// The account and tenant (none if anonymous), and the site and whether it is the facade.
+pub(super) type Holder = (Option<String>, (Option<Arc<str>>, bool));
 
 pub(super) struct Sessions {
     pub manager: Arc<LocalSessionManager>,

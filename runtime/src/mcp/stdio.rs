@@ -3,6 +3,7 @@
 
 use std::io;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
@@ -37,12 +38,14 @@ pub(crate) fn standard_streams() -> (impl AsyncRead + Send + Unpin, impl AsyncWr
 struct Channels {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<String>,
+    has_asked: Arc<AtomicBool>,
 }
 
 impl Transport<RoleServer> for Channels {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
+        self.has_asked.fetch_or(matches!(message, ServerJsonRpcMessage::Request(_)), Relaxed);
         let outgoing = self.outgoing.clone();
         async move { outgoing.send(json::to_text(&message)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
     }
@@ -63,6 +66,8 @@ struct Connection {
     outgoing: mpsc::Sender<String>,
     in_flight: Arc<Semaphore>,
     listeners: Arc<Semaphore>,
+    /// Whether the server has sent a request. Until then a response is a stray one, which would end rmcp's handshake.
+    has_asked: Arc<AtomicBool>,
 }
 
 /// Serves one client until its input ends or `stop` does, and its requests have had their grace.
@@ -76,13 +81,21 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
 ) -> T {
     let ((incoming, received), (outgoing, to_write)) = (mpsc::channel(64), mpsc::channel(BACKLOG));
     let writing = AbortOnDropHandle::new(tokio::spawn(write_lines(output, to_write)));
-    let (handler, channels) = (Handler::new(gate.clone()), Channels { incoming: received, outgoing: outgoing.clone() });
+    let (handler, has_asked) = (Handler::new(gate.clone()), Arc::<AtomicBool>::default());
+    let channels = Channels { incoming: received, outgoing: outgoing.clone(), has_asked: has_asked.clone() };
     let _serving = AbortOnDropHandle::new(tokio::spawn(async {
         rmcp::serve_server(handler, channels).await.ok()?.waiting().await.ok()
     }));
     let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
-    let connection =
-        Connection { gate, view, incoming, outgoing, in_flight, listeners: Arc::new(Semaphore::new(LISTENERS)) };
+    let connection = Connection {
+        gate,
+        view,
+        incoming,
+        outgoing,
+        in_flight,
+        has_asked,
+        listeners: Arc::new(Semaphore::new(LISTENERS)),
+    };
     let reading = async {
         connection.read(BufReader::with_capacity(64 * limits::KIB, input)).await;
         // What was piped in before the first load has ended still deserves its answer.
@@ -158,8 +171,11 @@ impl Connection {
         let refuse = |error| {
             wire::reply(id.as_ref().filter(|id| id.is_string() || id.is_number()).unwrap_or(&Value::Null), Err(error))
         };
-        // This server sends no requests, so a response can only be a stray one.
+        // A response gets no answer, even if it is malformed.
         if message.get("result").or(message.get("error")).is_some() && message.get("method").is_none() {
+            if let Some(response) = serde_json::from_value(message).ok().filter(|_| self.has_asked.load(Relaxed)) {
+                let _ = self.incoming.send(response).await;
+            }
             return Ok(());
         }
         let (pool, weight) = match message["method"] == "subscriptions/listen" {

@@ -47,7 +47,7 @@ impl Streamable {
 
     pub(crate) async fn handle(&self, view: View, caller: &Caller, mut parts: Parts, mut body: Bytes) -> Response {
         let session = parts.headers.get(SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
-        let (holder, method) = ((caller.owner(), view.site.clone()), parts.method.clone());
+        let (holder, method) = ((caller.owner(), (view.site.clone(), view.facade)), parts.method.clone());
         if session
             .as_ref()
             .is_some_and(|id| self.service.config.legacy_session_mode && !self.sessions.is_held_by(id, &holder))

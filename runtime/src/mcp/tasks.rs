@@ -48,7 +48,7 @@ fn fields(task: &Task, status: Status) -> Value {
             progress.total.map_or_else(|| progress.done.to_string(), |total| format!("{} of {total}", progress.done));
         progress.message.as_ref().map_or_else(|| count.clone(), |message| format!("{message} ({count})"))
     });
-    if let Some(message) = progress.or(task.error.map(|code| code.as_str().into())) {
+    if let Some(message) = progress.or(task.note.clone()).or(task.error.map(|code| code.as_str().into())) {
         fields["statusMessage"] = message.into();
     }
     fields

@@ -6,8 +6,8 @@ use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
+use super::host_tools;
 use crate::catalog::Served;
-use crate::gate::{LONGEST_WAIT_SECONDS, STATUS_TOOL};
 use crate::model::{Code, Failure, Kind, Outcome, Output, json};
 use crate::schema;
 
@@ -37,20 +37,10 @@ pub(crate) fn tool(served: &Served) -> Value {
     if let Some(entitlement) = &served.policy.entitlement {
         listed["_meta"]["toolcell/entitlement"] = entitlement.as_str().into();
     }
-    if served.tool.kind == Kind::Job {
+    if served.tool.kind == Kind::Job || served.policy.approval {
         listed["execution"] = json!({"taskSupport": "optional"});
     }
     listed
-}
-
-fn status_tool() -> Value {
-    let wait = json!({"type": "number", "minimum": 0, "description": format!("Waits up to this long, and at most {LONGEST_WAIT_SECONDS} s, for it to end.")});
-    json!({
-        "name": STATUS_TOOL,
-        "description": "Returns the outcome of a call that answered pending_approval. It approves nothing: only a person can.",
-        "inputSchema": {"type": "object", "properties": {"approval_id": {"type": "string"}, "wait_seconds": wait}, "required": ["approval_id"]},
-        "annotations": {"readOnlyHint": true, "destructiveHint": false, "openWorldHint": false},
-    })
 }
 
 /// The page after `cursor`, which is the last name of the page before and so survives a reload.
@@ -68,13 +58,9 @@ pub(super) fn tools_page(tools: &[Arc<Served>], cursor: Option<&str>, size: usiz
     } else if let Some(listed) =
         result["tools"].as_array_mut().filter(|_| tools.iter().any(|served| served.policy.approval))
     {
-        listed.push(status_tool());
+        listed.push(host_tools::status());
     }
     Ok(result)
-}
-
-fn text_block(text: String) -> Value {
-    Value::Object([("type".to_owned(), "text".into()), ("text".to_owned(), text.into())].into_iter().collect())
 }
 
 /// A call's result. Every failure is one that the model can read.
@@ -83,7 +69,7 @@ pub(crate) fn result(outcome: Outcome) -> Value {
     match outcome {
         Ok(Output { structured, mut content }) => {
             if content.is_empty() {
-                content.extend(structured.as_ref().map(|value| text_block(json::to_text(value))));
+                content.extend(structured.as_ref().map(|value| Output::text_block(json::to_text(value))));
             }
             result.insert("content".into(), content.into());
             // Handshake-era clients refuse anything but an object here.
@@ -95,7 +81,7 @@ pub(crate) fn result(outcome: Outcome) -> Value {
                 format!("{}: {}", failure.tool_code.as_deref().unwrap_or(failure.code.as_str()), failure.message);
             result.insert(
                 "content".into(),
-                if failure.content.is_empty() { json!([text_block(text)]) } else { json!(failure.content) },
+                if failure.content.is_empty() { json!([Output::text_block(text)]) } else { json!(failure.content) },
             );
             result.insert("isError".into(), true.into());
             result.insert("_meta".into(), error_data(&failure));

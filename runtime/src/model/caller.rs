@@ -14,6 +14,14 @@ pub struct Caller {
     pub scopes: Vec<String>,
     /// The id (never the text) of the token that the caller showed.
     pub(crate) token: Option<String>,
+    /// The live page that is all this caller can reach.
+    pub(crate) page: Option<PageBinding>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct PageBinding {
+    pub capability: String,
+    pub origin: String,
 }
 
 impl Caller {
@@ -52,6 +60,13 @@ impl Caller {
         let tenant = super::text::segment(self.tenant.as_deref().unwrap_or_default());
         Some(format!("{account}@{tenant}"))
     }
+
+    /// The account and tenant that an owner's key stands for.
+    pub(crate) fn of_owner(owner: &str) -> Self {
+        let (account, tenant) = owner.split_once('@').unwrap_or((owner, ""));
+        let tenant = Some(super::text::unsegment(tenant)).filter(|tenant| !tenant.is_empty());
+        Self { tenant, ..Self::new(super::text::unsegment(account)) }
+    }
 }
 
 /// The way a call came in.
@@ -69,4 +84,6 @@ pub enum Door {
     Cli,
     /// The application that embeds Toolcell.
     Library,
+    /// The console's form for trying a tool.
+    Console,
 }

@@ -127,6 +127,13 @@ pub(crate) fn to_text(value: &impl serde::Serialize) -> String {
     serde_json::to_string(value).unwrap_or_else(|_| "null".into())
 }
 
+/// The value as text for a person, since a browser would round a large number. Indenting would
+/// multiply the size of a large and deep value, so that stays compact.
+pub(crate) fn for_reading(value: &Value) -> String {
+    let compact = value.to_string();
+    if compact.len() > 4 * limits::KIB && too_deep(compact.as_bytes(), 3) { compact } else { format!("{value:#}") }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::json;

@@ -23,6 +23,8 @@ pub(crate) const NEEDS: usize = 32;
 pub(crate) const DESCRIPTION_BYTES: usize = 16 * KIB;
 /// A tool's own name, a request id, an account, a tenant or a scope.
 pub(crate) const NAME_BYTES: usize = 200;
+/// Scopes that someone other than the operator's shell gives a caller.
+pub(crate) const SCOPES: usize = 100;
 /// A failure's message, as the caller gets it.
 pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
 /// Content blocks in one result.
@@ -136,6 +138,26 @@ pub(crate) const APPROVALS: i64 = 1_000;
 pub(crate) const APPROVAL_ARGUMENT_BYTES: usize = 256 * KIB;
 /// How long past its expiry a call that was approved in time may still start.
 pub(crate) const APPROVED_GRACE_MS: u64 = 60_000;
+
+// Pages and pairing.
+
+/// Sockets of open pages: all, those not yet vouched for, and one user's.
+pub(crate) const PAGES: usize = 1_024;
+pub(crate) const UNVOUCHED_PAGES: usize = 64;
+pub(crate) const PAGES_OF_USER: usize = 8;
+/// One message from a page. It has room for a result of the default `output`.
+pub(crate) const PAGE_MESSAGE_BYTES: usize = 8 * MIB;
+/// A page's tools and its context, which are held for as long as it is open.
+pub(crate) const PAGE_HELLO_BYTES: usize = 256 * KIB;
+pub(crate) const PAGE_CONTEXT_BYTES: usize = 4 * KIB;
+/// A voucher cannot be revoked, so it must be short-lived.
+pub(crate) const VOUCHER_TIME: Duration = Duration::from_secs(3_600);
+/// Codes that are open, and for how long. Each has 40 bits.
+pub(crate) const PAIRINGS: usize = 1_000;
+pub(crate) const PAIRING_TIME: Duration = Duration::from_secs(300);
+/// Tries in a minute, from one address and from all. Guessing one open code would take millennia.
+pub(crate) const PAIRING_TRIES: u32 = 20;
+pub(crate) const ALL_PAIRING_TRIES: u32 = 600;
 
 // State.
 

@@ -11,6 +11,7 @@ mod report;
 pub(crate) mod text;
 mod tool;
 
+pub(crate) use caller::PageBinding;
 pub use caller::{Caller, Door};
 pub(crate) use failure::Waiting;
 pub use failure::{Code, Failure};

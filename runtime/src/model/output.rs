@@ -29,6 +29,18 @@ impl Output {
         }
     }
 
+    pub(crate) fn of_value(value: Value) -> Self {
+        Self { structured: Some(value), content: Vec::new() }
+    }
+
+    pub(crate) fn of_text(text: String) -> Self {
+        Self { structured: None, content: vec![Self::text_block(text)] }
+    }
+
+    pub(crate) fn text_block(text: String) -> Value {
+        Value::Object([("type".to_owned(), "text".into()), ("text".to_owned(), text.into())].into_iter().collect())
+    }
+
     pub(crate) fn text_of(blocks: &[Value]) -> String {
         blocks.iter().map(block_as_text).collect::<Vec<_>>().join("\n")
     }

@@ -58,6 +58,16 @@ pub(crate) fn segment(name: &str) -> String {
     encoded
 }
 
+pub(crate) fn unsegment(segment: &str) -> String {
+    percent_encoding::percent_decode_str(segment).decode_utf8_lossy().into()
+}
+
+/// Checks an account, a tenant, a scope or the like.
+pub(crate) fn name(text: &str) -> Result<String, String> {
+    let fits = (1..=super::limits::NAME_BYTES).contains(&text.len()) && text == text.trim() && one_line(text) == text;
+    fits.then(|| text.into()).ok_or_else(|| format!("use 1 to {} bytes of visible text", super::limits::NAME_BYTES))
+}
+
 /// The candidate that `word` is most likely a slip for.
 pub(crate) fn nearest<'a>(word: &str, known: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let word = cut(word, 100).to_lowercase();

@@ -122,9 +122,7 @@ pub(super) fn outcome(returned: Result<wit::Output, wit::Failure>, limit: usize,
 fn block(content: wit::Content) -> Result<Value, Failure> {
     let media = |kind: &str, media: wit::Media| json!({"type": kind, "mimeType": media.mime_type, "data": BASE64_STANDARD.encode(media.data)});
     Ok(match content {
-        wit::Content::Text(text) => {
-            Value::Object(Map::from_iter([("type".into(), "text".into()), ("text".into(), text.into())]))
-        }
+        wit::Content::Text(text) => Output::text_block(text),
         wit::Content::Image(image) => media("image", image),
         wit::Content::Audio(audio) => media("audio", audio),
         wit::Content::Other(text) => {

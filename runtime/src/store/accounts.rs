@@ -5,7 +5,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::audit::Record;
@@ -27,10 +26,6 @@ pub(crate) struct Charge {
 
 fn key(table: &str, account: &str) -> String {
     format!("{table}{}", text::segment(account))
-}
-
-fn name(segment: &str) -> String {
-    percent_decode_str(segment).decode_utf8_lossy().into()
 }
 
 impl Charge {
@@ -126,11 +121,11 @@ impl Store {
     pub(crate) async fn accounts(&self) -> Result<Vec<Account>, StoreError> {
         let mut accounts: BTreeMap<String, Account> = BTreeMap::new();
         for (key, row) in self.scan_all(SHORTFALL, true).await? {
-            accounts.entry(name(&key[SHORTFALL.len()..])).or_default().credits =
+            accounts.entry(text::unsegment(&key[SHORTFALL.len()..])).or_default().credits =
                 decode::<i64>(&key, &row)?.saturating_neg();
         }
         for (key, row) in self.scan_all(ENTITLEMENTS, true).await? {
-            accounts.entry(name(&key[ENTITLEMENTS.len()..])).or_default().entitlements = decode(&key, &row)?;
+            accounts.entry(text::unsegment(&key[ENTITLEMENTS.len()..])).or_default().entitlements = decode(&key, &row)?;
         }
         Ok(accounts.into_iter().map(|(account, held)| Account { account, ..held }).collect())
     }
@@ -144,7 +139,7 @@ impl Store {
                 ([_, day, account, tool, "calls"], _) => {
                     lines.push(Usage {
                         day: (*day).into(),
-                        account: name(account),
+                        account: text::unsegment(account),
                         tool: (*tool).into(),
                         calls: decode(&key, &row)?,
                         credits: 0,

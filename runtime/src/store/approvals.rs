@@ -5,10 +5,11 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::audit::Record;
-use super::calls::keep;
+use super::calls::{keep, keep_task};
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
+use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
-use crate::model::{Door, Outcome, id, json, limits};
+use crate::model::{Door, Failure, Outcome, PageBinding, id, json, limits};
 
 const OPEN: &str = "approval/open/";
 const ALL_OPEN: &str = "approval/count";
@@ -42,6 +43,12 @@ pub(crate) struct Approval {
     pub identity: String,
     pub created_ms: u64,
     pub expires_ms: u64,
+    /// Whether a task of the same id waits with it, and ends with it.
+    #[serde(default)]
+    pub task: bool,
+    /// The live page that alone may decide it.
+    #[serde(default)]
+    pub page: Option<PageBinding>,
 }
 
 /// What the person is shown, and what then runs.
@@ -100,6 +107,7 @@ impl Store {
         &self,
         approval: &Approval,
         particulars: &Particulars,
+        task: Option<&Task>,
     ) -> Result<Option<String>, StoreError> {
         for _ in 0..ATTEMPTS {
             if let (Some(identical), _) = self.row(&approval.index_key()).await? {
@@ -108,6 +116,7 @@ impl Store {
             let mut transaction = Transaction::new();
             transaction.check(approval.index_key(), Seen::of(None)).put(approval.index_key(), &approval.id);
             transaction.put(format!("{OPEN}{}", approval.id), approval).put(particulars_key(&approval.id), particulars);
+            task.into_iter().for_each(|task| _ = transaction.put(task_key(&approval.owner, &task.id), task));
             approval.count(&mut transaction, 1);
             match self.commit(transaction).await? {
                 Verdict::Committed => return Ok(Some(approval.id.clone())),
@@ -140,18 +149,22 @@ impl Store {
         &self,
         seen: &Approval,
         record: Option<&Record>,
-        step: impl Fn(&str, &mut Transaction),
+        step: impl Fn(&str, Option<Task>, &mut Transaction),
     ) -> Result<bool, StoreError> {
-        let key = format!("{OPEN}{}", seen.id);
-        self.update(&key, |now: Option<Approval>, transaction| {
-            let unchanged = now.is_some_and(|now| now.stage == seen.stage && now.process == seen.process);
-            if unchanged {
-                step(&key, transaction);
-                record.into_iter().for_each(|record| _ = transaction.record(record));
+        let (key, task_key) = (format!("{OPEN}{}", seen.id), task_key(&seen.owner, &seen.id));
+        for _ in 0..ATTEMPTS {
+            let ((now, row), (task, task_row)) = (self.row::<Approval>(&key).await?, self.row(&task_key).await?);
+            if !now.is_some_and(|now| now.stage == seen.stage && now.process == seen.process) {
+                return Ok(false);
             }
-            unchanged
-        })
-        .await
+            let mut transaction = Transaction::new();
+            step(&key, task, transaction.check(&key, row).check(&task_key, task_row));
+            record.into_iter().for_each(|record| _ = transaction.record(record));
+            if self.commit(transaction).await? == Verdict::Committed {
+                return Ok(true);
+            }
+        }
+        Err(contended())
     }
 
     pub(crate) async fn advance_approval(
@@ -160,7 +173,7 @@ impl Store {
         next: &Approval,
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
-        self.step_approval(seen, record, |key, transaction| _ = transaction.put(key, next)).await
+        self.step_approval(seen, record, |key, _, transaction| _ = transaction.put(key, next)).await
     }
 
     /// Ends an approval, and keeps its outcome for as long as a request id's.
@@ -170,8 +183,15 @@ impl Store {
         outcome: &Outcome,
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
-        self.step_approval(seen, record, |key, transaction| {
+        self.step_approval(seen, record, |key, task, transaction| {
             transaction.urgent = true;
+            match task {
+                Some(task) if task.status == Status::Cancelled => {
+                    _ = keep_task(transaction, &seen.owner, task, &Err(Failure::cancelled()))
+                }
+                Some(task) => _ = keep_task(transaction, &seen.owner, task, outcome),
+                None => {}
+            }
             for key in [key.to_owned(), particulars_key(&seen.id), seen.index_key()] {
                 transaction.write(key, Write::Delete);
             }

@@ -1,4 +1,4 @@
-//! People at the console: one-time codes, the sessions that they buy, and where pages are open.
+//! People at the console: one-time codes, and the sessions that they buy.
 //! Like tokens, codes and sessions are stored only as hashes, and apart from them.
 
 use std::time::Duration;
@@ -12,15 +12,17 @@ use crate::model::id;
 
 const CODE_TIME: Duration = Duration::from_secs(15 * 60);
 const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
-// Both are among the keys that a backup leaves out: nobody is signed in to a restored home.
+// Among the keys that a backup leaves out: nobody is signed in to a restored home.
 const PASSES: &str = "~pass/";
-const PAGES: &str = "~page/";
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Approver {
     pub name: String,
     /// The one tenant whose calls this person sees, if any.
     pub tenant: Option<String>,
+    /// Whether they may do more than decide calls.
+    #[serde(default)]
+    pub operator: bool,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -96,27 +98,5 @@ impl Store {
             transaction.write(key, Write::Delete);
         }
         self.commit(transaction).await.map(drop)
-    }
-
-    /// Says that this process serves the console at this address, and forgets dead ones' pages.
-    pub(crate) async fn announce_page(&self, url: &str) -> Result<(), StoreError> {
-        let mut transaction = Transaction { durable: false, ..Transaction::new() };
-        for (key, _) in self.scan_all(PAGES, false).await? {
-            if !self.is_alive(&key[PAGES.len()..]).await {
-                transaction.write(key, Write::Delete);
-            }
-        }
-        transaction.put(format!("{PAGES}{}", self.process()), &url);
-        self.commit(transaction).await.map(drop)
-    }
-
-    /// The address of a console that some live process serves.
-    pub(crate) async fn open_page(&self) -> Result<Option<String>, StoreError> {
-        for (key, row) in self.scan_all(PAGES, true).await? {
-            if self.is_alive(&key[PAGES.len()..]).await {
-                return decode(&key, &row).map(Some);
-            }
-        }
-        Ok(None)
     }
 }

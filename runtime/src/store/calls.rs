@@ -81,7 +81,7 @@ pub(super) fn keep(transaction: &mut Transaction, owner: &str, rows: Vec<(String
     transaction.write(kept_key(owner), Write::Add { amount: bytes, most: i64::MAX });
 }
 
-fn keep_task(transaction: &mut Transaction, owner: &str, mut task: Task, outcome: &Outcome) -> Task {
+pub(super) fn keep_task(transaction: &mut Transaction, owner: &str, mut task: Task, outcome: &Outcome) -> Task {
     task.end(outcome.as_ref().err().map(|failure| failure.code));
     let rows =
         vec![(task_key(owner, &task.id), json::to_text(&task)), (outcome_key(owner, &task.id), json::to_text(outcome))];
@@ -129,6 +129,10 @@ impl Store {
 
     pub(crate) async fn request(&self, owner: &str, request_id: &str) -> Result<Option<Request>, StoreError> {
         Ok(self.row(&request_key(owner, request_id)).await?.0)
+    }
+
+    pub(super) async fn running_ids(&self) -> Result<impl Iterator<Item = String>, StoreError> {
+        Ok(self.scan_all(RUNNING, false).await?.into_iter().map(|(key, _)| key[RUNNING.len()..].to_owned()))
     }
 
     /// Puts the call on disk, claims its request id, and reserves its price.

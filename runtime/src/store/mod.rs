@@ -4,6 +4,8 @@
 //! other modules here build on that, and so work on every back end.
 
 pub(crate) mod accounts;
+mod activity;
+mod addresses;
 pub(crate) mod approvals;
 pub(crate) mod approvers;
 pub(crate) mod audit;
@@ -13,11 +15,14 @@ mod chain;
 mod embedded;
 mod interface;
 pub(crate) mod keyvalue;
+mod pairings;
 mod rates;
+pub(crate) mod search;
 #[cfg(test)]
 mod suite;
 pub(crate) mod tasks;
 pub(crate) mod tokens;
 
+pub(crate) use addresses::Address;
 pub(crate) use chain::Link;
 pub(crate) use interface::{Store, StoreError, Transaction};

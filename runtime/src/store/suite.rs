@@ -31,6 +31,11 @@ async fn embedded(one_holds_the_lock: bool) -> Pair {
     Pair { one, other, folder }
 }
 
+/// Runs a test of one kind of row on an empty store.
+pub(super) async fn with_store(test: impl AsyncFnOnce(&Store)) {
+    test(&embedded(true).await.one).await;
+}
+
 macro_rules! suite {
     ($($test:ident)*) => {
         suite!(@on holder, embedded(true), $($test)*);

@@ -1,11 +1,16 @@
 //! Tasks: jobs whose caller comes back for the outcome. Every key starts with the owner, so to
 //! anyone else a task does not exist.
 
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::interface::decode;
 use super::{Store, StoreError};
 use crate::model::{Code, Outcome, Progress, id};
+
+const TASKS: &str = "task/";
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,6 +34,9 @@ pub(crate) struct Task {
     pub progress: Option<Progress>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub error: Option<Code>,
+    /// Why it has not started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub note: Option<String>,
 }
 
 impl Task {
@@ -43,6 +51,7 @@ impl Task {
             ttl_ms,
             progress: None,
             error: None,
+            note: None,
         }
     }
 
@@ -52,7 +61,7 @@ impl Task {
             Some(Code::Cancelled) => Status::Cancelled,
             Some(_) => Status::Failed,
         };
-        (self.error, self.updated_ms) = (error, id::now_ms());
+        (self.error, self.note, self.updated_ms) = (error, None, id::now_ms());
     }
 
     fn is_expired(&self) -> bool {
@@ -61,7 +70,7 @@ impl Task {
 }
 
 pub(super) fn task_key(owner: &str, id: &str) -> String {
-    format!("task/{owner}/{id}")
+    format!("{TASKS}{owner}/{id}")
 }
 
 pub(super) fn outcome_key(owner: &str, id: &str) -> String {
@@ -92,6 +101,21 @@ impl Store {
         Ok((tasks, next))
     }
 
+    /// How many tasks are stored, and up to `limit` with their owners: working ones, then the newest.
+    pub(crate) async fn latest_tasks(&self, limit: usize) -> Result<(usize, Vec<(String, Task)>), StoreError> {
+        let mut working: HashSet<String> = self.running_ids().await?.collect();
+        working.extend(self.open_approvals().await?.into_iter().map(|approval| approval.id));
+        let keys = self.scan_all(TASKS, false).await?;
+        let mut keys: Vec<(&str, &str)> =
+            keys.iter().filter_map(|(key, _)| key[TASKS.len()..].split_once('/')).collect();
+        keys.sort_unstable_by_key(|(_, id)| Reverse((working.contains(*id), *id)));
+        let mut tasks = Vec::new();
+        for (owner, id) in keys.iter().take(limit) {
+            tasks.extend(self.task(owner, id).await?.map(|task| ((*owner).to_owned(), task)));
+        }
+        Ok((keys.len(), tasks))
+    }
+
     /// Marks a working task as cancelled; the process that runs it sees that and stops the guest.
     /// Returns the task, and whether this call changed it.
     pub(crate) async fn cancel_task(&self, owner: &str, id: &str) -> Result<Option<(Task, bool)>, StoreError> {
@@ -118,9 +142,10 @@ impl Store {
         let key = task_key(owner, id);
         self.update(&key, |task: Option<Task>, transaction| {
             let Some(task) = task.filter(|task| task.status == Status::Working) else { return false };
-            if progress.is_some() && progress != task.progress {
-                transaction.put(&key, &Task { progress: progress.clone(), updated_ms: id::now_ms(), ..task }).durable =
-                    false;
+            if task.note.is_some() || (progress.is_some() && progress != task.progress) {
+                transaction
+                    .put(&key, &Task { progress: progress.clone(), note: None, updated_ms: id::now_ms(), ..task })
+                    .durable = false;
             }
             true
         })

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::audit::Record;
+use super::calls::keep;
 use super::interface::decode;
 use super::{Store, StoreError, Transaction};
-use crate::model::{Caller, id};
+use crate::model::{Caller, PageBinding, id, json};
 
 const PREFIX: &str = "token/";
+const EXPIRED_PAGE_TOKEN_MS: u64 = 24 * 3_600_000;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Token {
@@ -19,9 +21,60 @@ pub(crate) struct Token {
     pub created_ms: u64,
     pub expires_ms: Option<u64>,
     pub revoked_ms: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub page: Option<PageBinding>,
 }
 
 impl Token {
+    pub(super) fn new(caller: Caller, expires_ms: Option<u64>) -> Self {
+        let Caller { account, tenant, scopes, page, .. } = caller;
+        let (id, account) = (hex::encode(rand::random::<[u8; 6]>()), account.unwrap_or_default());
+        Self { id, account, tenant, scopes, created_ms: id::now_ms(), expires_ms, revoked_ms: None, page }
+    }
+
+    /// Adds the token to a transaction, and returns its secret text, which is stored nowhere.
+    pub(super) fn issue(&self, transaction: &mut Transaction) -> String {
+        let secret = format!("tc_{}", hex::encode(rand::random::<[u8; 32]>()));
+        let key = format!("{PREFIX}{}", hash(&secret));
+        match self.caller().owner().zip(self.expires_ms).filter(|_| self.page.is_some()) {
+            // Every user of a page makes these, so they do not stay for good.
+            Some((owner, expires_ms)) => {
+                let kept_ms = expires_ms.saturating_sub(id::now_ms()).saturating_add(EXPIRED_PAGE_TOKEN_MS);
+                keep(transaction, &owner, vec![(key, json::to_text(self))], kept_ms);
+            }
+            None => _ = transaction.put(key, self),
+        }
+        transaction.record(&self.event("token_created"));
+        secret
+    }
+
+    /// Whether it was paired to the page that this caller has open.
+    pub(super) fn is_of_page(&self, caller: &Caller) -> bool {
+        self.page.is_some() && self.page == caller.page && self.caller().owner() == caller.owner()
+    }
+
+    pub(crate) fn status(&self) -> &'static str {
+        match self.revoked_ms {
+            Some(_) => "revoked",
+            None if self.is_expired() => "expired",
+            None => "active",
+        }
+    }
+
+    /// What a list shows of it.
+    pub(crate) fn fields(&self) -> serde_json::Value {
+        serde_json::json!({
+            "id": self.id,
+            "account": self.account,
+            "tenant": self.tenant,
+            "scopes": self.scopes,
+            "status": self.status(),
+            "created": id::timestamp(self.created_ms),
+            "expires": self.expires_ms.map(id::timestamp),
+            "page": self.page.as_ref().map(|page| &page.capability),
+        })
+    }
+
     pub(crate) fn is_expired(&self) -> bool {
         self.expires_ms.is_some_and(|expires| expires <= id::now_ms())
     }
@@ -32,10 +85,11 @@ impl Token {
             tenant: self.tenant.clone(),
             scopes: self.scopes.clone(),
             token: Some(self.id.clone()),
+            page: self.page.clone(),
         }
     }
 
-    fn event(&self, event: &str) -> Record {
+    pub(super) fn event(&self, event: &str) -> Record {
         let Caller { account, tenant, token, .. } = self.caller();
         Record { account, tenant, token, ..Record::event(event) }
     }
@@ -47,24 +101,14 @@ pub(crate) fn hash(secret: &str) -> String {
 }
 
 impl Store {
-    /// Returns the token and its secret text, which is stored nowhere.
+    /// Returns the token and its secret text.
     pub(crate) async fn create_token(
         &self,
         caller: Caller,
         expires_ms: Option<u64>,
     ) -> Result<(Token, String), StoreError> {
-        let secret = format!("tc_{}", hex::encode(rand::random::<[u8; 32]>()));
-        let token = Token {
-            id: hex::encode(rand::random::<[u8; 6]>()),
-            account: caller.account.unwrap_or_default(),
-            tenant: caller.tenant,
-            scopes: caller.scopes,
-            created_ms: id::now_ms(),
-            expires_ms,
-            revoked_ms: None,
-        };
-        let mut transaction = Transaction::new();
-        transaction.put(format!("{PREFIX}{}", hash(&secret)), &token).record(&token.event("token_created"));
+        let (token, mut transaction) = (Token::new(caller, expires_ms), Transaction::new());
+        let secret = token.issue(&mut transaction);
         self.commit(transaction).await?;
         Ok((token, secret))
     }
@@ -90,14 +134,27 @@ impl Store {
         let Some((key, _)) = self.keyed_tokens().await?.into_iter().find(|(_, token)| token.id == id) else {
             return Ok(false);
         };
-        self.update(&key, |token: Option<Token>, transaction| {
+        self.revoke_at(&key).await.map(|()| true)
+    }
+
+    /// Ends the codes and tokens that were paired to this caller's page. Returns how many tokens.
+    pub(crate) async fn revoke_page_tokens(&self, caller: &Caller) -> Result<usize, StoreError> {
+        let mut transaction = Transaction { urgent: true, ..Transaction::new() };
+        self.clear_pairings(caller, &mut transaction).await?;
+        self.commit(transaction).await?;
+        let mut tokens = self.keyed_tokens().await?;
+        tokens.retain(|(_, token)| token.is_of_page(caller) && token.status() == "active");
+        futures::future::try_join_all(tokens.iter().map(|(key, _)| self.revoke_at(key))).await.map(|all| all.len())
+    }
+
+    async fn revoke_at(&self, key: &str) -> Result<(), StoreError> {
+        self.update(key, |token: Option<Token>, transaction| {
             if let Some(token) = token.filter(|token| token.revoked_ms.is_none()) {
                 transaction.urgent = true;
                 transaction
                     .record(&token.event("token_revoked"))
-                    .put(&key, &Token { revoked_ms: Some(id::now_ms()), ..token });
+                    .put(key, &Token { revoked_ms: Some(id::now_ms()), ..token });
             }
-            true
         })
         .await
     }

@@ -98,8 +98,7 @@ impl Server {
     /// A client that has done the handshake, as this caller.
     pub async fn connect(&self, caller: Caller) -> Result<Client, Error> {
         let (ours, theirs) = tokio::io::duplex(64 * limits::KIB);
-        let (gate, view) =
-            (self.runtime.gate.clone(), View { credential: caller.into(), door: Door::Stdio, site: None });
+        let (gate, view) = (self.runtime.gate.clone(), View::new(caller.into(), Door::Stdio));
         tokio::spawn(crate::mcp::serve_lines(
             gate,
             view,

@@ -15,7 +15,7 @@ use url::Url;
 
 use super::link::{self, Fault, Notify};
 use crate::lines::{Line, read_short_line};
-use crate::model::{limits, text};
+use crate::model::{json, limits, text};
 use crate::platform;
 
 const SESSION: &str = "mcp-session-id";
@@ -160,6 +160,17 @@ impl Web {
                 fields.into_iter().filter_map(|(name, value)| Some((HeaderName::from_static(name), value?))).collect();
         }
         Ok(answer)
+    }
+
+    /// Sends plain JSON, and returns the JSON of the answer, whatever its status.
+    pub(crate) async fn exchange(&self, message: &Value) -> Result<Value, Fault> {
+        let exchanging = async {
+            let (response, mut body) =
+                (self.send(Method::POST, HeaderMap::new(), message.to_string()).await?, Vec::new());
+            reader(response).take(limits::MIB as u64).read_to_end(&mut body).await.map_err(|_| cut_off())?;
+            Ok(json::parse_request(&body).unwrap_or_default())
+        };
+        tokio::time::timeout(limits::HTTP_READ_TIME, exchanging).await.unwrap_or_else(|_| Err(cut_off()))
     }
 
     /// Reads the session's own stream of messages. `Ok` means that the server offers none.

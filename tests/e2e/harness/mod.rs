@@ -2,6 +2,7 @@
 
 mod guests;
 mod home;
+mod person;
 mod server;
 mod upstream;
 mod web;
@@ -10,6 +11,7 @@ use std::time::{Duration, Instant};
 
 pub use guests::{guest, mimic, repository};
 pub use home::{Home, OPEN, code};
+pub use person::{Person, sign_in};
 pub use serde_json::{Value, json};
 pub use server::{Server, Stdio};
 pub use upstream::{offering, python};

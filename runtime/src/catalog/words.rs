@@ -1,0 +1,40 @@
+//! What a capability can reach, and who may call it, in a person's words.
+
+use super::Provider;
+use crate::config::{Grants, Rules};
+
+/// `writes` is false for a query, which runs without the write grants.
+pub(crate) fn reach(provider: &Provider, grants: &Grants, writes: bool) -> Vec<String> {
+    match provider {
+        Provider::Component(_) => {}
+        Provider::Upstream(_) => return vec!["Anything that its server can: it is not sandboxed.".into()],
+        Provider::Page(_) => return vec!["Whatever the page's own function does, as the user signed in there.".into()],
+    }
+    let verb = |granted: bool| if granted && writes { "Read and write" } else { "Read" };
+    let folders = grants.files.iter().map(|grant| {
+        let folder = grant.base.join(&grant.per_caller);
+        format!("{} the folder {}", verb(grant.write), folder.components().as_path().display())
+    });
+    let urls = grants.network.iter().map(|grant| {
+        let methods: Vec<&str> = grant.methods.iter().map(http::Method::as_str).collect();
+        let headers = if grant.headers.is_empty() { "" } else { ", with headers added for it" };
+        format!("Send {} requests to {}{headers}", methods.join(", "), grant.written)
+    });
+    let variables = grants.env.iter().map(|(name, _)| format!("See the variable {name}"));
+    let keys = grants.keyvalue.map(|_| format!("{} its own key-value store", verb(true)));
+    let lines: Vec<String> =
+        folders.chain(urls).chain(variables).chain(keys).map(|line| grants.secrets.redact(&line)).collect();
+    if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
+}
+
+pub(crate) fn callers(rules: &Rules) -> String {
+    let who = match &rules.accounts {
+        Some(accounts) if accounts.0.len() == 1 => format!("The account {}", accounts.0.join("")),
+        Some(accounts) if !accounts.0.is_empty() => format!("The accounts {}", accounts.0.join(", ")),
+        None if rules.public || !rules.scopes.0.is_empty() => "Anyone".into(),
+        _ => return "Nobody.".into(),
+    };
+    let needs = rules.scopes.0.iter().map(|scope| format!("the scope {scope}"));
+    let needs: Vec<String> = needs.chain(rules.tenant_scoped.then(|| "a tenant".into())).collect();
+    if needs.is_empty() { format!("{who}.") } else { format!("{who}, with {}.", needs.join(" and ")) }
+}

@@ -1,0 +1,66 @@
+//! The console: its files, and the routes that only a signed-in person can use.
+//!
+//! The session travels in a header, never in a cookie. So no other page can make a browser send it,
+//! and no server on another port is shown it. It holds only in the process that gave it out, so it
+//! is worthless to whoever takes the port next.
+
+mod accounts;
+pub(super) mod approvals;
+mod capabilities;
+mod files;
+mod history;
+mod session;
+
+use std::sync::Arc;
+
+use axum::Router;
+use axum::response::Response;
+use axum::routing::{get, post};
+use futures::future::BoxFuture;
+use serde_json::Value;
+use tokio::net::TcpListener;
+
+use super::guard::Guard;
+use super::reply;
+use crate::gate::Gate;
+use crate::model::Failure;
+
+type Answer = Result<Response, Failure>;
+
+fn ok(body: Value) -> Answer {
+    Ok(reply::json(http::StatusCode::OK, &body))
+}
+
+fn done() -> Answer {
+    ok(serde_json::json!({}))
+}
+
+pub(super) fn router(gate: Arc<Gate>) -> Router {
+    let api = Router::new()
+        .route("/sign-in", post(session::sign_in))
+        .route("/sign-out", post(session::sign_out))
+        .route("/approvals", get(approvals::list))
+        .route("/approvals/{id}", post(approvals::decide))
+        .route("/capabilities", get(capabilities::list))
+        .route("/capabilities/{name}", post(capabilities::edit))
+        .route("/call", post(capabilities::call))
+        .route("/tasks", get(history::tasks))
+        .route("/tasks/{id}/cancel", post(history::cancel_task))
+        .route("/audit", get(history::audit))
+        .route("/activity", get(history::activity))
+        .route("/accounts", get(accounts::list).post(accounts::change))
+        .route("/tokens", post(accounts::create_token))
+        .route("/tokens/{id}/revoke", post(accounts::revoke_token))
+        .route("/pairings", post(accounts::create_pairing));
+    Guard::around(files::router().nest("/console/api", api), &gate.settings).with_state(gate)
+}
+
+/// Serves the console alone on loopback, until the gate closes.
+pub(crate) fn open_on_loopback(gate: Arc<Gate>) -> BoxFuture<'static, std::io::Result<String>> {
+    Box::pin(async move {
+        let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
+        let url = format!("http://{}/console", listener.local_addr()?);
+        tokio::spawn(super::serve(listener, router(gate.clone()), gate.closing.clone()));
+        Ok(url)
+    })
+}

@@ -1,0 +1,210 @@
+//! `/pages`: the WebSocket of an open page. `docs/pages.md` has the messages.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use axum::Router;
+use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
+use axum::extract::{FromRequestParts, Request, State};
+use axum::response::Response;
+use serde_json::{Value, json};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::console::approvals;
+use super::guard::Guard;
+use crate::gate::{Gate, Opened};
+use crate::model::{Code, Door, Failure, id, json, limits, text};
+use crate::page::{Hello, Page};
+
+/// The wait for a page's first message, and for it to read one of ours.
+const PATIENCE: Duration = Duration::from_secs(10);
+const PING: Duration = Duration::from_secs(20);
+const SILENCE: Duration = Duration::from_secs(60);
+
+struct Shared {
+    gate: Arc<Gate>,
+    guard: Guard,
+    sockets: Arc<Semaphore>,
+    /// Sockets that nobody has vouched for yet. Each may buffer a whole message.
+    strangers: Arc<Semaphore>,
+}
+
+pub(super) fn router(gate: Arc<Gate>) -> Router {
+    let (sockets, strangers) =
+        (Arc::new(Semaphore::new(limits::PAGES)), Arc::new(Semaphore::new(limits::UNVOUCHED_PAGES)));
+    let shared = Shared { guard: Guard::new(&gate.settings), gate, sockets, strangers };
+    Router::new().route("/pages", axum::routing::get(upgrade)).with_state(Arc::new(shared))
+}
+
+async fn upgrade(State(shared): State<Arc<Shared>>, request: Request) -> Result<Response, Failure> {
+    let gate = shared.gate.clone();
+    let refused = |failure: &Failure| shared.gate.record_refusal(Door::Http, None, failure);
+    shared.guard.check_host(&request).inspect_err(refused)?;
+    let (mut request, _) = request.into_parts();
+    let origin = request
+        .headers
+        .get(http::header::ORIGIN)
+        .and_then(|origin| origin.to_str().ok())
+        .unwrap_or_default()
+        .to_owned();
+    if !gate.admits_page_origin(&origin).await {
+        let message = format!(
+            "the Origin is not allowed: {:?}. Add it to `origins` under [page] in a policy.",
+            text::cut(&origin, 200)
+        );
+        return Err(Failure::new(Code::Forbidden, message)).inspect_err(refused);
+    }
+    let upgrade = WebSocketUpgrade::from_request_parts(&mut request, &()).await;
+    let upgrade = upgrade.map_err(|_| Failure::new(Code::InvalidInput, "this route takes only a WebSocket."))?;
+    let permits =
+        shared.sockets.clone().try_acquire_owned().ok().zip(shared.strangers.clone().try_acquire_owned().ok());
+    let (socket_permit, stranger_permit) =
+        permits.ok_or_else(|| Failure::new(Code::Unavailable, "too many pages are open. Try again later."))?;
+    let upgrade = upgrade.max_message_size(limits::PAGE_MESSAGE_BYTES).max_frame_size(limits::PAGE_MESSAGE_BYTES);
+    Ok(upgrade.read_buffer_size(8 * limits::KIB).on_upgrade(async move |socket| {
+        let (_permit, mut socket) = (socket_permit, Socket { socket, heard: Instant::now() });
+        let ended = async {
+            let (opened, calls) = socket.greet(&gate, &origin).await.inspect_err(|ended| {
+                ended.iter().for_each(|failure| gate.record_refusal(Door::Http, None, failure));
+            })?;
+            drop(stranger_permit);
+            socket.attend(&gate, opened, calls).await
+        };
+        if let Err(Some(failure)) = ended.await {
+            let _ = socket.send(&json!({"type": "refused", "code": failure.code, "message": failure.message})).await;
+        }
+        let _ = socket.write(Message::Close(None)).await;
+    }))
+}
+
+/// Why a socket ends. `None` if the page has gone.
+type Ended = Option<Failure>;
+type Calls = tokio::sync::mpsc::Receiver<String>;
+
+struct Socket {
+    socket: WebSocket,
+    heard: Instant,
+}
+
+fn malformed(why: impl std::fmt::Display) -> Failure {
+    Failure::new(Code::InvalidInput, format!("the message is malformed: {}.", text::brief(&why.to_string(), 200)))
+}
+
+impl Socket {
+    async fn write(&mut self, message: Message) -> Result<(), Ended> {
+        timeout(PATIENCE, self.socket.send(message)).await.ok().and_then(Result::ok).ok_or(None)
+    }
+
+    async fn send(&mut self, message: &Value) -> Result<(), Ended> {
+        self.write(Message::text(message.to_string())).await
+    }
+
+    /// The next message and its length. It is safe to drop the future.
+    async fn receive(&mut self) -> Result<(Value, usize), Ended> {
+        loop {
+            let message = self.socket.recv().await.and_then(Result::ok).ok_or(None)?;
+            self.heard = Instant::now();
+            match message {
+                Message::Text(text) => {
+                    return Ok((json::parse(&text).map_err(|why| malformed(format!("it is {why}")))?, text.len()));
+                }
+                Message::Binary(_) => return Err(Some(malformed("it is not text"))),
+                Message::Close(_) => return Err(None),
+                Message::Ping(_) | Message::Pong(_) => {}
+            }
+        }
+    }
+
+    async fn greet(&mut self, gate: &Arc<Gate>, origin: &str) -> Result<(Opened, Calls), Ended> {
+        let (hello, size) = timeout(PATIENCE, self.receive()).await.map_err(|_| None)??;
+        if hello["type"] != "hello" || size > limits::PAGE_HELLO_BYTES {
+            return Err(Some(malformed(format!(
+                "the first must be a `hello` of at most {}",
+                text::size(limits::PAGE_HELLO_BYTES as u64)
+            ))));
+        }
+        let (hello, (link, calls)) = (serde_json::from_value::<Hello>(hello).map_err(malformed)?, Page::new());
+        if hello.version != 1 {
+            return Err(Some(malformed("this host speaks only version 1")));
+        }
+        let (opened, tools, ignored) = gate.open_page(hello, origin, link).await?;
+        let (account, tools) =
+            (&opened.page.caller.account, tools.into_iter().map(|tool| tool.name).collect::<Value>());
+        self.send(&json!({"type": "ready", "account": account, "expires_ms": opened.expires_ms, "tools": tools, "ignored": ignored}))
+            .await?;
+        Ok((opened, calls))
+    }
+
+    async fn attend(&mut self, gate: &Gate, mut opened: Opened, mut calls: Calls) -> Result<(), Ended> {
+        let (mut ping, mut shown) = (tokio::time::interval(PING), Value::Null);
+        loop {
+            let vouched_for = Duration::from_millis(opened.expires_ms.saturating_sub(id::now_ms()));
+            let (code, why) = tokio::select! {
+                biased;
+                () = tokio::time::sleep(vouched_for) => (Code::Unauthenticated, "the voucher has expired."),
+                () = opened.withdrawn() => (Code::Unavailable, "the page's policy has changed. Connect anew."),
+                () = gate.halt.cancelled() => (Code::Unavailable, "the server is stopping."),
+                Some(call) = calls.recv() => {
+                    self.write(Message::text(call)).await?;
+                    continue;
+                }
+                () = opened.page.approvals_changed.notified() => {
+                    let Ok(waiting) = opened.approvals().await else { continue };
+                    let now: Value = waiting.into_iter().map(approvals::fields).collect();
+                    if now != shown {
+                        self.send(&json!({"type": "approvals", "approvals": now})).await?;
+                        shown = now;
+                    }
+                    continue;
+                }
+                _ = ping.tick() => {
+                    if self.heard.elapsed() > SILENCE {
+                        return Err(None);
+                    }
+                    // Another process may have ended an approval.
+                    opened.page.approvals_changed.notify_one();
+                    self.write(Message::Ping(Default::default())).await?;
+                    continue;
+                }
+                received = self.receive() => {
+                    if let Some(reply) = act(&mut opened, received?).await? {
+                        self.send(&reply).await?;
+                    }
+                    continue;
+                }
+            };
+            return Err(Some(Failure::new(code, why)));
+        }
+    }
+}
+
+/// Does what a message says, and returns the reply if it is a request.
+async fn act(opened: &mut Opened, (mut message, size): (Value, usize)) -> Result<Option<Value>, Failure> {
+    let field = |key: &str| message[key].as_str().unwrap_or_default();
+    let answer = match field("type") {
+        "result" => {
+            opened.page.link.answer(message, size);
+            return Ok(None);
+        }
+        "context" => {
+            let context = message["value"].take();
+            if context.to_string().len() > limits::PAGE_CONTEXT_BYTES {
+                return Err(malformed(format!("a context may have {}", text::size(limits::PAGE_CONTEXT_BYTES as u64))));
+            }
+            *opened.page.context.lock() = context;
+            return Ok(None);
+        }
+        _ if !message["id"].is_u64() => return Err(malformed("a request needs a whole number as its `id`")),
+        "vouch" => opened.renew(field("voucher")).map(|()| json!({"expires_ms": opened.expires_ms})),
+        "pair" => opened.offer_pairing().await,
+        "unpair" => opened.unpair().await,
+        "decide" => match message["approve"].as_bool() {
+            Some(approve) => opened.decide(field("approval_id"), approve, field("reason")).await.map(|()| json!({})),
+            None => Err(malformed("`approve` must be true or false")),
+        },
+        _ => Err(malformed("its `type` is unknown")),
+    };
+    let (key, value) = answer.map_or_else(|failure| ("error", failure.fields()), |value| ("value", value));
+    Ok(Some(json!({"type": "reply", "id": message["id"], key: value})))
+}

@@ -1,0 +1,108 @@
+//! Calls on their way to an open page, and the error code for each way that one can end.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use parking_lot::Mutex;
+use serde_json::{Value, json};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::config::Limits;
+use crate::model::{Code, Failure, Outcome, Output, limits, text};
+
+/// Messages that wait for the page to read them. A further call waits, within its timeout.
+const BACKLOG: usize = 64;
+
+/// A `result` message, and its length as it was sent.
+type Answer = (Value, usize);
+
+pub(crate) struct Page {
+    outgoing: mpsc::Sender<String>,
+    /// `None` once the page has gone.
+    waiting: Mutex<Option<HashMap<u64, oneshot::Sender<Answer>>>>,
+    next: AtomicU64,
+}
+
+/// Tells the page when nobody waits for a call any more.
+struct Sent<'a>(&'a Page, u64);
+
+impl Drop for Sent<'_> {
+    fn drop(&mut self) {
+        if self.0.waiting.lock().as_mut().and_then(|waiting| waiting.remove(&self.1)).is_some() {
+            let _ = self.0.outgoing.try_send(json!({"type": "cancel", "id": self.1}).to_string());
+        }
+    }
+}
+
+impl Page {
+    /// The page, and the messages to write to its socket.
+    pub(crate) fn new() -> (Self, mpsc::Receiver<String>) {
+        let (outgoing, to_write) = mpsc::channel(BACKLOG);
+        (Self { outgoing, waiting: Mutex::new(Some(HashMap::new())), next: AtomicU64::new(1) }, to_write)
+    }
+
+    pub(crate) fn not_open() -> Failure {
+        Failure::new(Code::Unavailable, "the page is not open, and the call was not run. Ask the user to open it.")
+    }
+
+    /// Dropping the future cancels the call.
+    pub(crate) async fn call(
+        &self,
+        tool: &str,
+        arguments: Value,
+        request_id: Option<String>,
+        bounds: &Limits,
+    ) -> Outcome {
+        let calling = async {
+            let (id, (sender, answer)) = (self.next.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+            let room = self.outgoing.reserve().await.map_err(|_| Self::not_open())?;
+            self.waiting.lock().as_mut().ok_or_else(Self::not_open)?.insert(id, sender);
+            let _sent = Sent(self, id);
+            let mut message = json!({"type": "call", "id": id, "tool": tool, "request_id": request_id});
+            message["arguments"] = arguments;
+            room.send({ message }.to_string());
+            answer.await.map_err(|_| {
+                let message = "the page closed mid-call. The effect is unknown; check before calling again.";
+                Failure::new(Code::Unavailable, message)
+            })
+        };
+        let (message, size) = tokio::time::timeout(bounds.timeout, calling).await.map_err(|_| {
+            let limit = humantime::format_duration(bounds.timeout);
+            Failure::new(
+                Code::Timeout,
+                format!("the page did not answer within {limit}, and may still act on the call."),
+            )
+        })??;
+        if size > bounds.output { Err(Failure::output_too_large(bounds.output)) } else { outcome(message) }
+    }
+
+    /// Takes a `result` message. One that nobody waits for is dropped.
+    pub(crate) fn answer(&self, message: Value, size: usize) {
+        if let Some(waiter) = message["id"].as_u64().and_then(|id| self.waiting.lock().as_mut()?.remove(&id)) {
+            let _ = waiter.send((message, size));
+        }
+    }
+
+    /// Fails every call that waits, and every later one.
+    pub(crate) fn close(&self) {
+        *self.waiting.lock() = None;
+    }
+}
+
+fn outcome(mut message: Value) -> Outcome {
+    let error = &message["error"];
+    if !error.is_null() {
+        let words = error["message"].as_str().unwrap_or("the tool failed, and did not say why.");
+        let details = error.get("details").filter(|details| details.to_string().len() <= 4 * limits::MESSAGE_BYTES);
+        return Err(Failure {
+            tool_code: error["code"].as_str().map(|code| text::cut(code, 64).into()),
+            details: details.cloned().map(Box::new),
+            ..Failure::new(Code::ToolError, text::brief(words, limits::MESSAGE_BYTES))
+        });
+    }
+    Ok(match message["value"].take() {
+        value @ Value::Object(_) => Output::of_value(value),
+        Value::String(words) => Output::of_text(words),
+        other => Output::of_text(other.to_string()),
+    })
+}
