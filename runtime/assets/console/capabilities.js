@@ -1,0 +1,189 @@
+// Capabilities: what each may touch, its switch, and the terms of its tools.
+
+import { ask, reasonOf } from "./api.js";
+import { absent, button, el, fill, heading, identifier, notify, prose, tag } from "./dom.js";
+import { counted } from "./format.js";
+import { field, input, openDialog, search } from "./forms.js";
+import { List, table } from "./lists.js";
+import { spell } from "./text.js";
+
+/**
+ * @typedef {object} Tool
+ * @property {string} name As it is served.
+ * @property {string} own_name
+ * @property {string | null} title
+ * @property {string} description
+ * @property {string} kind
+ * @property {boolean} destructive
+ * @property {boolean} approval
+ * @property {number} price
+ * @property {string | null} entitlement
+ * @property {import("./schema-form.js").Schema | null} input_schema
+ *
+ * @typedef {object} Capability
+ * @property {string} name
+ * @property {string} description
+ * @property {"serving" | "disabled" | "broken"} state
+ * @property {string[]} problems
+ * @property {"component" | "upstream" | "page" | null} provider
+ * @property {string | null} digest
+ * @property {string[]} grants
+ * @property {string | null} access
+ * @property {Tool[]} tools
+ *
+ * @typedef {import("./console.js").Refresh} Refresh
+ */
+
+const STATES = /** @type {const} */ ({
+  serving: ["Serving", "good"],
+  disabled: ["Disabled", ""],
+  broken: ["Broken", "danger"],
+});
+const PROVIDERS = /** @type {const} */ ({
+  component: ["Sandboxed", ""],
+  upstream: ["Upstream, not sandboxed", "warning"],
+  page: ["Web page, not sandboxed", "warning"],
+});
+
+/** @param {Tool} tool */
+export function traitsOf({ kind, destructive, approval }) {
+  return [tag(kind, "kind"), destructive && tag("Destructive", "danger"), approval && tag("Needs approval", "warning")];
+}
+
+/**
+ * @param {string} route
+ * @param {Tool} tool
+ * @param {Refresh} refresh
+ */
+function editTerms(route, tool, refresh) {
+  const max = String(Number.MAX_SAFE_INTEGER);
+  const price = input({ type: "number", min: "0", max, required: true, value: String(tool.price) });
+  const entitlement = input({ value: tool.entitlement ?? "", placeholder: "None" });
+  const content = [
+    field("Price", price, "Credits for each successful call. 0 is free."),
+    field("Entitlement", entitlement, "Only accounts that hold it can call the tool."),
+    el("p", "hint", "Saving edits policy.toml, which voids this capability’s calls that wait for approval."),
+  ];
+  const run = () => ask(route, { tool: tool.own_name, price: price.valueAsNumber, entitlement: entitlement.value.trim() || null });
+  openDialog(`Terms of ${tool.name}`, content, { label: "Save", run, done: refresh });
+}
+
+/**
+ * @param {string} route
+ * @param {Refresh} refresh
+ * @returns {import("./lists.js").Column<Tool>[]}
+ */
+function toolColumns(route, refresh) {
+  return [
+    {
+      title: "Tool",
+      cell: (tool) => [
+        el("div", "tags", identifier(tool.name), tool.title && el("bdi", "muted", tool.title), ...traitsOf(tool)),
+        prose(tool.description),
+      ],
+    },
+    { title: "Price", rem: 7, cell: ({ price }) => (price ? counted(price, "credit") : absent("Free")) },
+    { title: "Entitlement", rem: 8, cell: ({ entitlement }) => (entitlement ? tag(entitlement) : absent()) },
+    {
+      title: "Actions",
+      untitled: true,
+      rem: 10.5,
+      cell: ({ name, input_schema }, latest) => {
+        const tryIt = () => (location.hash = String(new URLSearchParams({ page: "try", tool: name })));
+        const edit = () => editTerms(route, latest(), refresh);
+        return el("div", "buttons", input_schema && button("Try", tryIt, "small", name), button("Edit terms", edit, "small", name));
+      },
+    },
+  ];
+}
+
+/** @param {Capability} capability */
+function reachOf({ provider, grants, access }) {
+  const unlisted = provider === "component" ? "Nothing is granted to it." : "Toolcell cannot limit what it touches.";
+  const sentences = (grants.length ? grants : [unlisted]).map((sentence) => el("li", "", sentence));
+  return el(
+    "div",
+    "terms",
+    el("section", "", el("h3", "", "What it may touch"), el("ul", "", ...sentences)),
+    access && el("section", "", el("h3", "", "Who may call it"), el("p", "", access)),
+  );
+}
+
+/**
+ * @param {string} name
+ * @param {Refresh} refresh
+ * @returns {import("./lists.js").View<Capability>}
+ */
+function capabilityView(name, refresh) {
+  const route = `capabilities/${encodeURIComponent(name)}`;
+  const [tags, about] = [el("div", "tags state"), el("div", "padded")];
+  const toggle = el("button", { className: "switch", role: "switch", ariaLabel: `Enable ${spell(name)}` });
+  const tools = table({ label: `Tools of ${spell(name)}`, key: (tool) => tool.name, columns: toolColumns(route, refresh), step: 25 });
+  const header = el("header", "", el("h2", "", name), tags, toggle);
+
+  toggle.onclick = async () => {
+    if (toggle.ariaDisabled) return;
+    toggle.ariaDisabled = "true";
+    await ask(route, { enabled: toggle.ariaChecked !== "true" }).catch((error) => notify(reasonOf(error)));
+    await refresh();
+    toggle.ariaDisabled = null;
+  };
+
+  return {
+    element: el("article", { className: "panel capability", ariaLabel: spell(name) }, header, about, tools.element),
+    update(capability) {
+      const { state, provider, digest, description, problems } = capability;
+      toggle.ariaChecked = String(state !== "disabled");
+      fill(
+        tags,
+        tag(STATES[state][0], STATES[state][1]),
+        provider && tag(PROVIDERS[provider][0], PROVIDERS[provider][1]),
+        digest && el("span", { className: "name muted", title: `SHA-256 ${spell(digest)}` }, digest.slice(0, 12)),
+      );
+      fill(
+        about,
+        prose(description),
+        ...problems.map((problem) => prose(problem, "callout danger")),
+        state === "serving" && reachOf(capability),
+        state === "disabled" && !description && prose("Its tools are not served."),
+      );
+      tools.element.hidden = state !== "serving";
+      tools.show(capability.tools, "It has no tools at the moment.");
+    },
+  };
+}
+
+/**
+ * @param {Refresh} refresh
+ * @returns {import("./console.js").Page}
+ */
+export function capabilitiesPage(refresh) {
+  /** @type {Capability[]} */
+  let all = [];
+  const [cards, nothing] = [el("div"), el("p", "panel nothing", "Loading…")];
+  const filter = search("Find a capability or tool", draw);
+  /** @type {List<Capability>} */
+  const list = new List(cards, { key: ({ name }) => name, view: ({ name }) => capabilityView(name, refresh), step: 20 });
+
+  function draw() {
+    const found = all.flatMap((capability) => {
+      if (filter.matches(capability.name)) return [capability];
+      const tools = capability.tools.filter((tool) => filter.matches(tool.name, tool.title, tool.description));
+      return tools.length ? [{ ...capability, tools }] : [];
+    });
+    list.show(found);
+    nothing.hidden = found.length > 0;
+    fill(nothing, all.length ? "Nothing matches." : "There are no capabilities yet. Add one with “toolcell add builtin:text”.");
+  }
+
+  const lead = "What agents can call, and what each may touch. Changes are written to policy.toml and apply at once.";
+  return {
+    element: el("section", "", heading("Capabilities", lead, filter.element), cards, nothing, list.more),
+    path: () => "capabilities",
+    pollMs: 5000,
+    show({ capabilities }) {
+      all = capabilities;
+      draw();
+    },
+  };
+}
