@@ -1,14 +1,13 @@
 // The approvals page in a real browser, while an official client talks to `serve --stdio`.
 
-/* global document, getSelection, reportError -- in the functions that run in the page */
+/* global getSelection -- in the functions that run in the page */
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
 import path from "node:path";
-import { after, before, it } from "node:test";
+import { it } from "node:test";
 
-import { chromium } from "playwright-core";
-
+import { button, focused, HOSTILE, signedOut, visit } from "./console-harness.mjs";
 import { assertFailure, BINARY, CACHE, CLIENT_INFO, hostFor, MODERN_2, until } from "./harness.mjs";
 
 const POLICY = `expose = ["mcp"]
@@ -20,36 +19,6 @@ guest = "/data"
 write = true
 `;
 const LISTING = "**/console/api/approvals";
-const MARKUP = `<img src=x onerror="alert(1)"><script>alert(2)</script><b style="color:red">`;
-const HOSTILE = `${MARKUP}\u202egpj.exe\u200b\u{e0041}\u0085${"W".repeat(5000)}`;
-
-let browser;
-
-function findChromium() {
-  const name = process.env.CHROMIUM || "chromium";
-  const places = (process.env.PATH ?? "").split(path.delimiter).map((folder) => path.resolve(folder, name));
-  return places.find((place) => fs.existsSync(place)) ?? assert.fail(`${name} is missing; run scripts/browser`);
-}
-
-before(async () => {
-  browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
-});
-after(() => browser?.close());
-
-/** A page in a browser profile of its own. `faults` gathers its errors, dialogs and CSP violations. */
-async function visit(test, url) {
-  const context = await browser.newContext();
-  test.after(() => context.close());
-  context.setDefaultTimeout(60_000);
-  const [page, faults] = [await context.newPage(), []];
-  page.on("pageerror", (error) => faults.push(error.message));
-  page.on("dialog", (dialog) => faults.push(dialog.message()) && dialog.dismiss());
-  await page.addInitScript(() =>
-    document.addEventListener("securitypolicyviolation", (event) => reportError(new Error(event.violatedDirective))),
-  );
-  await page.goto(url);
-  return { page, faults };
-}
 
 /** An agent whose first call is pending, and a person who has signed in. */
 async function scene(test) {
@@ -73,10 +42,6 @@ async function scene(test) {
     outcome: ({ id }, wait = 50) => agent.call("toolcell_approval_status", { approval_id: id, wait_seconds: wait }),
   };
 }
-
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const signedOut = (page) => page.getByText("toolcell console", { exact: true }).waitFor();
-const focused = (locator) => locator.evaluate((element) => element === document.activeElement);
 
 /** Waits until the page has drawn a listing that it asked for from now on. */
 async function polled(page) {
