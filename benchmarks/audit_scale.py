@@ -11,8 +11,10 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-ROOT = Path(__file__).resolve().parent.parent
-BINARY = str(ROOT / "target/optimised/toolcell")
+from generator import HELLO
+from home import ROOT, TOOLCELL
+from processes import peak_mib
+
 SIZES = [1_000, 100_000, 1_000_000]
 RUNS = 15
 IN_FLIGHT = 32
@@ -24,15 +26,13 @@ def message(number: int, method: str, params: object) -> bytes:
 
 def serve(calls: int) -> float:
     """Starts a server, makes so many calls, and returns its peak resident memory in MiB."""
-    with subprocess.Popen([BINARY, "serve", "--stdio"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
+    with subprocess.Popen([TOOLCELL, "serve", "--stdio"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as server:
         requests, answers = server.stdin, server.stdout
         assert requests and answers
         room = threading.Semaphore(IN_FLIGHT)
 
         def send() -> None:
-            client = {"name": "benchmark", "version": "0"}
-            hello = {"protocolVersion": "2025-11-25", "capabilities": {}, "clientInfo": client}
-            requests.write(message(0, "initialize", hello))
+            requests.write(message(0, "initialize", HELLO))
             for number in range(calls):
                 room.acquire()
                 requests.write(message(number + 1, "tools/call", {"name": "text_count", "arguments": {"text": "a"}}))
@@ -43,12 +43,11 @@ def serve(calls: int) -> float:
         for _ in range(calls):
             assert b'"isError":false' in answers.readline()
             room.release()
-        status = Path(f"/proc/{server.pid}/status").read_text()
-        return int(status.split("VmHWM:")[1].split()[0]) / 1024
+        return peak_mib(server.pid)
 
 
 def run(*arguments: str) -> bytes:
-    return subprocess.run([BINARY, *arguments], check=True, capture_output=True).stdout
+    return subprocess.run([TOOLCELL, *arguments], check=True, capture_output=True).stdout
 
 
 def median_ms(work: Callable[[], object]) -> float:

@@ -1,0 +1,3 @@
+"""The echo tool, as a Python guest."""
+
+import echo  # noqa: F401
