@@ -25,6 +25,7 @@ MARGIN = 1.5
 # Smaller growth is lost in the allocator's rounding.
 LEAST_MIB = 1
 CALL = Call("tools-0_tool0", {"text": "a"}, ['"tool0"'])
+CALL_COST = "a call over HTTP with a token, µs"
 
 
 @dataclass(frozen=True)
@@ -106,7 +107,7 @@ def trials(stack: ExitStack, folder: Path, count: int, seconds: float) -> dict[s
             return (time.perf_counter() - started) * 1000
 
     return {
-        "a call over HTTP with a token, µs": lambda: load.run(CALL, seconds)["us"],
+        CALL_COST: lambda: load.run(CALL, seconds)["us"],
         "start to first result, ms": lambda: first_result_us(twin.serve("stdio"), MODERN, CALL) / 1000,
         "`tools/list`, all pages, ms": lambda: listing_ms(count_tools),
         "`token list`, ms": lambda: listing_ms(lambda _: twin.run("token", "list", "--json").count('"account"')),
@@ -122,7 +123,7 @@ def by_count(folder: Path, few: int, many: int, rounds: int, seconds: float) -> 
             # The first round only warms up.
             pairs = [(small[title](), large[title]()) for _ in range(rounds + 1)][1:]
             before, after = map(statistics.median, zip(*pairs, strict=True))
-            growths.append(Growth(title, before, after, many / few if growths else 1))
+            growths.append(Growth(title, before, after, 1 if title == CALL_COST else many / few))
     return growths
 
 
