@@ -107,3 +107,22 @@ fn other_bytes_than_the_pinned_ones_turn_a_capability_off() {
     assert_has(home.why_off(), "not the one that the policy pins");
     assert_eq!(code(&home.call("m_u", json!({})).json()), "not_found");
 }
+
+#[test]
+fn a_remembered_digest_does_not_outlast_a_change_that_keeps_the_size_and_time() {
+    let home = Home::new().with_own_cache();
+    home.install("m", &one_tool("a"), OPEN);
+    eventually("the digest is remembered", || {
+        home.call("m_a", json!({})).ok();
+        fs::read_dir(home.cache.join("compiled"))
+            .unwrap()
+            .flatten()
+            .any(|entry| entry.path().extension().unwrap() == "digest")
+    });
+    let path = home.path("home/capabilities/m/component.wasm");
+    let modified = fs::metadata(&path).unwrap().modified().unwrap();
+    fs::write(&path, one_tool("b")).unwrap();
+    fs::File::options().write(true).open(&path).unwrap().set_modified(modified).unwrap();
+    std::thread::sleep(std::time::Duration::from_millis(3_100));
+    assert_eq!(home.call("m_b", json!({})).json(), json!({"result": "b"}));
+}

@@ -21,6 +21,7 @@ mod harness;
 mod http;
 mod keyvalue;
 mod languages;
+mod lean;
 mod library;
 mod limits;
 mod network;

@@ -55,7 +55,7 @@ fn a_suspended_holder_is_named_and_service_returns_with_it() {
     holder.act(json!([]));
     let mut other = Stdio::start(&home);
     other.call("probe_action", steps(json!([])));
-    holder.process.signal("STOP");
+    holder.process.suspend();
     let call = json!({"name": "probe_action", "arguments": steps(json!([])), "_meta": {"toolcell/requestId": "r"}});
     let (unrecorded, with_id) =
         (other.start_call("probe_action", steps(json!([]))), other.send("tools/call", call.clone()));

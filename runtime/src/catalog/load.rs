@@ -1,7 +1,7 @@
 //! One folder into one capability.
 
 use std::collections::HashMap;
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::task::spawn_blocking;
@@ -10,7 +10,7 @@ use super::snapshot::clash;
 use super::{Capability, Provider, Served, State, served_name};
 use crate::config::{Document, Home, Policy, Settings, Surroundings, check_name};
 use crate::model::{Tool, id, json, limits};
-use crate::sandbox::{Component, Sandbox, read_component};
+use crate::sandbox::{Component, Sandbox};
 use crate::schema::{self, Validator};
 
 pub(crate) struct Loader {
@@ -59,7 +59,11 @@ impl Loader {
     /// Whether the first load decides if a server may start at all.
     pub(super) fn has_required_upstream(&self) -> bool {
         let around = Surroundings::of(&self.home).map_err(|error| error.to_string());
-        let upstream = |name: &String| self.policy(name, &around).ok()??.upstream;
+        let upstream = |name: &String| {
+            let document =
+                Document::read(&self.home.policy(name)).ok().filter(|policy| policy.text.contains("upstream"))?;
+            Policy::parse(document, around.as_ref().ok()?).ok()??.upstream
+        };
         self.home.capability_names().unwrap_or_default().iter().filter_map(upstream).any(|upstream| !upstream.optional)
     }
 
@@ -90,9 +94,11 @@ impl Loader {
         last_good: Option<&Arc<Component>>,
     ) -> Result<Arc<Component>> {
         let path = self.home.component(name);
-        let source = path.clone();
-        let read = spawn_blocking(move || read_component(&source).map(|wasm| (id::sha256(&wasm), wasm))).await?;
-        let loaded = match read {
+        if let Some(known) = self.sandbox.recall(&path).filter(|known| pin.is_none_or(|pin| pin == known.digest)) {
+            return Ok(known);
+        }
+        let (source, sandbox) = (path.clone(), self.sandbox.clone());
+        let loaded = match spawn_blocking(move || sandbox.read(&source)).await? {
             Ok((digest, _)) if pin.is_some_and(|pin| pin != digest) => bail!(
                 "the component is not the one that the policy pins: its digest is {digest}\n  --> {}\n\
                  help: if you trust the new one, register it with `toolcell add FILE --name {name}`",
@@ -172,8 +178,12 @@ pub(crate) async fn serve_tools(
         };
         enabled.into_iter().map(serve).collect()
     };
-    // Compiling a schema follows its references on the stack.
-    let (done, compiled) = tokio::sync::oneshot::channel();
-    std::thread::Builder::new().stack_size(64 * limits::MIB).spawn(move || done.send(compile()).is_ok())?;
-    compiled.await.context("its schemas crashed the validator")?
+    let threads = SCHEMA_THREADS.as_ref().map_err(|error| anyhow!("cannot compile its schemas: {error}"))?;
+    threads.spawn_blocking(compile).await.context("its schemas crashed the validator")?
 }
+
+/// Compiling a schema follows its references on the stack, so these have large ones.
+static SCHEMA_THREADS: LazyLock<std::io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
+    let mut threads = tokio::runtime::Builder::new_current_thread();
+    threads.thread_name("schemas").thread_stack_size(64 * limits::MIB).max_blocking_threads(4).build()
+});

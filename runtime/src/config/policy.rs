@@ -1,6 +1,6 @@
 //! `policy.toml` as it is enforced. Nothing here is parsed again on the call path.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use toml::Spanned;
@@ -21,12 +21,14 @@ const KEYVALUE_QUOTA: u64 = 10 << 20;
 /// What a policy is read against.
 pub(crate) struct Surroundings {
     pub variables: Variables,
-    pub(super) protected: Protected,
+    /// Found only for a policy that grants a folder, since that looks at every capability.
+    protected: LazyLock<Protected, Box<dyn FnOnce() -> Protected + Send>>,
 }
 
 impl Surroundings {
     pub(crate) fn of(home: &Home) -> Result<Self, Diagnostic> {
-        Ok(Self { variables: Variables::read(home)?, protected: Protected::of(home) })
+        let (variables, home) = (Variables::read(home)?, home.clone());
+        Ok(Self { variables, protected: LazyLock::new(Box::new(move || Protected::of(&home))) })
     }
 }
 
@@ -146,7 +148,10 @@ impl Policy {
     fn from_written(document: Document, written: PolicyFile, around: &Surroundings) -> Result<Self, Diagnostic> {
         check_keys_apply(&document, &written)?;
         let mut values = Expander { document: &document, variables: &around.variables, secrets: Secrets::default() };
-        let files = folder_grant::resolve_all(&written.files, &mut values, &around.protected)?;
+        let files = match written.files.as_slice() {
+            [] => Vec::new(),
+            folders => folder_grant::resolve_all(folders, &mut values, &around.protected)?,
+        };
         let network = written.network.iter().map(|grant| NetworkGrant::resolve(grant, &mut values).map(Arc::new));
         let network = network.collect::<Result<_, _>>()?;
         let env = written.env.iter().map(|(name, value)| {

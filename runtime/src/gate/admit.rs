@@ -162,7 +162,7 @@ impl Gate {
             let name = format!("{}/{}", served.name, text::segment(account));
             let turns = &self.admission.rate_turns;
             let _turn = turns[name.bytes().map(usize::from).sum::<usize>() % turns.len()].lock().await;
-            if let Some(wait) = self.store.count_call(&name, rate).await? {
+            if let Some(wait) = Box::pin(self.store.count_call(&name, rate)).await? {
                 let seconds = wait.as_secs() + 1;
                 let message = format!("this account may call the tool {rate}. Call again in {seconds} s.");
                 return Err(Failure { retry_after: Some(seconds), ..Failure::new(Code::RateLimited, message) });

@@ -50,7 +50,6 @@ impl Gate {
     pub(super) async fn approve(self: &Arc<Self>, permit: &Permit, passage: &mut Passage) -> Result<(), Failure> {
         let (served, caller, call) = (permit.served(), permit.caller(), &passage.call);
         if let Some(approved) = &call.approved {
-            (passage.record.approval, passage.record.approver) = (Some(approved.id.clone()), Some(approved.by.clone()));
             let void =
                 "the approval is void, because the tool or its policy changed meanwhile. Call again to ask anew.";
             return if approved.revision == *served.revision {

@@ -1,8 +1,10 @@
 //! The stages of a call, in order.
 
+use std::panic::AssertUnwindSafe;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use futures::FutureExt;
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
@@ -129,15 +131,22 @@ impl Gate {
             door: Some(call.view.door),
             tool: Some(text::cut(&call.tool, limits::NAME_BYTES).into()),
             decision: Some(Decision::Refused),
+            approval: call.approved.as_ref().map(|approved| approved.id.clone()),
+            approver: call.approved.as_ref().map(|approved| approved.by.clone()),
             ..Record::event("call")
         };
         let (gate, mut passage) =
             (self.clone(), Passage { call, record, stored: false, started: Instant::now(), reply: Some(reply) });
-        self.calls.spawn(async move {
+        let passing = async move {
             let done = gate.pass(&mut passage).await.unwrap_or_else(Done::from);
             gate.conclude(&mut passage, &done);
             passage.answer(Answer::Done(done));
-        });
+        };
+        // Most calls end without waiting for anything, and so need no task of their own.
+        let mut passing = Box::pin(self.calls.track_future(AssertUnwindSafe(passing).catch_unwind().map(drop)));
+        if futures::poll!(&mut passing).is_pending() {
+            tokio::spawn(passing);
+        }
         answer.await.unwrap_or_else(|_| {
             Answer::Done(Failure::new(Code::Internal, "the host failed while it handled the call.").into())
         })
@@ -176,7 +185,9 @@ impl Gate {
         settle_task(call, &permit)?;
         self.recorder.check().await?;
         loop {
-            if let Some(done) = Box::pin(self.repeat(&permit, passage)).await? {
+            if passage.call.request_id.is_some()
+                && let Some(done) = Box::pin(self.repeat(&permit, passage)).await?
+            {
                 return Ok(done);
             }
             self.check_entitled(&permit).await?;

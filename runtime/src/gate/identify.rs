@@ -49,7 +49,7 @@ pub(super) struct Identities(Mutex<HashMap<Arc<str>, Arc<Checked>>>);
 fn refused(why: &str) -> Failure {
     Failure::new(
         Code::Unauthenticated,
-        format!("the token {why}. Ask the operator for a new one (`toolcell token create`)."),
+        format!("the token {why}. Pair again, or ask the operator for a new one (`toolcell token create`)."),
     )
 }
 
@@ -61,7 +61,7 @@ impl Gate {
             Some(checked) => checked,
             None => {
                 let at = Instant::now();
-                let token = self.store.token(hash).await?.ok_or_else(|| refused("is not valid"))?;
+                let token = Box::pin(self.store.token(hash)).await?.ok_or_else(|| refused("is not valid"))?;
                 let checked = Arc::new(Checked { caller: Arc::new(token.caller()), token, at });
                 let mut known = self.identities.0.lock();
                 if known.len() >= REMEMBERED {

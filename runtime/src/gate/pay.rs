@@ -28,7 +28,7 @@ impl Gate {
             (None, _) => {
                 Err(Failure::new(Code::PaymentRequired, "the tool is not free, so it needs an account. Send a token."))
             }
-            (Some(account), Some(needed)) if !self.store.is_entitled(account, needed).await? => {
+            (Some(account), Some(needed)) if !Box::pin(self.store.is_entitled(account, needed)).await? => {
                 Err(unpaid(format!("the tool needs the entitlement {needed:?}, which the account lacks")))
             }
             _ => Ok(()),

@@ -72,26 +72,27 @@ impl Gate {
             task: task.is_some(),
             charge: self.charge(permit),
         };
-        let mut begun = match self.store.begin(running.clone(), task.as_ref()).await {
-            Ok((Began::Yes, begun)) => begun,
-            Ok((Began::Repeated, _)) => return Ok(None),
-            Ok((Began::Unpaid, _)) => return Err(pay::too_few_credits(permit)),
-            Ok((Began::Full, _)) => return Err(repeat::too_much_kept()),
+        let (mut begun, began) = self.store.begin(running, task.as_ref()).await;
+        match began {
+            Ok(Began::Yes) => {}
+            Ok(Began::Repeated) => return Ok(None),
+            Ok(Began::Unpaid) => return Err(pay::too_few_credits(permit)),
+            Ok(Began::Full) => return Err(repeat::too_much_kept()),
             Err(error) => {
                 let failure = record::unaudited(&error.0);
                 drop(slot);
                 passage.answer(Answer::Done(failure.clone().into()));
                 // A store that was only slow would otherwise show a call that never ran as interrupted.
                 let withdrawing = async {
-                    while self.store.withdraw(&running).await.is_err() {
+                    while self.store.withdraw(&begun.call).await.is_err() {
                         tokio::time::sleep(std::time::Duration::from_secs(1)).await;
                     }
                 };
                 self.halt.run_until_cancelled(withdrawing).await;
                 return Err(failure);
             }
-        };
-        (passage.record, passage.stored) = (begun.call.record.clone(), true);
+        }
+        (passage.record, passage.stored) = (std::mem::take(&mut begun.call.record), true);
 
         let (cancel, changes) =
             (passage.call.cancel.clone(), passage.call.task.as_ref().and_then(|task| task.changes.clone()));
@@ -169,7 +170,7 @@ impl Gate {
             tokio::select! {
                 failure = cancelled => failure,
                 // A task belongs to its account, and so outlives a short-lived token.
-                failure = self.lapsed(&call.view.credential, call.task.is_none()) => failure,
+                failure = Box::pin(self.lapsed(&call.view.credential, call.task.is_none())) => failure,
                 () = self.halt.cancelled() => Failure::interrupted(),
             }
         };

@@ -18,7 +18,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::{elicit, host_tools, tasks, wire};
 use crate::gate::{Answer, AsTask, Call, Gate, INVOKE_TOOL, STATUS_TOOL, View};
-use crate::model::{Code, Failure, Kind, Outcome, Progress, text};
+use crate::model::{Code, Failure, Kind, Outcome, text};
 
 /// Notifications of one call that wait for a slow client. Later ones are dropped.
 const BACKLOG: usize = 32;
@@ -85,9 +85,8 @@ impl Handler {
         let (sender, mut notifications) = mpsc::channel(BACKLOG);
         if let Some(token) = context.meta.get_progress_token() {
             let sender = sender.clone();
-            call.progress = Some(Arc::new(move |Progress { done, total, message }| {
-                let params = json!({"progressToken": token, "progress": done, "total": total, "message": message});
-                let _ = sender.try_send(("notifications/progress", params));
+            call.progress = Some(Arc::new(move |progress| {
+                let _ = sender.try_send(("notifications/progress", json!(wire::progress(&token, progress))));
             }));
         }
         call.task = task.map(|task| {
@@ -245,11 +244,10 @@ impl ServerHandler for Handler {
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
         let is_modern = context.protocol_version().is_some_and(|version| !version.has_initialize());
         let takes_tasks = is_modern && context.client_capabilities().is_some_and(|client| client.supports_tasks());
-        // The facade's tool exists, even if the one that it is to run does not.
         let is_invoke = request.name == INVOKE_TOOL && view_of(&context.extensions)?.facade;
         // Asking the user needs a way back to the client, which a handshake without a session lacks.
         let can_ask = is_modern || context.peer.peer_info().is_some();
-        let elicits = can_ask && context.client_capabilities().and_then(|client| client.elicitation?.url).is_some();
+        let elicits = can_ask && context.client_capabilities().is_some_and(|client| wire::elicits(&client));
         let outcome = if let Some(approval) = request.request_state.filter(|_| is_modern) {
             let patience =
                 if elicit::was_accepted(&json!(request.input_responses)) { elicit::PATIENCE } else { Duration::ZERO };
@@ -282,8 +280,7 @@ impl ServerHandler for Handler {
                 _ => outcome,
             }
         };
-        wire::typed(if is_invoke { wire::result(outcome) } else { wire::call_answer(outcome)? })
-            .map(CallToolResponse::Complete)
+        wire::typed(wire::call_answer(outcome, is_invoke)?).map(CallToolResponse::Complete)
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {

@@ -4,6 +4,7 @@ mod bridge;
 mod elicit;
 mod handler;
 mod host_tools;
+mod lean;
 mod sessions;
 mod stdio;
 mod streamable;

@@ -1,20 +1,27 @@
 //! MCP as lines of JSON over a pair of streams. Reading and writing are done here, so that every
 //! line is bounded and every bad one gets an answer.
 
+use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
-use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
+use parking_lot::Mutex;
+use rmcp::model::{
+    ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcNotification, JsonRpcRequest, JsonRpcResponse,
+    RequestId, ServerJsonRpcMessage, ServerResult,
+};
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
-use serde_json::Value;
+use serde_json::{Value, json};
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, AsyncWriteExt, BufReader};
 use tokio::sync::{Semaphore, mpsc};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::handler::Handler;
+use super::lean::{Handshake, Lean};
 use super::{tasks, wire};
 use crate::gate::{Gate, View};
 use crate::lines::{Line, read_line};
@@ -34,18 +41,35 @@ pub(crate) fn standard_streams() -> (impl AsyncRead + Send + Unpin, impl AsyncWr
     rmcp::transport::io::stdio_pipes()
 }
 
+/// What rmcp has told the client so far.
+#[derive(Default)]
+struct Said {
+    /// Whether it has answered a handshake.
+    hello: AtomicBool,
+    /// Whether it has sent a request. Until then a response is a stray one, which would end its handshake.
+    request: AtomicBool,
+}
+
 /// rmcp's end of the two streams.
 struct Channels {
     incoming: mpsc::Receiver<ClientJsonRpcMessage>,
     outgoing: mpsc::Sender<String>,
-    has_asked: Arc<AtomicBool>,
+    said: Arc<Said>,
 }
 
 impl Transport<RoleServer> for Channels {
     type Error = io::Error;
 
     fn send(&mut self, message: ServerJsonRpcMessage) -> impl Future<Output = io::Result<()>> + Send + 'static {
-        self.has_asked.fetch_or(matches!(message, ServerJsonRpcMessage::Request(_)), Relaxed);
+        match &message {
+            ServerJsonRpcMessage::Request(_) => self.said.request.store(true, Relaxed),
+            ServerJsonRpcMessage::Response(JsonRpcResponse {
+                result: ServerResult::InitializeResult(hello), ..
+            }) => {
+                self.said.hello.store(hello.protocol_version.has_initialize(), Relaxed);
+            }
+            _ => {}
+        }
         let outgoing = self.outgoing.clone();
         async move { outgoing.send(json::to_text(&message)).await.map_err(|_| io::ErrorKind::BrokenPipe.into()) }
     }
@@ -66,8 +90,11 @@ struct Connection {
     outgoing: mpsc::Sender<String>,
     in_flight: Arc<Semaphore>,
     listeners: Arc<Semaphore>,
-    /// Whether the server has sent a request. Until then a response is a stray one, which would end rmcp's handshake.
-    has_asked: Arc<AtomicBool>,
+    said: Arc<Said>,
+    /// Whether the client's handshake offered URL elicitation.
+    elicits: AtomicBool,
+    /// The calls that rmcp does not know of, for the client to cancel.
+    lean_calls: Mutex<HashMap<RequestId, CancellationToken>>,
 }
 
 /// Serves one client until its input ends or `stop` does, and its requests have had their grace.
@@ -75,29 +102,26 @@ struct Connection {
 pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     gate: Arc<Gate>,
     view: View,
-    (input, output): (impl AsyncRead + Unpin, impl AsyncWrite + Send + Unpin + 'static),
+    (input, output): (impl AsyncRead + Send + Unpin + 'static, impl AsyncWrite + Send + Unpin + 'static),
     stop: impl Future<Output = ()>,
     then: impl FnOnce(Duration) -> F,
 ) -> T {
     let ((incoming, received), (outgoing, to_write)) = (mpsc::channel(64), mpsc::channel(BACKLOG));
     let writing = AbortOnDropHandle::new(tokio::spawn(write_lines(output, to_write)));
-    let (handler, has_asked) = (Handler::new(gate.clone()), Arc::<AtomicBool>::default());
-    let channels = Channels { incoming: received, outgoing: outgoing.clone(), has_asked: has_asked.clone() };
+    let (handler, said) = (Handler::new(gate.clone()), Arc::<Said>::default());
+    let channels = Channels { incoming: received, outgoing: outgoing.clone(), said: said.clone() };
     let _serving = AbortOnDropHandle::new(tokio::spawn(async {
         rmcp::serve_server(handler, channels).await.ok()?.waiting().await.ok()
     }));
     let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
-    let connection = Connection {
-        gate,
-        view,
-        incoming,
-        outgoing,
-        in_flight,
-        has_asked,
-        listeners: Arc::new(Semaphore::new(LISTENERS)),
-    };
+    let (listeners, elicits, lean_calls) =
+        (Arc::new(Semaphore::new(LISTENERS)), AtomicBool::default(), Mutex::default());
+    let connection =
+        Arc::new(Connection { gate, view, incoming, outgoing, in_flight, listeners, said, elicits, lean_calls });
     let reading = async {
-        connection.read(BufReader::with_capacity(64 * limits::KIB, input)).await;
+        // On a worker, so that a call can start on the thread that read it.
+        let input = BufReader::with_capacity(64 * limits::KIB, input);
+        let _ = AbortOnDropHandle::new(tokio::spawn(connection.clone().read(input))).await;
         // What was piped in before the first load has ended still deserves its answer.
         tokio::select! {
             () = connection.idle() => {}
@@ -137,16 +161,21 @@ pub(super) async fn write_lines(
     Ok(())
 }
 
+fn weight(size: usize) -> u32 {
+    (1 + size / WEIGHT_BYTES).min(limits::STDIO_IN_FLIGHT) as u32
+}
+
 impl Connection {
     async fn idle(&self) {
         let _ = self.in_flight.acquire_many(limits::STDIO_IN_FLIGHT as u32).await;
     }
 
-    async fn read(&self, mut input: impl AsyncBufReadExt + Unpin) {
+    async fn read(self: Arc<Self>, mut input: impl AsyncBufReadExt + Unpin) {
         let (limit, mut line) = (self.gate.settings.limits.message.bytes(), Vec::new());
         while self.outgoing.reserve().await.is_ok() {
             let parsed = match read_line(&mut input, &mut line, limit).await {
                 Ok(Line::Whole) if line.trim_ascii().is_empty() => continue,
+                Ok(Line::Whole) if self.start_lean(&line).is_some() => continue,
                 Ok(Line::Whole) => json::parse_request(&line),
                 Ok(Line::TooLong) => Err(json::too_large(limit)),
                 Ok(Line::End) | Err(_) => return,
@@ -165,6 +194,54 @@ impl Connection {
         }
     }
 
+    /// `None` if the message is rmcp's to answer.
+    fn start_lean(self: &Arc<Self>, line: &[u8]) -> Option<()> {
+        let handshake = self.said.hello.load(Relaxed).then(|| Handshake { elicits: self.elicits.load(Relaxed) });
+        let Lean { mut call, progress, reply } = Lean::read(line, &self.gate, &self.view, handshake)?;
+        let in_flight = self.in_flight.clone().try_acquire_many_owned(weight(line.len())).ok()?;
+        if let Some(token) = progress {
+            let outgoing = self.outgoing.downgrade();
+            call.progress = Some(Arc::new(move |progress| {
+                let report = json!({"jsonrpc": "2.0", "method": "notifications/progress", "params": wire::progress(&token, progress)});
+                outgoing.upgrade().into_iter().for_each(|outgoing| drop(outgoing.try_send(report.to_string())));
+            }));
+        }
+        let (connection, cancel) = (self.clone(), call.cancel.clone());
+        self.lean_calls.lock().insert(reply.id.clone(), cancel.clone());
+        tokio::spawn(async move {
+            let outcome = connection.gate.call(call).await.inline().outcome;
+            connection.lean_calls.lock().remove(&reply.id);
+            if !cancel.is_cancelled() {
+                let _ = connection.outgoing.send(reply.text(outcome)).await;
+            }
+            drop(in_flight);
+        });
+        Some(())
+    }
+
+    /// Takes note of the messages for rmcp that concern lean calls too.
+    fn overhear(&self, message: &ClientJsonRpcMessage) {
+        match message {
+            ClientJsonRpcMessage::Request(JsonRpcRequest {
+                request: ClientRequest::InitializeRequest(hello), ..
+            }) => {
+                self.elicits.store(wire::elicits(&hello.params.capabilities), Relaxed);
+            }
+            ClientJsonRpcMessage::Notification(JsonRpcNotification {
+                notification: ClientNotification::CancelledNotification(cancelled),
+                ..
+            }) => {
+                cancelled
+                    .params
+                    .request_id
+                    .as_ref()
+                    .and_then(|id| self.lean_calls.lock().remove(id))
+                    .inspect(|call| call.cancel());
+            }
+            _ => {}
+        }
+    }
+
     /// Hands a message to rmcp, or returns the reply that refuses it.
     async fn accept(&self, mut message: Value, size: usize) -> Result<(), Value> {
         let id = message.get("id").cloned();
@@ -173,19 +250,20 @@ impl Connection {
         };
         // A response gets no answer, even if it is malformed.
         if message.get("result").or(message.get("error")).is_some() && message.get("method").is_none() {
-            if let Some(response) = serde_json::from_value(message).ok().filter(|_| self.has_asked.load(Relaxed)) {
+            if let Some(response) = serde_json::from_value(message).ok().filter(|_| self.said.request.load(Relaxed)) {
                 let _ = self.incoming.send(response).await;
             }
             return Ok(());
         }
         let (pool, weight) = match message["method"] == "subscriptions/listen" {
             true => (&self.listeners, 1),
-            false => (&self.in_flight, (1 + size / WEIGHT_BYTES).min(limits::STDIO_IN_FLIGHT) as u32),
+            false => (&self.in_flight, weight(size)),
         };
         tasks::rename(&mut message);
         let not_json_rpc =
             |_| refuse(ErrorData::invalid_request("this is not one JSON-RPC 2.0 request or notification", None));
         let mut message: ClientJsonRpcMessage = serde_json::from_value(message).map_err(not_json_rpc)?;
+        self.overhear(&message);
         message.insert_extension(self.view.clone());
         if id.is_some() {
             let busy = |_| {

@@ -3,17 +3,18 @@
 use std::sync::Arc;
 
 use axum::body::Body;
-use axum::response::{IntoResponse, Response};
+use axum::response::Response;
 use bytes::Bytes;
 use futures::StreamExt;
 use http::request::Parts;
-use http::{Method, Request, StatusCode, header};
+use http::{HeaderValue, Method, Request, StatusCode, header};
 use http_body_util::{BodyExt, Full};
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use serde_json::Value;
 
 use super::handler::Handler;
+use super::lean::Lean;
 use super::sessions::Sessions;
 use super::{tasks, wire};
 use crate::gate::{Gate, View};
@@ -27,8 +28,15 @@ pub(crate) struct Streamable {
     sessions: Sessions,
 }
 
+fn json_response(status: StatusCode, text: String) -> Response {
+    let mut response = Response::new(Body::from(text));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    response
+}
+
 fn refusal(status: StatusCode, reply: &Value) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json")], reply.to_string()).into_response()
+    json_response(status, reply.to_string())
 }
 
 impl Streamable {
@@ -46,6 +54,15 @@ impl Streamable {
     }
 
     pub(crate) async fn handle(&self, view: View, caller: &Caller, mut parts: Parts, mut body: Bytes) -> Response {
+        if parts.method == Method::POST
+            && !parts.headers.contains_key(SESSION)
+            && let Some(Lean { call, reply, .. }) =
+                Lean::read(&body, &self.gate, &view, None).filter(|lean| lean.fits(&parts.headers))
+        {
+            drop(body);
+            let _on_hang_up = call.cancel.clone().drop_guard();
+            return json_response(StatusCode::OK, reply.text(self.gate.call(call).await.inline().outcome));
+        }
         let session = parts.headers.get(SESSION).map(|id| id.to_str().unwrap_or_default().to_owned());
         let (holder, method) = ((caller.owner(), (view.site.clone(), view.facade)), parts.method.clone());
         if session
@@ -70,7 +87,7 @@ impl Streamable {
             }
         }
         parts.extensions.insert(view.clone());
-        let response = self.service.handle(Request::from_parts(parts, Full::new(body))).await;
+        let response = Box::pin(self.service.handle(Request::from_parts(parts, Full::new(body)))).await;
         match (session, response.headers().get(SESSION).and_then(|id| id.to_str().ok())) {
             (None, Some(new)) => self.sessions.bind(new, holder).await,
             (Some(old), _) if method == Method::DELETE && response.status().is_success() => self.sessions.forget(&old),

@@ -3,12 +3,12 @@
 use std::sync::Arc;
 
 use rmcp::ErrorData;
-use rmcp::model::ErrorCode;
+use rmcp::model::{ClientCapabilities, ErrorCode, ProgressNotificationParam, ProgressToken, RequestId};
 use serde_json::{Value, json};
 
 use super::host_tools;
 use crate::catalog::Served;
-use crate::model::{Code, Failure, Kind, Outcome, Output, json};
+use crate::model::{Code, Failure, Kind, Outcome, Output, Progress, json};
 use crate::schema;
 
 pub(super) const REQUEST_ID: &str = "toolcell/requestId";
@@ -106,10 +106,11 @@ pub(super) fn error(failure: Failure) -> ErrorData {
     ErrorData::new(code, failure.to_string(), Some(error_data(&failure)))
 }
 
-/// The answer to `tools/call`: an unknown tool is a protocol error, and all else a result.
-pub(super) fn call_answer(outcome: Outcome) -> Result<Value, ErrorData> {
+/// The answer to `tools/call`: an unknown tool is a protocol error, and all else a result. The
+/// facade's tool exists even if the one that it is to run does not.
+pub(super) fn call_answer(outcome: Outcome, is_invoke: bool) -> Result<Value, ErrorData> {
     match outcome {
-        Err(failure) if failure.code == Code::NotFound => Err(error(failure)),
+        Err(failure) if failure.code == Code::NotFound && !is_invoke => Err(error(failure)),
         outcome => Ok(result(outcome)),
     }
 }
@@ -132,6 +133,34 @@ pub(super) fn reply(id: &Value, answer: Result<Value, ErrorData>) -> Value {
             .map(|(key, value)| (key.into(), value))
             .collect(),
     )
+}
+
+/// As [`reply`], without a copy of the result.
+pub(super) fn reply_text(id: &RequestId, answer: &Result<Value, ErrorData>) -> String {
+    #[derive(serde::Serialize)]
+    struct Reply<'a> {
+        jsonrpc: &'a str,
+        id: &'a RequestId,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        result: Option<&'a Value>,
+        #[serde(skip_serializing_if = "Option::is_none")]
+        error: Option<&'a ErrorData>,
+    }
+    json::to_text(&Reply { jsonrpc: "2.0", id, result: answer.as_ref().ok(), error: answer.as_ref().err() })
+}
+
+pub(super) fn progress(
+    token: &ProgressToken,
+    Progress { done, total, message }: Progress,
+) -> ProgressNotificationParam {
+    let mut params = ProgressNotificationParam::new(token.clone(), done);
+    (params.total, params.message) = (total, message);
+    params
+}
+
+/// Whether a client can send its user to a URL.
+pub(super) fn elicits(client: &ClientCapabilities) -> bool {
+    client.elicitation.as_ref().is_some_and(|modes| modes.url.is_some())
 }
 
 /// Turns JSON that was built here into rmcp's type for it.

@@ -21,10 +21,17 @@ pub(crate) fn timestamp(ms: u64) -> String {
 
 /// An identifier that sorts by time and has 80 random bits.
 pub(crate) fn unique() -> String {
-    format!("{:012x}{}", now_ms(), hex::encode(rand::random::<[u8; 10]>()))
+    hex(&(u128::from(now_ms()) << 80 | rand::random::<u128>() >> 48).to_be_bytes())
 }
 
 /// SHA-256, in hex.
 pub(crate) fn sha256(bytes: impl AsRef<[u8]>) -> String {
-    hex::encode(Sha256::digest(bytes))
+    hex(&Sha256::digest(bytes))
+}
+
+/// As `hex::encode`, which builds its text a character at a time.
+pub(crate) fn hex(bytes: &[u8]) -> String {
+    let mut text = vec![0; 2 * bytes.len()];
+    let _ = hex::encode_to_slice(bytes, &mut text);
+    String::from_utf8(text).unwrap_or_default()
 }

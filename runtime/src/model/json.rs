@@ -109,22 +109,32 @@ fn write_canonical(value: &Value, out: &mut impl Write) -> io::Result<()> {
     }
 }
 
-/// The value as canonical JSON.
-pub(crate) fn canonical(value: &Value) -> Vec<u8> {
-    let mut text = Vec::with_capacity(128);
-    // Writing to a vector cannot fail.
-    let _ = write_canonical(value, &mut text);
-    text
-}
-
 /// SHA-256 of the canonical form, in hex.
 pub(crate) fn digest(value: &Value) -> String {
-    hex::encode(Sha256::digest(canonical(value)))
+    struct Hashing(Sha256);
+    impl Write for Hashing {
+        fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+            self.0.update(bytes);
+            Ok(bytes.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            Ok(())
+        }
+    }
+    let mut hashing = Hashing(Sha256::new());
+    let _ = write_canonical(value, &mut hashing);
+    super::id::hex(&hashing.0.finalize())
 }
 
 /// Compact JSON of a value whose serialisation cannot fail: no map with keys other than strings.
 pub(crate) fn to_text(value: &impl serde::Serialize) -> String {
-    serde_json::to_string(value).unwrap_or_else(|_| "null".into())
+    // Room for an audit record, which every call writes.
+    let mut text = Vec::with_capacity(512);
+    serde_json::to_writer(&mut text, value)
+        .ok()
+        .and_then(|()| String::from_utf8(text).ok())
+        .unwrap_or_else(|| "null".into())
 }
 
 /// The value as text for a person, since a browser would round a large number. Indenting would
@@ -142,8 +152,8 @@ mod tests {
 
     #[test]
     fn canonical_form_sorts_keys_and_keeps_unicode() {
-        let text = canonical(&json!({"z": [1, {"b": null, "a": 1.5}], "größe": "m²\n"}));
-        assert_eq!(String::from_utf8(text).unwrap(), r#"{"größe":"m²\n","z":[1,{"a":1.5,"b":null}]}"#);
+        let found = digest(&json!({"z": [1, {"b": null, "a": 1.5}], "größe": "m²\n"}));
+        assert_eq!(found, crate::model::id::sha256(r#"{"größe":"m²\n","z":[1,{"a":1.5,"b":null}]}"#));
     }
 
     #[test]

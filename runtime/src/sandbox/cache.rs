@@ -22,6 +22,8 @@ const LAYOUT: u32 = 1;
 /// Entries older than this are removed when another is added, and rebuilt if they are still used.
 const KEPT: Duration = Duration::from_secs(90 * 86_400);
 
+const SETTLED_SECONDS: u64 = 2;
+
 /// All that listing a component's tools needs, so that its code can stay on disk until a call.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(super) struct Summary {
@@ -48,6 +50,16 @@ impl Cache {
 
     fn path(&self, digest: &str, extension: &str) -> PathBuf {
         self.folder.join(format!("{digest}-{:016x}.{extension}", self.variant))
+    }
+
+    /// Where to remember the digest of a component's file as it is now. `None` if it could still
+    /// change without a trace: it is younger than the coarsest clock that file systems have.
+    pub(super) fn digest_file(&self, source: &Path) -> Option<PathBuf> {
+        let found = fs::metadata(source).ok()?;
+        let mark @ (_, changed, _) = platform::change_mark(&found);
+        let is_settled = changed > 0 && changed.unsigned_abs() + SETTLED_SECONDS < id::now_ms() / 1_000;
+        let version = format!("{source:?} {} {:?} {mark:?}", found.len(), found.modified().ok()?);
+        is_settled.then(|| self.folder.join(format!("{}.digest", id::sha256(version))))
     }
 
     /// The file whose lock lets one task, in any process, build this entry.

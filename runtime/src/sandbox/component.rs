@@ -113,17 +113,40 @@ impl Sandbox {
         })
     }
 
+    /// A component's digest and bytes. The digest is remembered for as long as the file stays the same.
+    pub(crate) fn read(&self, source: &Path) -> Result<(String, Vec<u8>)> {
+        let (before, wasm) = (self.cache.digest_file(source), read_component(source)?);
+        let digest = id::sha256(&wasm);
+        if let Some(file) = before.filter(|before| Some(before) == self.cache.digest_file(source).as_ref()) {
+            let _ = fs::write(file, &digest);
+        }
+        Ok((digest, wasm))
+    }
+
+    /// The component of a file that has not changed since it was last read. Code is found only by
+    /// digest, so even a wrong answer could not run bytes other than those that it names.
+    pub(crate) fn recall(&self, source: &Path) -> Option<Arc<Component>> {
+        let digest = fs::read_to_string(self.cache.digest_file(source)?).ok()?;
+        self.known(source, &digest).or_else(|| Some(self.keep(source, &digest, self.cache.summary(&digest)?, None)))
+    }
+
     /// Describes the component in `wasm`, which was read from `source` and has this digest.
     pub(crate) async fn load(&self, source: &Path, digest: &str, wasm: &[u8]) -> Result<Arc<Component>> {
-        if let Some(known) =
-            self.loaded.lock().get(source).and_then(Weak::upgrade).filter(|known| known.digest == digest)
-        {
+        if let Some(known) = self.known(source, digest) {
             return Ok(known);
         }
         let (summary, code) = match self.cache.summary(digest) {
             Some(summary) => (summary, None),
             None => self.build(source, digest, wasm).await.map(|(summary, code)| (summary, Some(code)))?,
         };
+        Ok(self.keep(source, digest, summary, code))
+    }
+
+    fn known(&self, source: &Path, digest: &str) -> Option<Arc<Component>> {
+        self.loaded.lock().get(source).and_then(Weak::upgrade).filter(|known| known.digest == digest)
+    }
+
+    fn keep(&self, source: &Path, digest: &str, summary: Summary, code: Option<Code>) -> Arc<Component> {
         let Summary { manifest, imports, .. } = summary;
         let component = Arc::new(Component {
             digest: digest.into(),
@@ -133,9 +156,11 @@ impl Sandbox {
             code: OnceCell::new_with(code),
         });
         let mut loaded = self.loaded.lock();
-        loaded.retain(|_, component| component.strong_count() > 0);
+        if loaded.len() == loaded.capacity() {
+            loaded.retain(|_, component| component.strong_count() > 0);
+        }
         loaded.insert(source.into(), Arc::downgrade(&component));
-        Ok(component)
+        component
     }
 
     /// The component's linked code, rebuilt if the cache has lost it.
@@ -149,7 +174,10 @@ impl Sandbox {
             ensure!(id::sha256(&wasm) == *digest, "its component has just been replaced");
             Ok(self.build(source, digest, &wasm).await?.1)
         };
-        component.code.get_or_try_init(|| Box::pin(load())).await
+        match component.code.get() {
+            Some(code) => Ok(code),
+            None => Box::pin(component.code.get_or_try_init(load)).await,
+        }
     }
 
     async fn cached(&self, digest: &str) -> Result<Option<(Summary, Code)>> {

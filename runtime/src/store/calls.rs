@@ -136,7 +136,7 @@ impl Store {
     }
 
     /// Puts the call on disk, claims its request id, and reserves its price.
-    pub(crate) async fn begin(&self, call: Running, task: Option<&Task>) -> Result<(Began, Begun), StoreError> {
+    pub(crate) async fn begin(&self, call: Running, task: Option<&Task>) -> (Begun, Result<Began, StoreError>) {
         let row = json::to_text(&call).into_bytes();
         let stored = Seen::of(Some(&row));
         let mut transaction = Transaction::new();
@@ -151,13 +151,13 @@ impl Store {
             }
         }
         call.charge.iter().for_each(|charge| charge.reserve(&mut transaction));
-        let began = match self.commit(transaction).await? {
+        let began = self.commit(transaction).await.map(|verdict| match verdict {
             Verdict::Committed => Began::Yes,
             Verdict::Changed(_) => Began::Repeated,
             Verdict::Exceeded(counter) if counter.starts_with(SHORTFALL) => Began::Unpaid,
             Verdict::Exceeded(_) => Began::Full,
-        };
-        Ok((began, Begun { call, stored }))
+        });
+        (Begun { call, stored }, began)
     }
 
     /// Takes back a `begin` that failed, in case it has landed all the same.

@@ -9,6 +9,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
+use crate::model::id;
+
 const HASH_KEY: &str = ",\"hash\":\"";
 
 /// A record's number and hash, which vouch for everything up to it. Written as `N:HASH`.
@@ -27,7 +29,7 @@ impl Default for Link {
 
 impl Link {
     fn hash_after(&self, body: &[u8]) -> String {
-        hex::encode(Sha256::new().chain_update(&self.hash).chain_update(body).finalize())
+        id::hex(&Sha256::new().chain_update(&self.hash).chain_update(body).finalize())
     }
 
     /// Writes a record, which is a JSON object with at least one key, as the next line.

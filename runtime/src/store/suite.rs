@@ -83,7 +83,8 @@ async fn begin(store: &Store, request: Option<&str>, ttl_ms: Option<u64>) -> (Be
         charge: None,
     };
     let task = ttl_ms.map(|ttl| Task::new(call.id.clone(), "t".into(), ttl));
-    store.begin(call, task.as_ref()).await.unwrap()
+    let (begun, began) = store.begin(call, task.as_ref()).await;
+    (began.unwrap(), begun)
 }
 
 /// Ends a call that wrote these keys, and returns its error code.

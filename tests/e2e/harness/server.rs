@@ -38,6 +38,15 @@ impl Process {
         );
     }
 
+    /// Returns once every thread has stopped, which is a moment after the signal.
+    pub fn suspend(&self) {
+        self.signal("STOP");
+        let states = || {
+            Command::new("ps").args(["-L", "-o", "state=", "-p", &self.child.id().to_string()]).output().unwrap().stdout
+        };
+        eventually("it stops", || states().iter().all(|state| b"T \n".contains(state)));
+    }
+
     /// Waits for it to end by itself, and returns its status.
     pub fn exit(&mut self) -> Option<i32> {
         eventually("the server exits", || self.child.try_wait().unwrap().is_some());

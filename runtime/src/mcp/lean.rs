@@ -1,0 +1,140 @@
+//! A short way for the most common message, a well-formed `tools/call` that is answered inline.
+//!
+//! It reads the message once and hands it to the same gate. Anything else, and anything in doubt, is
+//! left to rmcp, which alone refuses malformed messages. `tests/e2e/lean.rs` compares the two ways.
+
+use http::{HeaderMap, header};
+use rmcp::model::{CallToolResult, ClientCapabilities, Implementation, ProgressToken, RequestId};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Deserializer};
+use serde_json::{Map, Value, json};
+
+use super::wire;
+use crate::gate::{Call, Gate, INVOKE_TOOL, View};
+use crate::model::{Kind, Outcome, json, limits};
+
+const MODERN: &str = "2026-07-28";
+
+/// Tells a null from an absent member, by refusing it.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<Option<T>, D::Error> {
+    T::deserialize(member).map(Some)
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Message<'a> {
+    jsonrpc: &'a str,
+    id: RequestId,
+    method: &'a str,
+    params: Params<'a>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Params<'a> {
+    name: String,
+    #[serde(default, deserialize_with = "present")]
+    arguments: Option<Map<String, Value>>,
+    #[serde(default, borrow, rename = "_meta")]
+    meta: Meta<'a>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Meta<'a> {
+    #[serde(borrow, deserialize_with = "present", rename = "io.modelcontextprotocol/protocolVersion")]
+    version: Option<&'a str>,
+    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<ClientCapabilities>,
+    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
+    _client: Option<Implementation>,
+    #[serde(deserialize_with = "present", rename = "toolcell/requestId")]
+    request_id: Option<String>,
+    #[serde(rename = "progressToken")]
+    progress: Option<ProgressToken>,
+    #[serde(rename = "taskMetadata")]
+    task: Option<IgnoredAny>,
+}
+
+/// What a finished handshake agreed on.
+#[derive(Clone, Copy)]
+pub(super) struct Handshake {
+    pub elicits: bool,
+}
+
+pub(super) struct Lean {
+    pub call: Call,
+    pub progress: Option<ProgressToken>,
+    pub reply: Reply,
+}
+
+/// What the answer needs to know of its request.
+pub(super) struct Reply {
+    pub id: RequestId,
+    is_modern: bool,
+    is_invoke: bool,
+}
+
+impl Lean {
+    /// `None` for a message that is rmcp's to answer.
+    pub(super) fn read(text: &[u8], gate: &Gate, view: &View, handshake: Option<Handshake>) -> Option<Self> {
+        if json::too_deep(text, limits::JSON_DEPTH) {
+            return None;
+        }
+        let Message { jsonrpc, id, method, params } = serde_json::from_str(str::from_utf8(text).ok()?).ok()?;
+        let Params { name, arguments, meta } = params;
+        let can_wait = match (meta.version, &meta.capabilities) {
+            _ if (jsonrpc, method) != ("2.0", "tools/call") || meta.task.is_some() => return None,
+            (Some(MODERN), Some(client)) => client.supports_tasks() || wire::elicits(client),
+            (None, None) => handshake?.elicits,
+            _ => return None,
+        };
+        let is_invoke = view.facade && name == INVOKE_TOOL;
+        if can_wait {
+            let snapshot = gate.catalog.loaded().filter(|_| !is_invoke)?;
+            // A page's tools are not in the catalog, so an unknown name may be one that waits.
+            snapshot.tools.get(&name).filter(|served| !served.policy.approval && served.tool.kind != Kind::Job)?;
+        }
+        let mut call = Call::new(view.clone(), name, arguments.map(Value::Object));
+        call.request_id = meta.request_id;
+        Some(Self { call, progress: meta.progress, reply: Reply { id, is_modern: meta.version.is_some(), is_invoke } })
+    }
+
+    /// Whether its HTTP headers are all as 2026-07-28 asks, and plain JSON will do for an answer.
+    pub(super) fn fits(&self, headers: &HeaderMap) -> bool {
+        let only = |name: &str| {
+            let mut values = headers.get_all(name).iter();
+            values.next().filter(|_| values.next().is_none())?.to_str().ok()
+        };
+        let accepts =
+            |kind: &str| only(header::ACCEPT.as_str()).is_some_and(|all| all.split(',').any(|one| one.trim() == kind));
+        self.progress.is_none()
+            && !self.call.tool.starts_with('=')
+            && [only("content-type"), only("mcp-protocol-version"), only("mcp-method"), only("mcp-name")]
+                == ["application/json", MODERN, "tools/call", &self.call.tool].map(Some)
+            && accepts("application/json")
+            && accepts("text/event-stream")
+    }
+}
+
+impl Reply {
+    pub(super) fn text(&self, outcome: Outcome) -> String {
+        let is_plain =
+            |block: &Value| block["type"] == "text" && block.as_object().is_some_and(|block| block.len() == 2);
+        let answer = wire::call_answer(outcome, self.is_invoke).and_then(|mut result| {
+            // rmcp's types know the optional members of the other blocks.
+            if !result["content"].as_array().is_some_and(|blocks| blocks.iter().all(is_plain)) {
+                result = json!(wire::typed::<CallToolResult>(result)?);
+            }
+            if let Some(members) = result.as_object_mut() {
+                if self.is_modern {
+                    members.insert("resultType".into(), "complete".into());
+                } else {
+                    members.swap_remove("resultType");
+                }
+            }
+            Ok(result)
+        });
+        wire::reply_text(&self.id, &answer)
+    }
+}
