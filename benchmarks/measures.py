@@ -176,12 +176,12 @@ def large(stage: Stage) -> Scores:
 
 def fetch(stage: Stage) -> Scores:
     url = stage.stack.enter_context(origin())
-    call = Call("measured_fetch", {"url": f"{url}/{NONCE}/page"}, [f'"/{NONCE}/page"'])
+    call = Call("jobs_fetch", {"url": f"{url}/{NONCE}/page"}, [f'"/{NONCE}/page"'])
     return contest(stage.job(call, grants=f'[[network]]\nurl = "{url}/"\n'), "us", 0.4, stage.quick)
 
 
 def compute(stage: Stage) -> Scores:
-    call = Call("measured_sort", {"count": SORTED}, [f'"{sort_natively(SORTED)[1]}"'])
+    call = Call("jobs_sort", {"count": SORTED}, [f'"{sort_natively(SORTED)[1]}"'])
     native = Entrant(NATIVE, "", lambda _: {"us": statistics.median(sort_natively(SORTED)[0] for _ in range(3))})
     return contest([*stage.toolcell(call), native], "us", 0.2, stage.quick)
 

@@ -4,7 +4,7 @@
 //! prelude's messages, and `{"http": {address, path}}` names one that runs. Each later order is a [`Run`].
 //! `--native COUNT` times the guest's compute natively instead, and `--origin` serves HTTP for it to fetch.
 
-#[path = "../guest/src/compute.rs"]
+#[path = "../jobs/src/compute.rs"]
 mod compute;
 mod http;
 mod run;

@@ -31,6 +31,7 @@ fn calls(meta: &Value) -> Vec<Value> {
         json!({"name": "mimic_any", "_meta": {"progressToken": true, "other/key": 1}}),
         json!({"name": "mimic_any", "_meta": {"io.modelcontextprotocol/protocolVersion": "2099-01-01"}}),
         json!({"name": "mimic_any", "_meta": {"io.modelcontextprotocol/clientCapabilities": 1}}),
+        json!({"name": "mimic_any", "_meta": {"io.modelcontextprotocol/clientInfo": 1}}),
         json!({"name": "mimic_any", "arguments": null}),
         json!({"name": "mimic_any", "arguments": []}),
         json!({"name": "mimic_any"}),

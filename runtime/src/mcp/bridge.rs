@@ -40,7 +40,7 @@ pub(crate) async fn bridge(
     stop: impl Future<Output = ()>,
 ) {
     let (lines, to_write) = mpsc::channel(BACKLOG);
-    let writing = tokio::spawn(write_lines(output, to_write));
+    let writing = tokio::spawn(write_lines(output, to_write, || false));
     let (bridge, mut requests) = (Arc::new(Bridge { web, output: lines, hello: Mutex::new(None) }), JoinSet::new());
     tokio::select! { () = bridge.read(BufReader::new(input), &mut requests) => {}, () = stop => {} }
     let _ = tokio::time::timeout(GRACE, async { while requests.join_next().await.is_some() {} }).await;

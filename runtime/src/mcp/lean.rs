@@ -4,9 +4,10 @@
 //! left to rmcp, which alone refuses malformed messages. `tests/e2e/lean.rs` compares the two ways.
 
 use http::{HeaderMap, header};
-use rmcp::model::{CallToolResult, ClientCapabilities, Implementation, ProgressToken, RequestId};
+use rmcp::model::{CallToolResult, ClientCapabilities, ProgressToken, RequestId};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Deserializer};
+use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
 
 use super::wire;
@@ -44,10 +45,8 @@ struct Params<'a> {
 struct Meta<'a> {
     #[serde(borrow, deserialize_with = "present", rename = "io.modelcontextprotocol/protocolVersion")]
     version: Option<&'a str>,
-    #[serde(rename = "io.modelcontextprotocol/clientCapabilities")]
-    capabilities: Option<ClientCapabilities>,
-    #[serde(rename = "io.modelcontextprotocol/clientInfo")]
-    _client: Option<Implementation>,
+    #[serde(borrow, rename = "io.modelcontextprotocol/clientCapabilities")]
+    capabilities: Option<&'a RawValue>,
     #[serde(deserialize_with = "present", rename = "toolcell/requestId")]
     request_id: Option<String>,
     #[serde(rename = "progressToken")]
@@ -85,7 +84,11 @@ impl Lean {
         let Params { name, arguments, meta } = params;
         let can_wait = match (meta.version, &meta.capabilities) {
             _ if (jsonrpc, method) != ("2.0", "tools/call") || meta.task.is_some() => return None,
-            (Some(MODERN), Some(client)) => client.supports_tasks() || wire::elicits(client),
+            (Some(MODERN), Some(client)) if client.get() == "{}" => false,
+            (Some(MODERN), Some(client)) => {
+                let client: ClientCapabilities = serde_json::from_str(client.get()).ok()?;
+                client.supports_tasks() || wire::elicits(&client)
+            }
             (None, None) => handshake?.elicits,
             _ => return None,
         };

@@ -107,13 +107,15 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     then: impl FnOnce(Duration) -> F,
 ) -> T {
     let ((incoming, received), (outgoing, to_write)) = (mpsc::channel(64), mpsc::channel(BACKLOG));
-    let writing = AbortOnDropHandle::new(tokio::spawn(write_lines(output, to_write)));
+    let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
+    let room = in_flight.clone();
+    let more_are_due = move || room.available_permits() < limits::STDIO_IN_FLIGHT;
+    let writing = AbortOnDropHandle::new(tokio::spawn(write_lines(output, to_write, more_are_due)));
     let (handler, said) = (Handler::new(gate.clone()), Arc::<Said>::default());
     let channels = Channels { incoming: received, outgoing: outgoing.clone(), said: said.clone() };
     let _serving = AbortOnDropHandle::new(tokio::spawn(async {
         rmcp::serve_server(handler, channels).await.ok()?.waiting().await.ok()
     }));
-    let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
     let (listeners, elicits, lean_calls) =
         (Arc::new(Semaphore::new(LISTENERS)), AtomicBool::default(), Mutex::default());
     let connection =
@@ -142,13 +144,19 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     result
 }
 
-/// Writes whatever has gathered with one system call.
+/// Writes whatever has gathered with one system call. If `more_are_due`, calls that are ready to run
+/// go first, so that their answers share it.
 pub(super) async fn write_lines(
     mut output: impl AsyncWrite + Unpin,
     mut lines: mpsc::Receiver<String>,
+    more_are_due: impl Fn() -> bool,
 ) -> io::Result<()> {
     let (mut gathered, mut buffer) = (Vec::new(), Vec::new());
     while lines.recv_many(&mut gathered, 64).await > 0 {
+        if more_are_due() {
+            tokio::task::yield_now().await;
+            gathered.extend(std::iter::from_fn(|| lines.try_recv().ok()).take(64));
+        }
         for line in gathered.drain(..) {
             buffer.extend_from_slice(line.as_bytes());
             buffer.push(b'\n');

@@ -2,6 +2,7 @@
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
+use jiff::fmt::temporal::DateTimePrinter;
 use sha2::{Digest, Sha256};
 
 /// Milliseconds since the Unix epoch.
@@ -15,8 +16,9 @@ pub(crate) fn millis(duration: Duration) -> u64 {
 
 /// A time as RFC 3339 in UTC, always with three decimals, so that the text sorts as the time does.
 pub(crate) fn timestamp(ms: u64) -> String {
+    const PRINTER: DateTimePrinter = DateTimePrinter::new().precision(Some(3));
     let time = i64::try_from(ms).ok().and_then(|ms| jiff::Timestamp::from_millisecond(ms).ok());
-    format!("{:.3}", time.unwrap_or(jiff::Timestamp::MAX))
+    PRINTER.timestamp_to_string(&time.unwrap_or(jiff::Timestamp::MAX))
 }
 
 /// An identifier that sorts by time and has 80 random bits.

@@ -4,6 +4,7 @@
 //! followed by this line up to `,"hash"`. The hash is of the text, so any tool can check it.
 
 use std::fmt;
+use std::io::Write;
 use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
@@ -36,15 +37,15 @@ impl Link {
     pub(super) fn append(&mut self, record: &str, lines: &mut Vec<u8>) {
         let start = lines.len();
         self.seq += 1;
-        lines.extend_from_slice(format!("{{\"seq\":{},", self.seq).as_bytes());
+        let _ = write!(lines, "{{\"seq\":{},", self.seq);
         lines.extend_from_slice(record.get(1..record.len().saturating_sub(1)).unwrap_or_default().as_bytes());
         self.hash = self.hash_after(&lines[start..]);
-        lines.extend_from_slice(self.line_end().as_bytes());
+        self.line_end().iter().for_each(|part| lines.extend_from_slice(part.as_bytes()));
     }
 
     /// How this record's line ends.
-    pub(super) fn line_end(&self) -> String {
-        format!("{HASH_KEY}{}\"}}\n", self.hash)
+    pub(super) fn line_end(&self) -> [&str; 3] {
+        [HASH_KEY, &self.hash, "\"}\n"]
     }
 
     /// The number and hash that a line claims, and the text that the hash covers.

@@ -63,7 +63,7 @@ impl Log {
     /// it should was tampered with, and is left as it is for `audit verify` to find.
     fn reopen(&self) -> io::Result<File> {
         let mut file = File::options().read(true).write(true).open(self.path(self.position.file))?;
-        let expected = self.position.span.head.line_end();
+        let expected = self.position.span.head.line_end().concat();
         let mut found = vec![0; expected.len()];
         file.seek(SeekFrom::Start(self.position.length.saturating_sub(expected.len() as u64)))?;
         file.read_exact(&mut found)?;

@@ -1,20 +1,8 @@
-//! The tools that the benchmark calls.
+//! The jobs that the benchmark measures beside echo.
 
 mod compute;
 
 use toolcell_guest::{Result, capability, http, tool};
-
-/// Returns its text.
-#[tool(query)]
-fn echo(text: String) -> String {
-    text
-}
-
-/// Returns its text. As an action, it is on disk before it runs and before it is answered.
-#[tool(action)]
-fn act(text: String) -> String {
-    text
-}
 
 /// Returns the body at a URL.
 #[tool(query)]
@@ -28,4 +16,4 @@ fn sort(count: u32) -> String {
     compute::sort_and_sum(count).to_string()
 }
 
-capability! { description: "Tools to measure", tools: [echo, act, fetch, sort] }
+capability! { description: "Tools to measure", tools: [fetch, sort] }
