@@ -43,7 +43,8 @@ async function componentize(toolchain, source) {
     for (const [from, to] of /** @type {const} */ ([
       ["world/guest.wit", "guest.wit"],
       ["world/wasi.wit", "deps/wasi.wit"],
-      ["wit/capability.wit", "deps/capability.wit"],
+      ["wit/capability.wit", "deps/toolcell/capability.wit"],
+      ["wit/extensions.wit", "deps/toolcell/extensions.wit"],
       ["wit/deps/keyvalue.wit", "deps/keyvalue.wit"],
     ])) {
       await cp(join(sdk, from), join(witPath, to), { dereference: true });

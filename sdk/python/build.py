@@ -29,7 +29,7 @@ ENTRY = """\
 import sys
 sys.dont_write_bytecode = True
 from toolcell._component import load
-Provider = load({name!r})
+Provider, Resources, Prompts, Completions = load({name!r})
 """
 
 
@@ -119,8 +119,10 @@ def stage(folder: Path) -> None:
     """Lays out the SDK as componentize-py reads it. It writes beside what it reads, so these are copies."""
     shutil.copytree(SDK / "toolcell", folder / "python/toolcell", ignore=shutil.ignore_patterns("__pycache__"))
     (folder / "python/toolcell_entry.py").write_text(ENTRY.format(name=project_name()), "utf-8")
-    (folder / "wit/deps").mkdir(parents=True)
-    for file in (*SDK.glob("guest-wit/*.wit"), SDK / "wit/capability.wit", SDK / "wit/deps/keyvalue.wit"):
+    (folder / "wit/deps/toolcell").mkdir(parents=True)
+    for name in ("capability.wit", "extensions.wit"):
+        shutil.copyfile(SDK / "wit" / name, folder / "wit/deps/toolcell" / name)
+    for file in (*SDK.glob("guest-wit/*.wit"), SDK / "wit/deps/keyvalue.wit"):
         shutil.copyfile(file, folder / ("wit" if file.name == "guest.wit" else "wit/deps") / file.name)
 
 

@@ -5,6 +5,16 @@
 
 export { type Caller, caller, progress } from "./call.ts";
 export { type Capability, capability } from "./capability.ts";
+export {
+  type Complete,
+  type Message,
+  type Prompt,
+  type PromptOptions,
+  type Resource,
+  type ResourceOptions,
+  prompt,
+  resource,
+} from "./extensions.ts";
 export { Failure, type FailureOptions } from "./failure.ts";
 export { default as fs } from "./fs.ts";
 export { Bucket } from "./keyvalue.ts";

@@ -23,7 +23,7 @@ export async function bundle(toolchain, sdk, { name, version, main }) {
     import ${JSON.stringify(own("globals.ts"))};
     import { provide } from ${JSON.stringify(own("capability.ts"))};
     import exported from ${JSON.stringify(resolve(entry))};
-    export const provider = provide(exported, ${JSON.stringify({ name, version })});
+    export const { provider, resources, prompts, completions } = provide(exported, ${JSON.stringify({ name, version })});
   `;
   const [fs, process] = [own("fs.ts"), own("process.ts")];
   const building = toolchain.require("esbuild").build({

@@ -13,6 +13,7 @@ imports on an ordinary Python, so that tools can be unit-tested as plain functio
 
 from . import keyvalue, needs
 from ._call import Caller, Folder, caller, folders, progress
+from ._extensions import Message, prompt, resource
 from ._failure import Failure
 from ._output import Output
 from ._shape import Field
@@ -23,6 +24,7 @@ __all__ = [
     "Failure",
     "Field",
     "Folder",
+    "Message",
     "Output",
     "action",
     "caller",
@@ -31,5 +33,7 @@ __all__ = [
     "keyvalue",
     "needs",
     "progress",
+    "prompt",
     "query",
+    "resource",
 ]

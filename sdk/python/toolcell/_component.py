@@ -1,4 +1,4 @@
-"""The component's exports. All but `describe` and `invoke` runs once, during the build."""
+"""The component's exports. `load` runs once, during the build, and the methods of its classes run in calls."""
 
 import gc
 import importlib
@@ -7,15 +7,21 @@ import os
 import sys
 import sysconfig
 import traceback
-from typing import Any, NoReturn
+from collections.abc import Callable
+from typing import Any, NoReturn, TypeVar
 
 from componentize_py_types import Err
+from wit_world.exports import completions as wit_completions
+from wit_world.exports import prompts as wit_prompts
 from wit_world.exports import provider as wit
+from wit_world.exports import resources as wit_resources
 
-from . import _http, _snapshot, _tool, needs
+from . import _extensions, _http, _log, _snapshot, _tool, needs
 from ._failure import Failure, as_failure
 from ._json import dumps, well_formed
-from ._output import Media, Other, Text
+from ._output import Media, Other, Output, Text
+
+T = TypeVar("T")
 
 # Common imports that happen inside the standard library's functions. Any other works too, but is
 # compiled again in every call that needs it.
@@ -32,11 +38,15 @@ _PRELOADED = (
 )
 
 
-def load(name: str) -> type:
-    """Imports the project's `app`, and returns the class that componentize-py exports."""
+def load(name: str) -> tuple[type, ...]:
+    """Imports the project's `app`, and returns a class for each interface that the component exports."""
     _http.install()
+    _log.install()
     app = importlib.import_module("app")
     tools = _tool.resolve(_tool.DECLARED)
+    resources, prompts = _extensions.resolve(_extensions.RESOURCES), _extensions.resolve(_extensions.PROMPTS)
+    if not (tools or resources or prompts):
+        raise TypeError("there are no tools; put @toolcell.query, @toolcell.action or @toolcell.job on a function")
     extras = {"name": name, "needs": needs.DECLARED}
     if hasattr(app, "__version__"):
         extras["version"] = str(app.__version__)
@@ -48,14 +58,9 @@ def load(name: str) -> type:
             return manifest
 
         def invoke(self, name: str, arguments: str) -> Any:
-            try:
-                result = _outcome(tools, name, arguments)
-            except BaseException as error:
-                _crash(error)
-            if isinstance(result, wit.Failure):
-                raise Err(result)
-            return result
+            return _answer(lambda: _output(_named(tools, name, "unknown_tool").invoke(arguments)), _tool_failure)
 
+    exports = Provider, _resources(resources), _prompts(prompts), _completions(resources, prompts)
     for module in _PRELOADED:
         importlib.import_module(module)
     sysconfig.get_config_vars()  # Its first use looks at files, as when `zoneinfo` is imported.
@@ -63,7 +68,61 @@ def load(name: str) -> type:
     # A collection that visited the snapshot's objects would copy their pages in every call.
     gc.collect()
     gc.freeze()
-    return Provider
+    return exports
+
+
+def _resources(resources: dict[str, _extensions.Resource]) -> type:
+    entries = [
+        wit_resources.Entry(each.name, each.description, each.uri, each.mime_type, dumps(each.extras))
+        for each in resources.values()
+    ]
+
+    class Resources:
+        def describe(self) -> Any:
+            return entries
+
+        def read(self, name: str, variables: str) -> Any:
+            body = _answer(
+                lambda: _named(resources, name, "not_found").read(variables),
+                lambda failure: wit_resources.Failure(*_words(failure)),
+            )
+            return wit_resources.Body_Text(body) if isinstance(body, str) else wit_resources.Body_Blob(body)
+
+    return Resources
+
+
+def _prompts(prompts: dict[str, _extensions.Prompt]) -> type:
+    entries = []
+    for each in prompts.values():
+        arguments = [wit_prompts.Argument(*argument) for argument in each.arguments]
+        entries.append(wit_prompts.Entry(each.name, each.description, arguments, dumps(each.extras)))
+
+    class Prompts:
+        def describe(self) -> Any:
+            return entries
+
+        def render(self, name: str, arguments: str) -> Any:
+            messages = _answer(
+                lambda: _named(prompts, name, "not_found").render(arguments),
+                lambda failure: wit_prompts.Failure(*_words(failure)),
+            )
+            return [wit_prompts.Message(wit_prompts.Role[role.upper()], content) for role, content in messages]
+
+    return Prompts
+
+
+def _completions(resources: dict[str, _extensions.Resource], prompts: dict[str, _extensions.Prompt]) -> type:
+    class Completions:
+        def complete(self, target: Any, argument: str, typed: str, others: str) -> list[str]:
+            served = (prompts if isinstance(target, wit_completions.Target_Prompt) else resources).get(target.value)
+            try:
+                return served.complete(argument, typed, others) if served else []
+            except BaseException as error:
+                # The interface has no failures, so one is logged, and there are no suggestions.
+                print(_log.leveled("WARNING", str(as_failure(error) or _crash(error))), file=sys.stderr)
+                return []
+
+    return Completions
 
 
 def _described(tool: _tool.Tool) -> Any:
@@ -78,19 +137,39 @@ def _described(tool: _tool.Tool) -> Any:
     )
 
 
-def _outcome(tools: dict[str, _tool.Tool], name: str, arguments: str) -> Any:
+def _named(served: dict[str, T], name: str, code: str) -> T:
+    if name not in served:
+        raise Failure(code, f"nothing is named {name}")
+    return served[name]
+
+
+def _answer(run: Callable[[], T], record: Callable[[Failure], Any]) -> T:
+    """What `run` returns. A failure is raised as the interface's own record, and any other exception is a crash."""
     try:
-        if name not in tools:
-            raise Failure("unknown_tool", f"there is no tool {name}")
-        output = tools[name].invoke(arguments)
-    except Exception as error:
-        failure = as_failure(error)
-        if failure is None:
-            raise
-        extras: dict[str, object] = {"retryable": True} if failure.retryable else {}
-        if failure.details is not None:
-            extras["details"] = failure.details
-        return wit.Failure(str(failure.code), well_formed(str(failure.message)), dumps(extras))
+        try:
+            return run()
+        except Exception as error:
+            failure = as_failure(error)
+            if failure is None:
+                raise
+            refusal = record(failure)
+    except BaseException as error:
+        _crash(error)
+    raise Err(refusal)
+
+
+def _words(failure: Failure) -> tuple[str, str]:
+    return str(failure.code), well_formed(str(failure.message))
+
+
+def _tool_failure(failure: Failure) -> Any:
+    extras: dict[str, object] = {"retryable": True} if failure.retryable else {}
+    if failure.details is not None:
+        extras["details"] = failure.details
+    return wit.Failure(*_words(failure), dumps(extras))
+
+
+def _output(output: Output) -> Any:
     return wit.Output(output.structured_json, [_content(block) for block in output.blocks], None)
 
 
@@ -109,7 +188,7 @@ def _crash(error: BaseException) -> NoReturn:
         frames = error.__traceback__
         while frames and frames.tb_next and frames.tb_frame.f_globals.get("__package__") == __package__:
             frames = frames.tb_next
-        traceback.print_exception(type(error), error, frames)
-        sys.stderr.flush()
+        report = "".join(traceback.format_exception(type(error), error, frames))
+        print(_log.leveled("ERROR", report), file=sys.stderr, flush=True)
     finally:
         os.abort()

@@ -91,7 +91,7 @@ class Tool:
             self._check()
             hints = typing.get_type_hints(function, include_extras=True)
             shapes = Shapes(output=False)
-            self._arguments = shapes.record(_parameters(function, hints), described, dict)
+            self._arguments = shapes.record(parameters(function, hints), described, dict)
             self.input_schema = shapes.root(self._arguments)
             self.output_schema, self._wrapped = _output_schema(hints)
         except (TypeError, NameError) as error:
@@ -124,12 +124,10 @@ def resolve(declarations: list[Declaration]) -> dict[str, Tool]:
     for tool in map(Tool, declarations):
         if tools.setdefault(tool.name, tool) is not tool:
             raise TypeError(f"two tools are named `{tool.name}`; give one another with name=")
-    if not tools:
-        raise TypeError("there are no tools; put @toolcell.query, @toolcell.action or @toolcell.job on a function")
     return tools
 
 
-def _parameters(function: Callable[..., Any], hints: dict[str, Any]) -> list[Member]:
+def parameters(function: Callable[..., Any], hints: dict[str, Any]) -> list[Member]:
     members = []
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_OR_KEYWORD, parameter.KEYWORD_ONLY):

@@ -1,13 +1,19 @@
-"""The tools of the behaviour suite that every language's SDK passes."""
+"""The tools of the behaviour suite that every language's SDK passes, and resources and prompts."""
 
+import logging
 import os
 import random
 from pathlib import Path
-from typing import TypedDict
+from typing import Literal, TypedDict
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
 
 import toolcell
+
+NOTES = {"todo": "Renew the domain.", "tour": "Köln, then 日本.", "a b": "Spaced."}
+
+log = logging.getLogger(__name__)
+log.setLevel(logging.DEBUG)
 
 
 class Drawn(TypedDict):
@@ -103,3 +109,68 @@ def increment(key: str) -> Counted:
     counters = toolcell.keyvalue.open()
     counters[key] = total = counters.get(key, 0) + 1
     return {"count": total}
+
+
+def note_ids(argument: str, typed: str, others: dict[str, str]) -> list[str]:
+    return [id for id in NOTES if id.startswith(typed)]
+
+
+@toolcell.resource("notes://note/{id}", mime_type="text/plain", title="A note", complete=note_ids)
+def note(id: str) -> str:
+    """One note."""
+    if id not in NOTES:
+        raise toolcell.Failure("not_found", f"there is no note {id}")
+    return NOTES[id]
+
+
+@toolcell.resource("notes://logo", mime_type="image/png")
+def logo() -> bytes:
+    """Bytes that are not text."""
+    return bytes([0, 255, 128])
+
+
+def file_names(argument: str, typed: str, others: dict[str, str]) -> list[str]:
+    return sorted(os.listdir(f"/{typed}"))
+
+
+@toolcell.resource("notes://file/{+path}", complete=file_names)
+def file(path: str) -> str:
+    """A file, by its path from the root."""
+    return Path("/", path).read_text()
+
+
+@toolcell.resource("notes://noisy")
+def noisy() -> str:
+    """Prints at every level."""
+    log.debug("looking")
+    print("found")
+    log.warning("stale\nand torn")
+    logging.error("lost")  # This one configures the root logger, in the default format.
+    return "printed"
+
+
+@toolcell.prompt(title="Review a note")
+def review(id: str, tone: Literal["kind", "keen", "blunt"] = "kind") -> str:
+    """Asks for a review.
+
+    Args:
+        id: The note's id.
+    """
+    return f"Be {tone}: {note(id)}"
+
+
+def cities(argument: str, typed: str, others: dict[str, str]) -> list[str]:
+    return [f"{typed}{number} in {others['country']}" for number in range(150)] if argument == "city" else []
+
+
+@toolcell.prompt(complete=cities)
+def trip(country: str, city: str, days: int) -> list[str | toolcell.Message]:
+    """Plans a trip."""
+    answer = toolcell.Output().text("Here is a map.").image("image/png", logo())
+    return [f"{days + 1} nights in {city}, {country}", toolcell.Message("assistant", answer)]
+
+
+@toolcell.prompt
+def broken() -> str:
+    """Crashes."""
+    raise RuntimeError("it crashed as asked")

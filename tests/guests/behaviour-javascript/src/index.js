@@ -1,7 +1,7 @@
-// The tools of the behaviour suite, which every language's SDK must serve alike.
+// The tools of the behaviour suite, which every language's SDK must serve alike, and resources and prompts.
 
-import { readFile, writeFile } from "node:fs/promises";
-import { Bucket, Failure, caller, capability, progress, tool } from "toolcell";
+import { readFile, readdir, writeFile } from "node:fs/promises";
+import { Bucket, Failure, Output, caller, capability, progress, prompt, resource, tool } from "toolcell";
 import * as z from "zod";
 
 const text = z.string();
@@ -94,4 +94,78 @@ const tools = [
   ),
 ];
 
-export default capability({ description: "The behaviour suite's tools, in JavaScript", tools });
+const NOTES = new Map(Object.entries({ todo: "Renew the domain.", tour: "Köln, then 日本.", "a b": "Spaced." }));
+const LOGO = Uint8Array.of(0, 255, 128);
+
+function note({ id }) {
+  if (!NOTES.has(id)) throw new Failure("not_found", `there is no note ${id}`);
+  return NOTES.get(id);
+}
+
+const resources = [
+  resource(
+    "note",
+    {
+      uri: "notes://note/{id}",
+      description: "One note.",
+      mimeType: "text/plain",
+      title: "A note",
+      complete: { id: (typed) => [...NOTES.keys()].filter((id) => id.startsWith(typed)) },
+    },
+    note,
+  ),
+
+  resource("logo", { uri: "notes://logo", description: "Bytes that are not text.", mimeType: "image/png" }, () => LOGO),
+
+  resource(
+    "file",
+    {
+      uri: "notes://file/{+path}",
+      description: "A file, by its path from the root.",
+      complete: { path: async (typed) => (await readdir(`/${typed}`)).sort() },
+    },
+    ({ path }) => readFile(`/${path}`, "utf8"),
+  ),
+
+  resource("noisy", { uri: "notes://noisy", description: "Prints at every level." }, () => {
+    console.debug("looking");
+    console.log("found");
+    console.warn("stale\nand torn");
+    console.error("lost");
+    return "printed";
+  }),
+];
+
+const prompts = [
+  prompt(
+    "review",
+    {
+      description: "Asks for a review.",
+      title: "Review a note",
+      inputSchema: z.object({
+        id: text.describe("The note's id."),
+        tone: z.enum(["kind", "keen", "blunt"]).default("kind"),
+      }),
+    },
+    ({ id, tone }) => `Be ${tone}: ${note({ id })}`,
+  ),
+
+  prompt(
+    "trip",
+    {
+      description: "Plans a trip.",
+      inputSchema: z.object({ country: text, city: text, days: z.coerce.number().int() }),
+      complete: { city: (typed, { country }) => Array.from({ length: 150 }, (_, n) => `${typed}${n} in ${country}`) },
+    },
+    ({ country, city, days }) => [
+      `${days + 1} nights in ${city}, ${country}`,
+      { role: "assistant", content: new Output().text("Here is a map.").image("image/png", LOGO) },
+    ],
+  ),
+
+  prompt("broken", { description: "Crashes." }, () => {
+    throw new Error("it crashed, as asked");
+  }),
+];
+
+export default capability({ description: "The behaviour suite's tools, in JavaScript", tools, resources, prompts });
