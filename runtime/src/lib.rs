@@ -25,6 +25,7 @@ mod mcp;
 mod model;
 mod page;
 mod platform;
+mod registry;
 mod runtime;
 mod sandbox;
 mod schema;

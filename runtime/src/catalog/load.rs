@@ -80,11 +80,11 @@ impl Loader {
             let last_good = before.as_ref().and_then(|before| before.provider.component());
             let component = self.component(name, policy.sha256.as_deref(), last_good).await?;
             let (provider, manifest) = (Provider::Component(component.clone()), &component.manifest);
-            let tools = serve_tools(name, &policy, &provider, &manifest.tools, &self.settings).await?;
+            let tools = serve_tools(name, &policy, &provider, &policy.apply_to(manifest)?, &self.settings).await?;
             (provider, manifest.description.clone(), tools)
         };
         let description = policy.description.clone().unwrap_or(own_words);
-        Ok(Capability { description, policy: Arc::new(policy), provider, tools, problems: Vec::new(), generation: 0 })
+        Ok(Capability::new(description, Arc::new(policy), provider, tools))
     }
 
     async fn component(
@@ -130,7 +130,6 @@ pub(crate) async fn serve_tools(
     tools: &[Tool],
     settings: &Settings,
 ) -> Result<Vec<Arc<Served>>> {
-    policy.check_tools(tools)?;
     let with_policies = tools.iter().map(|tool| (tool.clone(), policy.for_tool(tool, &settings.limits)));
     let enabled: Vec<_> = with_policies.filter(|(_, policy)| policy.enabled).collect();
     let (capability, provider, grants) = (Arc::<str>::from(name), provider.clone(), policy.grants.clone());
@@ -155,7 +154,7 @@ pub(crate) async fn serve_tools(
                     .map_err(|why| anyhow!("the {which} schema of {:?} cannot be used: {why}", tool.name))
             };
             let served = Arc::new(Served {
-                name: served_name(&capability, &tool.name),
+                name: tool.role.key(&served_name(&capability, &tool.name)),
                 input: validator(&tool.input_schema, "input")?,
                 output: tool.output_schema.as_ref().map(|schema| validator(schema, "output")).transpose()?,
                 listed_input: if raw_schemas {

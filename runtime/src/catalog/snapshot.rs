@@ -73,6 +73,8 @@ pub(crate) struct Capability {
     pub policy: Arc<Policy>,
     pub provider: Provider,
     pub tools: Vec<Arc<Served>>,
+    /// Resources, prompts and their completions.
+    pub others: Vec<Arc<Served>>,
     /// Why some of an upstream's listed tools are off.
     pub problems: Vec<String>,
     /// Which of an upstream's offers the tools were made from.
@@ -80,6 +82,11 @@ pub(crate) struct Capability {
 }
 
 impl Capability {
+    pub(crate) fn new(description: String, policy: Arc<Policy>, provider: Provider, served: Vec<Arc<Served>>) -> Self {
+        let (tools, others) = served.into_iter().partition(|served| served.tool.role.is_tool());
+        Self { description, policy, provider, tools, others, problems: Vec::new(), generation: 0 }
+    }
+
     pub(super) fn is_outdated(&self) -> bool {
         self.provider.upstream().is_some_and(|upstream| upstream.offer().1 != self.generation)
     }
@@ -106,6 +113,8 @@ pub(crate) enum State {
 pub(crate) struct Snapshot {
     pub capabilities: BTreeMap<String, State>,
     pub tools: BTreeMap<String, Arc<Served>>,
+    /// Resources, prompts and their completions.
+    pub others: BTreeMap<String, Arc<Served>>,
     /// Why a server must not start: an upstream that is not optional is down or has changed.
     pub fatal: Option<String>,
 }
@@ -115,10 +124,14 @@ impl Snapshot {
         let mut snapshot = Self::default();
         for (name, mut state) in states {
             if let State::Serving(capability) = &state {
-                match capability.tools.iter().find_map(|tool| Some((tool, snapshot.tools.get(&tool.name)?))) {
+                let mut all = capability.tools.iter().chain(&capability.others);
+                match all.find_map(|own| Some((own, snapshot.tools.get(&own.name).or(snapshot.others.get(&own.name))?)))
+                {
                     Some((ours, theirs)) => state = State::Broken(clash(ours, theirs)),
                     None => {
-                        snapshot.tools.extend(capability.tools.iter().map(|tool| (tool.name.clone(), tool.clone())))
+                        let entry = |served: &Arc<Served>| (served.name.clone(), served.clone());
+                        snapshot.tools.extend(capability.tools.iter().map(entry));
+                        snapshot.others.extend(capability.others.iter().map(entry));
                     }
                 }
             }

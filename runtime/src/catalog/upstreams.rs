@@ -92,18 +92,12 @@ impl Loader {
         }
 
         let seen = first_seen(&self.home, name, &found);
-        let tools: Vec<Tool> =
+        let mut tools: Vec<Tool> =
             found.iter().map(|(listed, offered)| reviewed(listed, offered, seen.get(&memory_key(offered)))).collect();
-        let provider = Provider::Upstream(upstream);
+        tools.extend(policy.others.iter().cloned().chain(policy.others.iter().filter_map(Tool::completion)));
+        let (provider, description) = (Provider::Upstream(upstream), policy.description.clone().unwrap_or_default());
         let tools = serve_tools(name, &policy, &provider, &tools, &self.settings).await?;
-        Ok(Capability {
-            description: policy.description.clone().unwrap_or_default(),
-            policy: Arc::new(policy),
-            provider,
-            tools,
-            problems,
-            generation,
-        })
+        Ok(Capability { problems, generation, ..Capability::new(description, Arc::new(policy), provider, tools) })
     }
 }
 

@@ -9,9 +9,11 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::consent::{self, Consent};
 use super::source::Source;
-use super::{Context, grant, remove, secret, terminal};
+use super::wassette::Translation;
+use super::{Context, grant, remove, secret, terminal, wit_docs};
 use crate::catalog::{self, Provider, Served};
 use crate::config::{Diagnostic, Document, Grant, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
+use crate::model::Role;
 use crate::platform;
 use crate::sandbox::{Component, Sandbox};
 
@@ -32,12 +34,18 @@ accounts = [\"local\"]
     after_help = "Example:\n  toolcell add ./weather.wasm\n  toolcell add builtin:files --folder /data=~/notes\n  toolcell add ./weather.wasm --policy weather.toml --yes"
 )]
 pub(super) struct Add {
-    /// A .wasm file, or builtin:NAME
+    /// A .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
     pub source: String,
     /// The capability's name [default: from the file's]
     #[arg(long)]
     pub name: Option<String>,
-    /// Start from this policy; its relative paths keep their meaning
+    /// Refuse the component unless it has this digest
+    #[arg(long, value_name = "HEX")]
+    pub sha256: Option<String>,
+    /// Describe its plain functions with the doc comments in this WIT file or folder
+    #[arg(long, value_name = "PATH")]
+    pub wit: Option<PathBuf>,
+    /// Start from this policy, or from a Wassette policy.yaml; its relative paths keep their meaning
     #[arg(long, value_name = "FILE")]
     pub policy: Option<PathBuf>,
     /// Ask nothing, and replace a capability of the same name; this grants nothing new
@@ -78,7 +86,8 @@ impl Add {
     }
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let (home, source, sandbox) = (context.home()?, Source::read(&self.source)?, context.sandbox()?);
+        let (home, sandbox) = (context.home()?, context.sandbox()?);
+        let source = Source::fetch(&self.source, self.sha256.as_deref(), Some(&home)).await?;
         let name = self.name.clone().unwrap_or_else(|| source.name.clone());
         check_name(&name)
             .map_err(|error| error.help("pass --name with up to 64 lower-case letters, digits and hyphens"))?;
@@ -96,6 +105,14 @@ impl Add {
             self.say(consent::summary(&name, &component.manifest, false));
         }
         let secrets = self.meet_needs(&home, &name, &component, &mut policy)?;
+        for (tool, words) in
+            self.wit.as_deref().map(wit_docs::read).transpose()?.into_iter().flatten().collect::<BTreeMap<_, _>>()
+        {
+            if component.manifest.tools.iter().any(|own| own.name == tool) && !policy.has_for_tool(&tool, "description")
+            {
+                policy.set_for_tool(&tool, "description", Some(words.into()));
+            }
+        }
         policy.set("sha256", &component.digest);
         let document = policy.document(&home.policy(&name));
         let tools = tools_under(&home, &name, &document, &component).await.map_err(|mut error| {
@@ -115,7 +132,11 @@ impl Add {
             Some(before) => ensure!(catalog::unless_changed(&home, &before, installing)?, catalog::CHANGED),
             None => installing().with_context(|| format!("cannot write to {}", home.capability(&name).display()))?,
         }
-        let names: Vec<&str> = tools.iter().map(|served| served.name.as_str()).collect();
+        let names: Vec<&str> = tools
+            .iter()
+            .map(|served| served.name.as_str())
+            .filter(|name| !name.starts_with(Role::COMPLETING))
+            .collect();
         self.say(format_args!(
             "\n{} {name}: {}\nIts policy is {}",
             if updating { "Updated" } else { "Added" },
@@ -146,6 +167,14 @@ impl Add {
             })?);
         };
         let document = Document::read(&std::path::absolute(given)?)?;
+        if given
+            .extension()
+            .is_some_and(|extension| extension.eq_ignore_ascii_case("yaml") || extension.eq_ignore_ascii_case("yml"))
+        {
+            let Translation { policy, left, .. } = Translation::of(&document, home, name)?;
+            left.iter().for_each(|left| terminal::say(format_args!("warning: not carried over: {left}")));
+            return Ok(policy);
+        }
         let mut policy = PolicyEdit::of(&document)?;
         for folder in policy.anchor_paths(document.folder()) {
             fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
@@ -251,7 +280,7 @@ async fn tools_under(
         name,
         &policy,
         &Provider::Component(component.clone()),
-        &component.manifest.tools,
+        &policy.apply_to(&component.manifest)?,
         &Settings::read(home)?,
     )
     .await

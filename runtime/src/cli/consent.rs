@@ -7,13 +7,17 @@ use anyhow::{Result, anyhow, ensure};
 
 use super::{grant, terminal};
 use crate::config::{Grant, Grants, NetworkGrant, UrlRule, check_variable_name, guest_path};
-use crate::model::{Manifest, Need, Tool, Wanted, text};
+use crate::model::{Manifest, Need, Role, Tool, Wanted, text};
 
 /// The quota of a folder that is made for a capability.
 const OWN_FOLDER_QUOTA: &str = "100 MiB";
 
 fn kind_of(tool: &Tool) -> String {
-    format!("{}{}", tool.kind.as_str(), if tool.destructive { ", destructive" } else { "" })
+    match &tool.role {
+        Role::Tool => format!("{}{}", tool.kind.as_str(), if tool.destructive { ", destructive" } else { "" }),
+        Role::Resource { uri, .. } => format!("resource at {}", uri.as_str()),
+        _ => "prompt".into(),
+    }
 }
 
 fn in_words(need: &Need) -> String {
@@ -49,14 +53,20 @@ pub(super) fn summary(name: &str, manifest: &Manifest, whole: bool) -> String {
     let mut lines =
         vec![format!("{name}{version}: {}", text::one_line(manifest.description.trim())), "\nTools:".into()];
     if whole {
-        for tool in &manifest.tools {
+        for tool in manifest.offered() {
             lines.push(format!("  {} ({})", text::one_line(&tool.name), kind_of(tool)));
             lines.extend(tool.description.lines().map(|line| format!("    | {line}")));
         }
     } else {
         let row = |tool: &Tool| [format!("  {}", tool.name), kind_of(tool), terminal::gist(&tool.description)];
-        lines.push(terminal::table(manifest.tools.iter().map(row)));
+        lines.push(terminal::table(manifest.offered().map(row)));
     }
+    if manifest.plain {
+        lines.push(
+            "\nThese are plain functions, so each is an action unless its table in the policy has `kind`.".into(),
+        );
+    }
+    lines.extend(manifest.skipped.iter().map(|why| format!("Cannot serve {}.", text::one_line(why))));
     lines.push(if manifest.needs.is_empty() { "\nIt asks for nothing." } else { "\nIt asks to:" }.into());
     lines.extend(manifest.needs.iter().map(|need| format!("  - {}", in_words(need))));
     lines.join("\n")
@@ -64,16 +74,12 @@ pub(super) fn summary(name: &str, manifest: &Manifest, whole: bool) -> String {
 
 /// What differs between two versions, a line each.
 pub(super) fn changes(old: &Manifest, new: &Manifest) -> Vec<String> {
-    let find = |manifest: &Manifest, name: &str| manifest.tools.iter().find(|tool| tool.name == name).cloned();
-    let mut lines: Vec<String> = old
-        .tools
-        .iter()
-        .filter(|tool| find(new, &tool.name).is_none())
-        .map(|tool| format!("- tool {}", tool.name))
-        .collect();
-    for tool in &new.tools {
-        let Some(before) = find(old, &tool.name) else {
-            lines.push(format!("+ tool {} ({}): {}", tool.name, kind_of(tool), terminal::gist(&tool.description)));
+    let find = |manifest: &Manifest, tool: &Tool| manifest.offered().find(|own| own.label() == tool.label()).cloned();
+    let mut lines: Vec<String> =
+        old.offered().filter(|tool| find(new, tool).is_none()).map(|tool| format!("- {}", tool.label())).collect();
+    for tool in new.offered() {
+        let Some(before) = find(old, tool) else {
+            lines.push(format!("+ {} ({}): {}", tool.label(), kind_of(tool), terminal::gist(&tool.description)));
             continue;
         };
         let differences = [
@@ -83,10 +89,7 @@ pub(super) fn changes(old: &Manifest, new: &Manifest) -> Vec<String> {
             (before.output_schema != tool.output_schema, "has a new output schema".into()),
         ];
         lines.extend(
-            differences
-                .into_iter()
-                .filter(|(differs, _)| *differs)
-                .map(|(_, how)| format!("~ tool {} {how}", tool.name)),
+            differences.into_iter().filter(|(differs, _)| *differs).map(|(_, how)| format!("~ {} {how}", tool.label())),
         );
     }
     for (sign, these, those) in [("-", old, new), ("+", new, old)] {

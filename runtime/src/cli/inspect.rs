@@ -11,8 +11,11 @@ use crate::model::text;
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  toolcell inspect ./weather.wasm\n  toolcell inspect builtin:files --json")]
 pub(super) struct Inspect {
-    /// A .wasm file, or builtin:NAME
+    /// A .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
     source: String,
+    /// Refuse the component unless it has this digest
+    #[arg(long, value_name = "HEX")]
+    sha256: Option<String>,
     /// Print JSON, with the schemas
     #[arg(long)]
     json: bool,
@@ -20,7 +23,7 @@ pub(super) struct Inspect {
 
 impl Inspect {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let source = Source::read(&self.source)?;
+        let source = Source::fetch(&self.source, self.sha256.as_deref(), None).await?;
         let component = source.describe(&context.sandbox()?).await?;
         let manifest = &component.manifest;
         if self.json {

@@ -20,6 +20,7 @@ mod list_tools;
 mod log;
 mod new;
 mod pair;
+mod push;
 mod remove;
 mod secret;
 mod serve;
@@ -30,6 +31,8 @@ mod token;
 mod upstream;
 mod upstream_import;
 mod usage;
+mod wassette;
+mod wit_docs;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -83,6 +86,7 @@ enum Command {
     New(new::New),
     Build(build::Build),
     Test(test::Test),
+    Push(push::Push),
     Doctor(doctor::Doctor),
     Generate(generate::Generate),
     Export(backup::Export),
@@ -147,6 +151,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::New(command) => command.run(),
         Command::Build(command) => command.run(context).await,
         Command::Test(command) => command.run().await,
+        Command::Push(command) => command.run(context).await,
         Command::Doctor(command) => command.run(context).await,
         Command::Generate(command) => command.run(context).await,
         Command::Export(command) => command.run(context).await,

@@ -6,6 +6,7 @@ use std::time::Duration;
 use toml::Spanned;
 
 use super::folder_grant::{self, Protected};
+use super::listed::{self, Listed};
 use super::policy_file::{Approval, PolicyFile, WrittenTool};
 use super::settings::Totals;
 use super::{
@@ -13,7 +14,7 @@ use super::{
     Variables,
 };
 use crate::model::text::{self, Secrets};
-use crate::model::{Kind, Tool};
+use crate::model::{Kind, Manifest, Role, Tool};
 
 /// The key-value quota of a `[keyvalue]` table that names none.
 const KEYVALUE_QUOTA: u64 = 10 << 20;
@@ -70,34 +71,8 @@ pub(crate) struct ToolPolicy {
     pub limits: Limits,
     /// The tool's own limit on calls at once, within its capability's.
     pub concurrency: Option<u32>,
-    /// For an upstream's tool.
+    /// How an upstream or a page knows it.
     pub pin: Option<Pin>,
-}
-
-/// A tool of an upstream or a page that the policy lists. Only the policy says what it may do.
-#[derive(Clone, Debug)]
-pub(crate) struct Listed {
-    pub name: String,
-    pub pin: Pin,
-    pub description: Option<String>,
-    pub kind: Kind,
-    pub destructive: bool,
-}
-
-impl Listed {
-    /// The tool as far as the policy tells.
-    pub(crate) fn as_tool(&self) -> Tool {
-        Tool {
-            name: self.name.clone(),
-            title: None,
-            description: String::new(),
-            kind: self.kind,
-            destructive: self.destructive,
-            input_schema: serde_json::Value::Null,
-            output_schema: None,
-            record: None,
-        }
-    }
 }
 
 #[derive(Debug)]
@@ -108,6 +83,8 @@ pub(crate) struct Policy {
     pub grants: Arc<Grants>,
     pub upstream: Option<Arc<UpstreamConfig>>,
     pub page: Option<Arc<PageConfig>>,
+    /// An upstream's resources and prompts.
+    pub others: Vec<Tool>,
     listed: Vec<Listed>,
     written: PolicyFile,
 }
@@ -146,7 +123,7 @@ impl Policy {
     }
 
     fn from_written(document: Document, written: PolicyFile, around: &Surroundings) -> Result<Self, Diagnostic> {
-        check_keys_apply(&document, &written)?;
+        listed::check_keys_apply(&document, &written)?;
         let mut values = Expander { document: &document, variables: &around.variables, secrets: Secrets::default() };
         let files = match written.files.as_slice() {
             [] => Vec::new(),
@@ -166,11 +143,23 @@ impl Policy {
             .transpose()?;
         let page = written.page.as_ref().map(|table| PageConfig::resolve(table.get_ref(), &mut values).map(Arc::new));
         let page = page.transpose()?;
-        let listed = if upstream.is_some() || page.is_some() { listed_tools(&document, &written)? } else { Vec::new() };
+        let listed =
+            if upstream.is_some() || page.is_some() { listed::tools(&document, &written)? } else { Vec::new() };
+        let others = if upstream.is_some() { listed::others(&document, &written)? } else { Vec::new() };
         let keyvalue = written.keyvalue.as_ref().map(|grant| grant.quota.map_or(KEYVALUE_QUOTA, |quota| quota.0));
         let grants = Arc::new(Grants { files, network, env, keyvalue, secrets: values.secrets });
         let sha256 = written.sha256.as_ref().map(|pin| digest(&document, pin)).transpose()?;
-        Ok(Self { description: written.description.clone(), sha256, grants, upstream, page, listed, written, document })
+        Ok(Self {
+            description: written.description.clone(),
+            sha256,
+            grants,
+            upstream,
+            page,
+            others,
+            listed,
+            written,
+            document,
+        })
     }
 
     /// Who may call the tools that have no rules of their own.
@@ -188,21 +177,44 @@ impl Policy {
         self.written.tools.iter().any(|(key, tool)| key.get_ref() == name || tool.remote.as_deref() == Some(name))
     }
 
-    /// Fails if `[tools]` names a tool that does not exist: its rule would silently guard nothing.
-    pub(crate) fn check_tools(&self, tools: &[Tool]) -> Result<(), Diagnostic> {
-        if self.upstream.is_some() || self.page.is_some() {
-            return Ok(());
+    /// What a component offers, with the kinds that the policy gives plain functions. It fails if a
+    /// table names something that does not exist: its rule would silently guard nothing.
+    pub(crate) fn apply_to(&self, manifest: &Manifest) -> Result<Vec<Tool>, Diagnostic> {
+        let written = &self.written;
+        let lists = [
+            ("tool", &written.tools, &manifest.tools),
+            ("resource", &written.resources, &manifest.resources),
+            ("prompt", &written.prompts, &manifest.prompts),
+        ];
+        for (what, tables, offered) in lists {
+            let names = || offered.iter().map(|tool| tool.name.as_str());
+            for (name, table) in tables {
+                let found = if !names().any(|own| own == name.get_ref()) {
+                    let help = match text::nearest(name.get_ref(), names()) {
+                        Some(nearest) => format!("did you mean `{}`?", text::one_line(nearest)),
+                        None => format!("`toolcell inspect` lists the component's {what}s"),
+                    };
+                    Diagnostic::new(format!("the component has no {what} `{}`", name.get_ref())).help(help)
+                } else if !manifest.plain && (table.kind.is_some() || table.destructive.is_some()) {
+                    Diagnostic::new("`kind` and `destructive` are for an upstream, a page or a plain function")
+                        .help("this component states them itself; remove them")
+                } else {
+                    continue;
+                };
+                return Err(self.document.at(name.span(), found));
+            }
         }
-        let names = || tools.iter().map(|tool| tool.name.as_str());
-        let Some(unknown) = self.written.tools.keys().find(|key| !names().any(|name| name == key.get_ref())) else {
-            return Ok(());
+        let with_kind = |tool: &Tool| {
+            let table = written.tables_for(&tool.role).get(tool.name.as_str());
+            let (kind, destructive) = table.map(|table| (table.kind, table.destructive)).unwrap_or_default();
+            Tool {
+                kind: kind.unwrap_or(tool.kind),
+                destructive: destructive.unwrap_or(tool.destructive),
+                ..tool.clone()
+            }
         };
-        let help = match text::nearest(unknown.get_ref(), names()) {
-            Some(nearest) => format!("did you mean `{}`?", text::one_line(nearest)),
-            None => "`toolcell inspect` lists the component's tools".into(),
-        };
-        let found = Diagnostic::new(format!("the component has no tool `{}`", unknown.get_ref())).help(help);
-        Err(self.document.at(unknown.span(), found))
+        let completions = manifest.offered().filter(|_| manifest.completes).filter_map(Tool::completion);
+        Ok(manifest.offered().map(with_kind).chain(completions).collect())
     }
 
     /// The limit on calls at once, for the whole capability.
@@ -212,7 +224,25 @@ impl Policy {
 
     pub(crate) fn for_tool(&self, tool: &Tool, defaults: &Totals) -> ToolPolicy {
         let all = &self.written;
-        let own: WrittenTool = all.tools.get(tool.name.as_str()).cloned().unwrap_or_default();
+        let mut own: WrittenTool = all.tables_for(&tool.role).get(tool.name.as_str()).cloned().unwrap_or_default();
+        let approval = own.approval.unwrap_or(match all.approval {
+            Approval::Destructive => tool.destructive,
+            Approval::Writes => tool.destructive || tool.kind.writes(),
+            Approval::Always => true,
+            Approval::Never => false,
+        });
+        // Suggestions come with every key that a user types: they are free, and never worth a question.
+        if matches!(tool.role, Role::Completion { .. }) {
+            (own.price, own.record, own.enabled) = (0, None, own.enabled.filter(|_| !approval).or(Some(!approval)));
+        }
+        let pin = match &tool.role {
+            Role::Tool => self.listed.iter().find(|listed| listed.name == tool.name).map(|listed| listed.pin.clone()),
+            _ => Some(Pin {
+                remote: own.remote.unwrap_or_else(|| tool.name.clone()),
+                schema_sha256: None,
+                output_schema_sha256: None,
+            }),
+        };
         let (fuel, timeout) = match tool.kind {
             Kind::Job => (defaults.job_fuel, defaults.job_timeout),
             _ => (defaults.fuel, defaults.timeout),
@@ -222,12 +252,7 @@ impl Policy {
             enabled: own.enabled.unwrap_or(true),
             expose: own.expose.unwrap_or_else(|| all.expose.clone()).0,
             access: own.access.unwrap_or_else(|| all.access.clone()),
-            approval: own.approval.unwrap_or(match all.approval {
-                Approval::Destructive => tool.destructive,
-                Approval::Writes => tool.destructive || tool.kind.writes(),
-                Approval::Always => true,
-                Approval::Never => false,
-            }),
+            approval,
             audit_arguments: own.audit_arguments.unwrap_or(all.audit_arguments),
             record: own.record,
             price: own.price,
@@ -240,13 +265,13 @@ impl Policy {
                 output: own.limits.output.or(all.limits.output).unwrap_or(defaults.output).bytes(),
             },
             concurrency: own.limits.concurrency.map(std::num::NonZeroU32::get),
-            pin: self.listed.iter().find(|listed| listed.name == tool.name).map(|listed| listed.pin.clone()),
+            pin,
         }
     }
 }
 
 /// A pinned digest, with or without `sha256:`, in either case.
-fn digest(document: &Document, pin: &Spanned<String>) -> Result<String, Diagnostic> {
+pub(super) fn digest(document: &Document, pin: &Spanned<String>) -> Result<String, Diagnostic> {
     let hex = pin.get_ref().trim().trim_start_matches("sha256:").to_ascii_lowercase();
     if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(hex);
@@ -254,85 +279,4 @@ fn digest(document: &Document, pin: &Spanned<String>) -> Result<String, Diagnost
     let found =
         Diagnostic::new("a SHA-256 digest is 64 hex digits").help("`toolcell inspect` prints a component's digest");
     Err(document.at(pin.span(), found))
-}
-
-fn listed_tools(document: &Document, written: &PolicyFile) -> Result<Vec<Listed>, Diagnostic> {
-    let read = |pin: &Option<Spanned<String>>| pin.as_ref().map(|pin| digest(document, pin)).transpose();
-    let enabled = written.tools.iter().filter(|(_, tool)| tool.enabled != Some(false));
-    let listed = enabled.map(|(name, tool)| {
-        let remote = tool.remote.clone().unwrap_or_else(|| name.get_ref().clone());
-        Ok(Listed {
-            name: name.get_ref().clone(),
-            pin: Pin {
-                remote,
-                schema_sha256: read(&tool.schema_sha256)?,
-                output_schema_sha256: match &tool.output_schema_sha256 {
-                    Some(pin) if pin.get_ref() == Pin::NO_SCHEMA => Some(Pin::NO_SCHEMA.into()),
-                    pin => read(pin)?,
-                },
-            },
-            description: tool.description.clone(),
-            kind: tool.kind.unwrap_or(Kind::Action),
-            destructive: tool.destructive.unwrap_or(false),
-        })
-    });
-    listed.collect()
-}
-
-/// Fails on a key that means nothing for this kind of capability, and so would only mislead.
-fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Diagnostic> {
-    if let Some(page) = &written.page {
-        let job = written.tools.iter().find(|(_, tool)| tool.kind == Some(Kind::Job));
-        let (place, problem, help) = match job {
-            _ if written.upstream.is_some() => {
-                (page.span(), "a capability is an upstream or a page, not both", "remove one table")
-            }
-            Some((name, _)) => {
-                (name.span(), "a page cannot run a job, since it may close at any time", "make it an \"action\"")
-            }
-            None => return check_unsandboxed(document, written, page.span(), "a page", "remove it"),
-        };
-        return Err(document.at(place, Diagnostic::new(problem).help(help)));
-    }
-    let Some(upstream) = &written.upstream else {
-        let pins = |tool: &WrittenTool| {
-            tool.remote.is_some()
-                || tool.schema_sha256.is_some()
-                || tool.output_schema_sha256.is_some()
-                || tool.kind.is_some()
-                || tool.destructive.is_some()
-        };
-        let found = Diagnostic::new(
-            "`remote`, `kind`, `destructive` and the schema digests are for an upstream's or a page's tools",
-        )
-        .help("a component states these itself; remove them");
-        return written
-            .tools
-            .iter()
-            .find(|(_, tool)| pins(tool))
-            .map_or(Ok(()), |(name, _)| Err(document.at(name.span(), found)));
-    };
-    let help = "remove it; an upstream's variables go in `env` under [upstream]";
-    check_unsandboxed(document, written, upstream.span(), "an upstream", help)
-}
-
-fn check_unsandboxed(
-    document: &Document,
-    written: &PolicyFile,
-    place: std::ops::Range<usize>,
-    what: &str,
-    help: &str,
-) -> Result<(), Diagnostic> {
-    let limits = || std::iter::once(&written.limits).chain(written.tools.values().map(|tool| &tool.limits));
-    let for_components = [
-        ("[[files]]", !written.files.is_empty()),
-        ("[[network]]", !written.network.is_empty()),
-        ("[env]", !written.env.is_empty()),
-        ("[keyvalue]", written.keyvalue.is_some()),
-        ("`sha256`", written.sha256.is_some()),
-        ("`fuel` or `memory`", limits().any(|limits| limits.fuel.is_some() || limits.memory.is_some())),
-    ];
-    for_components.iter().find(|(_, used)| *used).map_or(Ok(()), |(key, _)| {
-        Err(document.at(place, Diagnostic::new(format!("{what} is not sandboxed, so {key} cannot hold it")).help(help)))
-    })
 }

@@ -30,7 +30,7 @@ impl Grant {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct PolicyEdit(DocumentMut);
 
 impl PolicyEdit {
@@ -73,6 +73,10 @@ impl PolicyEdit {
             (Some(table), None) => drop(table.remove(key)),
             (None, _) => {}
         }
+    }
+
+    pub(crate) fn has_for_tool(&self, tool: &str, key: &str) -> bool {
+        self.0.get("tools").and_then(|tools| tools.get(tool)?.get(key)).is_some()
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {

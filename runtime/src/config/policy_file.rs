@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::units::{List, Rate, Size, Time};
-use crate::model::Kind;
+use crate::model::{Kind, Role};
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -27,7 +27,26 @@ pub(super) struct PolicyFile {
     pub keyvalue: Option<WrittenKeyValue>,
     pub upstream: Option<Spanned<WrittenUpstream>>,
     pub page: Option<Spanned<WrittenPage>>,
-    pub tools: BTreeMap<Spanned<String>, WrittenTool>,
+    pub tools: Tables,
+    pub resources: Tables,
+    pub prompts: Tables,
+}
+
+pub(super) type Tables = BTreeMap<Spanned<String>, WrittenTool>;
+
+impl PolicyFile {
+    pub(super) fn tables(&self) -> impl Iterator<Item = &WrittenTool> {
+        self.tools.values().chain(self.resources.values()).chain(self.prompts.values())
+    }
+
+    pub(super) fn tables_for(&self, role: &Role) -> &Tables {
+        match role {
+            Role::Tool => &self.tools,
+            Role::Resource { .. } => &self.resources,
+            Role::Prompt => &self.prompts,
+            Role::Completion { of } => self.tables_for(of),
+        }
+    }
 }
 
 /// A group of doors.
@@ -113,12 +132,16 @@ pub(super) struct WrittenTool {
     pub rate: Option<Rate>,
     pub access: Option<Rules>,
     pub limits: WrittenLimits,
-    // Only for an upstream's or a page's tools.
+    // `listed.rs` says where each of these applies.
     pub remote: Option<String>,
     pub schema_sha256: Option<Spanned<String>>,
     pub output_schema_sha256: Option<Spanned<String>>,
     pub kind: Option<Kind>,
     pub destructive: Option<bool>,
+    pub uri: Option<String>,
+    pub mime_type: Option<String>,
+    pub arguments: List<String>,
+    pub optional_arguments: List<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -26,6 +26,23 @@ pub(crate) struct Settings {
     pub sandbox: Sandbox,
     pub audit: Audit,
     pub store: Store,
+    pub trust: Trust,
+}
+
+/// What `add` accepts.
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Trust {
+    /// Files of cosign's public keys. With any, a component must be signed by one.
+    keys: List<String>,
+    /// Whether a local file, which cannot be signed, is accepted all the same.
+    pub allow_files: bool,
+}
+
+impl Trust {
+    pub(crate) fn key_files(&self, home: &Home) -> Vec<std::path::PathBuf> {
+        self.keys.0.iter().map(|key| home.root.join(super::expand_tilde(key.as_ref()))).collect()
+    }
 }
 
 #[derive(Clone, Debug, Deserialize)]

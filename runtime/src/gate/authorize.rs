@@ -88,14 +88,17 @@ impl View {
         snapshot: &Snapshot,
         caller: &Arc<Caller>,
         name: &str,
+        is_other: bool,
     ) -> Result<Permit, (Failure, &'static str)> {
-        let reason = match snapshot.tools.get(name).map(|served| (served, self.hides(served, caller))) {
+        let offered = if is_other { &snapshot.others } else { &snapshot.tools };
+        let reason = match offered.get(name).map(|served| (served, self.hides(served, caller))) {
             Some((served, None)) => return Ok(Permit { served: served.clone(), caller: caller.clone() }),
             Some((_, Some(reason))) => reason,
             None if snapshot.broken().any(|(capability, _)| may_serve(capability, name)) => "its capability is off",
             None => "no capability serves it",
         };
-        let message = format!("there is no tool {:?}. List the tools to see which there are.", text::cut(name, 80));
+        let (what, name) = name.split_once(':').filter(|_| is_other).unwrap_or(("tool", name));
+        let message = format!("there is no {what} {:?}. List the {what}s to see which there are.", text::cut(name, 80));
         Err((Failure::new(Code::NotFound, message), reason))
     }
 }
@@ -107,26 +110,37 @@ impl Gate {
         Ok(view.visible(&*self.snapshot_for(&caller).await, &caller))
     }
 
-    /// Calls `notify` whenever the caller's own list changes, until that fails, the credential
-    /// lapses or the gate closes.
-    pub(crate) async fn watch_list<F: Future<Output = bool>>(&self, view: &View, mut notify: impl FnMut() -> F) {
+    /// The caller's resources, prompts and completions. The facade has none.
+    pub(crate) async fn list_others(&self, view: &View) -> Result<Vec<Arc<Served>>, Failure> {
+        let caller = self.identify(&view.credential).await?;
+        let snapshot = self.snapshot_for(&caller).await;
+        Ok(snapshot.others.values().filter(|served| !view.facade && view.shows(served, &caller)).cloned().collect())
+    }
+
+    /// Shows `notify` all that the caller has, before and after each change of the catalog, until
+    /// that fails, the credential lapses or the gate closes.
+    pub(crate) async fn watch_lists<F: Future<Output = bool>>(
+        &self,
+        view: &View,
+        mut notify: impl FnMut(&[Arc<Served>], &[Arc<Served>]) -> F,
+    ) {
+        let all = async || Some([self.list(view).await.ok()?, self.list_others(view).await.ok()?].concat());
         let (mut changes, mut page_changes) = (self.catalog.changes(), self.pages.changes.subscribe());
         let watching = async {
             if view.facade {
                 return std::future::pending().await;
             }
             let has_page = self.identify(&view.credential).await.ok()?.page.is_some();
-            let mut known = self.list(view).await.ok()?;
+            let mut known = all().await?;
             loop {
                 tokio::select! {
                     changed = changes.changed() => changed.ok()?,
                     _ = page_changes.changed(), if has_page => {}
                 }
-                let now = self.list(view).await.ok()?;
-                let same =
-                    now.len() == known.len() && now.iter().zip(&known).all(|(now, known)| now.is_listed_like(known));
+                let now = all().await?;
+                let notifying = notify(&known, &now);
                 known = now;
-                if !same && !notify().await {
+                if !notifying.await {
                     return Some(());
                 }
             }

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 use super::approve::{Approved, STATUS_TOOL};
 use super::authorize::Permit;
 use super::{CallEvent, DESCRIBE_TOOL, Gate, TaskSink, View, facade, record, validate};
-use crate::model::{Caller, Code, Door, Failure, Kind, Outcome, ProgressSink, id, json, limits, text};
+use crate::model::{Caller, Code, Door, Failure, Kind, LogSink, Outcome, ProgressSink, id, json, limits, text};
 use crate::page::Page;
 use crate::store::audit::{Decision, Record};
 use crate::store::tasks::Task;
@@ -37,6 +37,9 @@ pub(crate) struct Call {
     pub request_id: Option<String>,
     pub task: Option<AsTask>,
     pub progress: Option<ProgressSink>,
+    pub log: Option<LogSink>,
+    /// Whether `tool` names a resource, a prompt or a completion, which no door for tools can reach.
+    pub is_other: bool,
     /// Stops the call, unless it has become a task.
     pub cancel: CancellationToken,
     /// Only the gate can make one.
@@ -54,9 +57,15 @@ impl Call {
             request_id: None,
             task: None,
             progress: None,
+            log: None,
+            is_other: false,
             approved: None,
             cancel: CancellationToken::new(),
         }
+    }
+
+    pub(crate) fn of_other(view: View, name: String, arguments: Value) -> Self {
+        Self { is_other: true, ..Self::new(view, name, Some(arguments)) }
     }
 }
 
@@ -170,7 +179,7 @@ impl Gate {
         let snapshot = self.unless_stopped(&call.cancel, async { Ok(self.snapshot_for(&caller).await) }).await?;
         self.check_open()?;
         record.arguments_sha256 = Some(json::digest(&call.arguments));
-        let permit = match call.view.authorize(&snapshot, &caller, &call.tool) {
+        let permit = match call.view.authorize(&snapshot, &caller, &call.tool, call.is_other) {
             Ok(permit) => permit,
             Err(_) if caller.page.is_some() && self.pages.of(&caller).is_none() => return Err(Page::not_open()),
             Err((failure, reason)) => return Ok(Done { hidden: Some(reason), ..failure.into() }),

@@ -174,6 +174,7 @@ impl Gate {
             |hash| Credential::Token(hash.into()),
         );
         let mut call = Call::new(View::new(credential, door), tool, Some(arguments));
+        call.is_other = call.tool.contains(':');
         (call.request_id, call.approved) = (request_id, Some(Approved { id, by, revision }));
         let outcome = self.call_with_task(&running, call).await.map_err(|failure| match failure.code {
             // Whoever reads this later has a token that works, and a tool that they know of.

@@ -10,6 +10,7 @@ mod hooks;
 mod identify;
 mod lifecycle;
 mod operate;
+mod others;
 mod pages;
 mod pair;
 mod pay;

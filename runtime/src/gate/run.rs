@@ -9,8 +9,8 @@ use super::authorize::Permit;
 use super::call::Passage;
 use super::{Answer, Done, Gate, pay, record, repeat, validate};
 use crate::catalog::Provider;
-use crate::model::{Code, Failure, json, text};
-use crate::sandbox::{Invocation, Ran};
+use crate::model::{Code, Failure, text};
+use crate::sandbox::{Invocation, Ran, Request};
 use crate::store::audit::Decision;
 use crate::store::calls::{Began, Running};
 use crate::store::keyvalue::Scratch;
@@ -136,14 +136,19 @@ impl Gate {
         let (served, caller, call) = (permit.served(), permit.caller(), &mut passage.call);
         let stop = CancellationToken::new();
         let (arguments, progress, request_id) = (call.arguments.take(), call.progress.take(), call.request_id.clone());
+        let log = call.log.take();
         let mut running = pin!(async {
             match (&served.provider, &served.policy.pin) {
                 (Provider::Component(component), _) => {
                     let scratch =
                         |quota| Scratch::new(self.store.clone(), &served.capability, caller.tenant.as_deref(), quota);
                     let invocation = Invocation {
-                        tool: served.tool.name.clone(),
-                        input: json::to_text(&{ arguments }),
+                        request: Request {
+                            name: served.tool.name.clone(),
+                            role: served.tool.role.clone(),
+                            input: arguments,
+                        },
+                        log,
                         kind: served.tool.kind,
                         caller: caller.clone(),
                         grants: served.grants.clone(),
@@ -156,7 +161,8 @@ impl Gate {
                     self.sandbox.invoke(component, invocation).await
                 }
                 (Provider::Upstream(upstream), Some(pin)) => {
-                    let calling = Box::pin(upstream.call(pin, arguments, &served.policy.limits, progress));
+                    let calling =
+                        Box::pin(upstream.call(&served.tool.role, pin, arguments, &served.policy.limits, progress));
                     stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled())).into()
                 }
                 (Provider::Page(Some(page)), Some(pin)) => {

@@ -216,7 +216,7 @@ async fn mcp(door: Arc<Door>, endpoint: Endpoint, request: Request) -> Result<Re
     }
     if let (Some(site), Some(snapshot)) = (&view.site, door.gate.catalog.loaded())
         && caller.page.as_ref().is_none_or(|page| *page.capability != **site)
-        && !snapshot.tools.values().any(|served| view.shows(served, &caller))
+        && !snapshot.tools.values().chain(snapshot.others.values()).any(|served| view.shows(served, &caller))
     {
         return Err(Failure::new(
             Code::NotFound,

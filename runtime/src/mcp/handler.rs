@@ -1,38 +1,43 @@
 //! MCP's requests, translated for the gate.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use rmcp::model::{
-    CallToolRequestParams, CallToolResponse, CancelTaskParams, CustomNotification, CustomRequest, CustomResult,
-    ErrorCode, Extensions, GetTaskParams, GetTaskResult, Implementation, InitializeRequestParams, InitializeResult,
-    ListToolsResult, PaginatedRequestParams, ServerCapabilities, ServerConfig, ServerNotification, SubscriptionFilter,
+    CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams, CompleteResult, CustomRequest,
+    CustomResult, ErrorCode, Extensions, GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetTaskParams,
+    GetTaskResult, Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceUpdatedNotificationParam,
+    ServerCapabilities, ServerConfig, SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams,
     UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
+use rmcp::{ErrorData, RoleServer, ServerHandler};
+use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{elicit, host_tools, tasks, wire};
-use crate::gate::{Answer, AsTask, Call, Gate, INVOKE_TOOL, STATUS_TOOL, View};
-use crate::model::{Code, Failure, Kind, Outcome, text};
+use super::changes::{self, Change};
+use super::others::{self, List};
+use super::{host_tools, tasks, wire};
+use crate::catalog::Served;
+use crate::gate::{Call, Gate, View};
+use crate::model::{LogLevel, Outcome, Output, limits, text};
 
-/// Notifications of one call that wait for a slow client. Later ones are dropped.
-const BACKLOG: usize = 32;
-
-type Context = RequestContext<RoleServer>;
+pub(super) type Context = RequestContext<RoleServer>;
 
 /// One connection or session, or over stateless HTTP one request.
 pub(super) struct Handler {
-    gate: Arc<Gate>,
+    pub gate: Arc<Gate>,
+    /// The least level of log line that the handshake era has asked for.
+    pub log_level: Mutex<Option<LogLevel>>,
+    subscribed: Arc<Mutex<Vec<String>>>,
     list_watch: Mutex<Option<AbortOnDropHandle<()>>>,
 }
 
 /// Every door puts the caller's view into each message.
-fn view_of(extensions: &Extensions) -> Result<View, ErrorData> {
+pub(super) fn view_of(extensions: &Extensions) -> Result<View, ErrorData> {
     let over_http = || extensions.get::<http::request::Parts>()?.extensions.get::<View>();
     extensions
         .get::<View>()
@@ -41,23 +46,9 @@ fn view_of(extensions: &Extensions) -> Result<View, ErrorData> {
         .ok_or_else(|| ErrorData::internal_error("the request has no caller", None))
 }
 
-async fn notify(peer: &Peer<RoleServer>, (method, params): (&'static str, Value)) {
-    let typed = serde_json::from_value(params.clone()).ok().filter(|_| method == "notifications/progress");
-    let _ = match typed {
-        Some(progress) => peer.notify_progress(progress).await,
-        None => {
-            peer.send_notification(ServerNotification::CustomNotification(CustomNotification::new(
-                method,
-                Some(params),
-            )))
-            .await
-        }
-    };
-}
-
 impl Handler {
     pub(super) fn new(gate: Arc<Gate>) -> Self {
-        Self { gate, list_watch: Mutex::new(None) }
+        Self { gate, log_level: Mutex::new(None), subscribed: Arc::default(), list_watch: Mutex::new(None) }
     }
 
     async fn tools_page(&self, cursor: Option<&str>, context: &Context) -> Result<Value, ErrorData> {
@@ -67,127 +58,47 @@ impl Handler {
             return Ok(json!({"tools": host_tools::facade()}));
         }
         let tools = self.gate.list(&view).await.map_err(wire::error)?;
-        wire::tools_page(&tools, cursor, self.gate.settings.mcp.page_size.get() as usize)
+        let mut page =
+            wire::page("tools", &tools, cursor, self.gate.settings.mcp.page_size.get() as usize, wire::tool)?;
+        let others = self.gate.list_others(&view).await.map_err(wire::error)?;
+        let lists_status =
+            page.get("nextCursor").is_none() && tools.iter().chain(&others).any(|served| served.policy.approval);
+        page["tools"]
+            .as_array_mut()
+            .filter(|_| lists_status)
+            .into_iter()
+            .for_each(|listed| listed.push(host_tools::status()));
+        Ok(page)
     }
 
-    /// Runs a call, and sends its notifications in order before its answer.
-    async fn call(
+    async fn others(&self, context: &Context) -> Result<Vec<Arc<Served>>, ErrorData> {
+        self.gate.list_others(&view_of(&context.extensions)?).await.map_err(wire::error)
+    }
+
+    async fn list<T: DeserializeOwned>(
         &self,
-        tool: String,
-        arguments: Option<Value>,
-        task: Option<AsTask>,
+        list: List,
+        request: Option<PaginatedRequestParams>,
         context: &Context,
-    ) -> Result<Answer, ErrorData> {
-        let mut call = Call::new(view_of(&context.extensions)?, tool, arguments);
-        // An id that is no string becomes an empty one, which the gate refuses.
-        call.request_id = context.meta.get(wire::REQUEST_ID).map(|id| id.as_str().unwrap_or_default().into());
-        call.cancel = context.ct.clone();
-        let (sender, mut notifications) = mpsc::channel(BACKLOG);
-        if let Some(token) = context.meta.get_progress_token() {
-            let sender = sender.clone();
-            call.progress = Some(Arc::new(move |progress| {
-                let _ = sender.try_send(("notifications/progress", json!(wire::progress(&token, progress))));
-            }));
-        }
-        call.task = task.map(|task| {
-            let changes = move |task| drop(sender.try_send(("notifications/tasks/status", tasks::legacy(&task))));
-            AsTask { changes: task.required.then(|| Arc::new(changes) as _), ..task }
-        });
-        let mut answering = std::pin::pin!(self.gate.call(call));
-        let answer = loop {
-            tokio::select! {
-                biased;
-                Some(notification) = notifications.recv() => notify(&context.peer, notification).await,
-                answer = &mut answering => break answer,
-            }
-        };
-        if matches!(answer, Answer::Task(_)) {
-            let peer = context.peer.clone();
-            tokio::spawn(async move {
-                while let Some(notification) = notifications.recv().await {
-                    notify(&peer, notification).await;
-                }
-            });
-        } else {
-            while let Ok(notification) = notifications.try_recv() {
-                notify(&context.peer, notification).await;
-            }
-        }
-        Ok(answer)
+    ) -> Result<T, ErrorData> {
+        let (cursor, size) =
+            (request.and_then(|request| request.cursor), self.gate.settings.mcp.page_size.get() as usize);
+        wire::typed(list.page(self.others(context).await?, cursor.as_deref(), size)?)
     }
 
-    async fn approval_outcome(&self, id: &str, patience: Duration, context: &Context) -> Result<Outcome, ErrorData> {
-        let arguments = json!({"approval_id": id, "wait_seconds": patience.as_secs_f64()});
-        Ok(self.call(STATUS_TOOL.into(), Some(arguments), None, context).await?.inline().outcome)
-    }
-
-    async fn legacy_task_call(&self, mut params: Value, context: &Context) -> Result<Value, ErrorData> {
-        let tool = params["name"]
-            .as_str()
-            .ok_or_else(|| ErrorData::invalid_params("`name` must be a string", None))?
-            .to_owned();
-        let task = AsTask {
-            ttl: params["task"]["ttl"].as_u64().map(Duration::from_millis),
-            required: true,
-            waits: true,
-            changes: None,
-        };
-        match self.call(tool.clone(), Some(params["arguments"].take()), Some(task), context).await? {
-            Answer::Task(task) => Ok(json!({"task": tasks::legacy(&task)})),
-            Answer::Done(done) => {
-                let failure = done.outcome.err().unwrap_or_else(|| Failure::new(Code::Internal, "no task was made."));
-                let takes_tasks = self
-                    .gate
-                    .catalog
-                    .snapshot()
-                    .await
-                    .tools
-                    .get(&tool)
-                    .is_some_and(|served| served.tool.kind == Kind::Job || served.policy.approval);
-                let unsupported = failure.code == Code::InvalidInput && !takes_tasks;
-                let error = wire::error(failure);
-                Err(ErrorData { code: if unsupported { ErrorCode::METHOD_NOT_FOUND } else { error.code }, ..error })
-            }
-        }
-    }
-
-    async fn legacy_task_request(
-        &self,
-        method: &str,
-        params: &Value,
-        context: &Context,
-        view: &View,
-    ) -> Result<Value, Failure> {
-        let (id, credential) = (params["taskId"].as_str().unwrap_or_default(), &view.credential);
-        match method {
-            "tasks/get" => Ok(tasks::legacy(&self.gate.task(credential, id).await?.0)),
-            "tasks/result" => {
-                let waited = context.ct.run_until_cancelled(self.gate.task_outcome(credential, id)).await;
-                let mut result = wire::result(waited.ok_or_else(Failure::cancelled)??);
-                result["_meta"][tasks::RELATED_TASK] = json!({"taskId": id});
-                Ok(result)
-            }
-            "tasks/cancel" => match self.gate.cancel_task(credential, id).await? {
-                (task, true) => Ok(tasks::legacy(&task)),
-                (_, false) => Err(Failure::new(Code::InvalidInput, "the task has ended already.")),
-            },
-            _ => {
-                let (page, next) = self.gate.tasks(credential, params["cursor"].as_str().unwrap_or_default()).await?;
-                let mut result = json!({"tasks": page.iter().map(tasks::legacy).collect::<Vec<_>>()});
-                if let Some(next) = next {
-                    result["nextCursor"] = next.into();
-                }
-                Ok(result)
-            }
-        }
+    async fn outcome(&self, call: Call, context: &Context) -> Outcome {
+        self.run(call, None, context).await.inline().outcome
     }
 }
 
 impl ServerHandler for Handler {
+    #[expect(deprecated, reason = "clients of both eras still ask for logging")]
     fn get_info(&self) -> ServerConfig {
-        let mut info = ServerConfig::new(
-            ServerCapabilities::builder().enable_tools().enable_tool_list_changed().enable_tasks().build(),
-        );
+        // The handshake comes before the first load, so it names whatever could be served.
+        let offers = ServerCapabilities::builder().enable_tools().enable_tool_list_changed().enable_tasks();
+        let offers = offers.enable_resources().enable_resources_list_changed().enable_resources_subscribe();
+        let offers = offers.enable_prompts().enable_prompts_list_changed().enable_completions().enable_logging();
+        let mut info = ServerConfig::new(offers.build());
         info.server_info = Implementation::new("toolcell", env!("CARGO_PKG_VERSION"));
         info.instructions = self.gate.settings.mcp.instructions.clone();
         info
@@ -211,21 +122,60 @@ impl ServerHandler for Handler {
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let (Ok(view), gate, peer) = (view_of(&context.extensions), self.gate.clone(), context.peer) else { return };
-        let watching =
-            async move { gate.watch_list(&view, || async { peer.notify_tool_list_changed().await.is_ok() }).await };
+        let subscribed = self.subscribed.clone();
+        let watching = async move {
+            let tell = async |changes: Vec<Change>| {
+                for change in changes {
+                    let told = match change {
+                        Change::Tools => peer.notify_tool_list_changed().await,
+                        Change::Resources => peer.notify_resource_list_changed().await,
+                        Change::Prompts => peer.notify_prompt_list_changed().await,
+                        Change::Resource(uri) => {
+                            peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await
+                        }
+                    };
+                    if told.is_err() {
+                        return false;
+                    }
+                }
+                true
+            };
+            gate.watch_lists(&view, |before, now| tell(changes::between(before, now, &subscribed.lock()))).await;
+        };
         *self.list_watch.lock() = Some(AbortOnDropHandle::new(tokio::spawn(watching)));
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {
-        Some(requested.clone())
+        let mut accepted = requested.clone();
+        accepted.resource_subscriptions.iter_mut().for_each(|uris| uris.truncate(limits::SUBSCRIPTIONS));
+        Some(accepted)
     }
 
     async fn listen(&self, context: SubscriptionContext) -> Result<(), ErrorData> {
         let view = view_of(&context.request_context().extensions)?;
-        let wanted = context.accepted().tools_list_changed == Some(true);
-        let notify = || async { !wanted || context.sink().notify_tool_list_changed().await.is_ok() };
+        let (wanted, sink) = (context.accepted(), context.sink());
+        let subscribed = wanted.resource_subscriptions.as_deref().unwrap_or_default();
+        let tell = async |changes: Vec<Change>| {
+            for change in changes {
+                let told = match change {
+                    Change::Tools if wanted.tools_list_changed == Some(true) => sink.notify_tool_list_changed().await,
+                    Change::Resources if wanted.resources_list_changed == Some(true) => {
+                        sink.notify_resource_list_changed().await
+                    }
+                    Change::Prompts if wanted.prompts_list_changed == Some(true) => {
+                        sink.notify_prompt_list_changed().await
+                    }
+                    Change::Resource(uri) => sink.notify_resource_updated(uri).await,
+                    _ => Ok(()),
+                };
+                if told.is_err() {
+                    return false;
+                }
+            }
+            true
+        };
         tokio::select! {
-            () = self.gate.watch_list(&view, notify) => {}
+            () = self.gate.watch_lists(&view, |before, now| tell(changes::between(before, now, subscribed))) => {}
             () = context.cancelled() => {}
         }
         Ok(())
@@ -236,51 +186,96 @@ impl ServerHandler for Handler {
         request: Option<PaginatedRequestParams>,
         context: Context,
     ) -> Result<ListToolsResult, ErrorData> {
-        let mut page = self.tools_page(request.and_then(|request| request.cursor).as_deref(), &context).await?;
-        (page["ttlMs"], page["cacheScope"]) = (0.into(), "private".into());
-        wire::typed(page)
+        wire::typed(wire::uncached(
+            self.tools_page(request.and_then(|request| request.cursor).as_deref(), &context).await?,
+        ))
+    }
+
+    async fn list_resources(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Result<ListResourcesResult, ErrorData> {
+        self.list(List::Resources, request, &context).await
+    }
+
+    async fn list_resource_templates(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Result<ListResourceTemplatesResult, ErrorData> {
+        self.list(List::Templates, request, &context).await
+    }
+
+    async fn list_prompts(
+        &self,
+        request: Option<PaginatedRequestParams>,
+        context: Context,
+    ) -> Result<ListPromptsResult, ErrorData> {
+        self.list(List::Prompts, request, &context).await
+    }
+
+    async fn read_resource(
+        &self,
+        request: ReadResourceRequestParams,
+        context: Context,
+    ) -> Result<ReadResourceResponse, ErrorData> {
+        let call = self.gate.read_of(view_of(&context.extensions)?, &request.uri).await.map_err(wire::error)?;
+        wire::typed::<ReadResourceResult>(others::contents(self.outcome(call, &context).await, &request.uri)?)
+            .map(Into::into)
+    }
+
+    async fn get_prompt(
+        &self,
+        request: GetPromptRequestParams,
+        context: Context,
+    ) -> Result<GetPromptResponse, ErrorData> {
+        let call = others::prompt_call(view_of(&context.extensions)?, &request.name, json!(request.arguments));
+        wire::typed::<GetPromptResult>(others::answer(self.outcome(call, &context).await)?).map(Into::into)
+    }
+
+    async fn complete(&self, request: CompleteRequestParams, context: Context) -> Result<CompleteResult, ErrorData> {
+        let outcome = match others::completion_call(
+            view_of(&context.extensions)?,
+            &self.others(&context).await?,
+            json!(request),
+        )? {
+            Some(call) => self.outcome(call, &context).await,
+            None => Ok(Output::of_suggestions(Vec::new())),
+        };
+        wire::typed(others::answer(outcome)?)
+    }
+
+    async fn subscribe(
+        &self,
+        SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
+        context: Context,
+    ) -> Result<(), ErrorData> {
+        if uri.len() > limits::URI_BYTES || others::serving(&self.others(&context).await?, &uri).next().is_none() {
+            return Err(others::no_resource(&uri));
+        }
+        let mut subscribed = self.subscribed.lock();
+        subscribed.retain(|known| *known != uri);
+        if subscribed.len() == limits::SUBSCRIPTIONS {
+            return Err(ErrorData::invalid_params("there are too many subscriptions; end some first", None));
+        }
+        subscribed.push(uri);
+        Ok(())
+    }
+
+    async fn unsubscribe(&self, request: UnsubscribeRequestParams, _: Context) -> Result<(), ErrorData> {
+        self.subscribed.lock().retain(|known| *known != request.uri);
+        Ok(())
+    }
+
+    #[expect(deprecated, reason = "the handshake era asks for log lines this way")]
+    async fn set_level(&self, request: rmcp::model::SetLevelRequestParams, _: Context) -> Result<(), ErrorData> {
+        *self.log_level.lock() = Some(wire::typed(json!(request.level))?);
+        Ok(())
     }
 
     async fn call_tool(&self, request: CallToolRequestParams, context: Context) -> Result<CallToolResponse, ErrorData> {
-        let is_modern = context.protocol_version().is_some_and(|version| !version.has_initialize());
-        let takes_tasks = is_modern && context.client_capabilities().is_some_and(|client| client.supports_tasks());
-        let is_invoke = request.name == INVOKE_TOOL && view_of(&context.extensions)?.facade;
-        // Asking the user needs a way back to the client, which a handshake without a session lacks.
-        let can_ask = is_modern || context.peer.peer_info().is_some();
-        let elicits = can_ask && context.client_capabilities().is_some_and(|client| wire::elicits(&client));
-        let outcome = if let Some(approval) = request.request_state.filter(|_| is_modern) {
-            let patience =
-                if elicit::was_accepted(&json!(request.input_responses)) { elicit::PATIENCE } else { Duration::ZERO };
-            self.approval_outcome(&approval, patience, &context).await?
-        } else {
-            let task = takes_tasks.then(|| AsTask { waits: !elicits, ..AsTask::default() });
-            let (is_status, asked) = (request.name == STATUS_TOOL, Instant::now());
-            let outcome =
-                match self.call(request.name.into(), request.arguments.map(Value::from), task, &context).await? {
-                    Answer::Done(done) => done.outcome,
-                    Answer::Task(task) => {
-                        return wire::typed(tasks::modern(&task, None, "task")).map(CallToolResponse::Task);
-                    }
-                };
-            match elicit::wanted(&outcome).filter(|_| elicits && !is_status) {
-                Some((id, url)) if is_modern => {
-                    return wire::typed(elicit::input_required(id, url)).map(CallToolResponse::InputRequired);
-                }
-                Some((id, url))
-                    if context.ct.run_until_cancelled(elicit::ask(&context.peer, id, url)).await == Some(true) =>
-                {
-                    let outcome =
-                        self.approval_outcome(id, elicit::PATIENCE.saturating_sub(asked.elapsed()), &context).await?;
-                    if elicit::wanted(&outcome).is_none() {
-                        notify(&context.peer, ("notifications/elicitation/complete", json!({"elicitationId": id})))
-                            .await;
-                    }
-                    outcome
-                }
-                _ => outcome,
-            }
-        };
-        wire::typed(wire::call_answer(outcome, is_invoke)?).map(CallToolResponse::Complete)
+        self.tool_call(request, context).await
     }
 
     async fn get_task(&self, request: GetTaskParams, context: Context) -> Result<GetTaskResult, ErrorData> {

@@ -53,6 +53,8 @@ struct Meta<'a> {
     progress: Option<ProgressToken>,
     #[serde(rename = "taskMetadata")]
     task: Option<IgnoredAny>,
+    #[serde(rename = "io.modelcontextprotocol/logLevel")]
+    log_level: Option<IgnoredAny>,
 }
 
 /// What a finished handshake agreed on.
@@ -83,7 +85,7 @@ impl Lean {
         let Message { jsonrpc, id, method, params } = serde_json::from_str(str::from_utf8(text).ok()?).ok()?;
         let Params { name, arguments, meta } = params;
         let can_wait = match (meta.version, &meta.capabilities) {
-            _ if (jsonrpc, method) != ("2.0", "tools/call") || meta.task.is_some() => return None,
+            _ if (jsonrpc, method) != ("2.0", "tools/call") || meta.task.or(meta.log_level).is_some() => return None,
             (Some(MODERN), Some(client)) if client.get() == "{}" => false,
             (Some(MODERN), Some(client)) => {
                 let client: ClientCapabilities = serde_json::from_str(client.get()).ok()?;

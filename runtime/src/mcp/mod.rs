@@ -1,10 +1,13 @@
 //! The MCP doors, on rmcp, for the handshake era (through 2025-11-25) and for 2026-07-28.
 
 mod bridge;
+mod calls;
+mod changes;
 mod elicit;
 mod handler;
 mod host_tools;
 mod lean;
+mod others;
 mod sessions;
 mod stdio;
 mod streamable;

@@ -93,6 +93,8 @@ struct Connection {
     said: Arc<Said>,
     /// Whether the client's handshake offered URL elicitation.
     elicits: AtomicBool,
+    /// Whether the client has asked for log lines, which only rmcp's way sends.
+    logs: AtomicBool,
     /// The calls that rmcp does not know of, for the client to cancel.
     lean_calls: Mutex<HashMap<RequestId, CancellationToken>>,
 }
@@ -118,8 +120,18 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     }));
     let (listeners, elicits, lean_calls) =
         (Arc::new(Semaphore::new(LISTENERS)), AtomicBool::default(), Mutex::default());
-    let connection =
-        Arc::new(Connection { gate, view, incoming, outgoing, in_flight, listeners, said, elicits, lean_calls });
+    let connection = Arc::new(Connection {
+        gate,
+        view,
+        incoming,
+        outgoing,
+        in_flight,
+        listeners,
+        said,
+        elicits,
+        logs: false.into(),
+        lean_calls,
+    });
     let reading = async {
         // On a worker, so that a call can start on the thread that read it.
         let input = BufReader::with_capacity(64 * limits::KIB, input);
@@ -183,7 +195,7 @@ impl Connection {
         while self.outgoing.reserve().await.is_ok() {
             let parsed = match read_line(&mut input, &mut line, limit).await {
                 Ok(Line::Whole) if line.trim_ascii().is_empty() => continue,
-                Ok(Line::Whole) if self.start_lean(&line).is_some() => continue,
+                Ok(Line::Whole) if !self.logs.load(Relaxed) && self.start_lean(&line).is_some() => continue,
                 Ok(Line::Whole) => json::parse_request(&line),
                 Ok(Line::TooLong) => Err(json::too_large(limit)),
                 Ok(Line::End) | Err(_) => return,
@@ -234,6 +246,9 @@ impl Connection {
                 request: ClientRequest::InitializeRequest(hello), ..
             }) => {
                 self.elicits.store(wire::elicits(&hello.params.capabilities), Relaxed);
+            }
+            ClientJsonRpcMessage::Request(JsonRpcRequest { request: ClientRequest::SetLevelRequest(_), .. }) => {
+                self.logs.store(true, Relaxed)
             }
             ClientJsonRpcMessage::Notification(JsonRpcNotification {
                 notification: ClientNotification::CancelledNotification(cancelled),

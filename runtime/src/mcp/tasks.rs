@@ -1,10 +1,16 @@
 //! Tasks in both eras. rmcp knows only the extension of 2026-07-28, so requests that touch the
 //! tasks of 2025-11-25 are renamed before it sees them, and reach the handler as custom ones.
 
+use std::time::Duration;
+
+use rmcp::ErrorData;
+use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
+use super::handler::{Context, Handler};
 use super::wire;
-use crate::model::{Code, Outcome, id};
+use crate::gate::{Answer, AsTask, View};
+use crate::model::{Code, Failure, Kind, Outcome, id};
 use crate::store::tasks::{Status, Task};
 
 pub(super) const RENAMED: &str = "toolcell/2025-11-25/";
@@ -81,4 +87,67 @@ pub(super) fn modern(task: &Task, outcome: Option<Outcome>, result_type: &str) -
         _ => {}
     }
     fields
+}
+
+impl Handler {
+    pub(super) async fn legacy_task_call(&self, mut params: Value, context: &Context) -> Result<Value, ErrorData> {
+        let tool = params["name"]
+            .as_str()
+            .ok_or_else(|| ErrorData::invalid_params("`name` must be a string", None))?
+            .to_owned();
+        let task = AsTask {
+            ttl: params["task"]["ttl"].as_u64().map(Duration::from_millis),
+            required: true,
+            waits: true,
+            changes: None,
+        };
+        match self.call(tool.clone(), Some(params["arguments"].take()), Some(task), context).await? {
+            Answer::Task(task) => Ok(json!({"task": legacy(&task)})),
+            Answer::Done(done) => {
+                let failure = done.outcome.err().unwrap_or_else(|| Failure::new(Code::Internal, "no task was made."));
+                let takes_tasks = self
+                    .gate
+                    .catalog
+                    .snapshot()
+                    .await
+                    .tools
+                    .get(&tool)
+                    .is_some_and(|served| served.tool.kind == Kind::Job || served.policy.approval);
+                let unsupported = failure.code == Code::InvalidInput && !takes_tasks;
+                let error = wire::error(failure);
+                Err(ErrorData { code: if unsupported { ErrorCode::METHOD_NOT_FOUND } else { error.code }, ..error })
+            }
+        }
+    }
+
+    pub(super) async fn legacy_task_request(
+        &self,
+        method: &str,
+        params: &Value,
+        context: &Context,
+        view: &View,
+    ) -> Result<Value, Failure> {
+        let (id, credential) = (params["taskId"].as_str().unwrap_or_default(), &view.credential);
+        match method {
+            "tasks/get" => Ok(legacy(&self.gate.task(credential, id).await?.0)),
+            "tasks/result" => {
+                let waited = context.ct.run_until_cancelled(self.gate.task_outcome(credential, id)).await;
+                let mut result = wire::result(waited.ok_or_else(Failure::cancelled)??);
+                result["_meta"][RELATED_TASK] = json!({"taskId": id});
+                Ok(result)
+            }
+            "tasks/cancel" => match self.gate.cancel_task(credential, id).await? {
+                (task, true) => Ok(legacy(&task)),
+                (_, false) => Err(Failure::new(Code::InvalidInput, "the task has ended already.")),
+            },
+            _ => {
+                let (page, next) = self.gate.tasks(credential, params["cursor"].as_str().unwrap_or_default()).await?;
+                let mut result = json!({"tasks": page.iter().map(legacy).collect::<Vec<_>>()});
+                if let Some(next) = next {
+                    result["nextCursor"] = next.into();
+                }
+                Ok(result)
+            }
+        }
+    }
 }

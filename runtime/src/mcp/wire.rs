@@ -6,21 +6,33 @@ use rmcp::ErrorData;
 use rmcp::model::{ClientCapabilities, ErrorCode, ProgressNotificationParam, ProgressToken, RequestId};
 use serde_json::{Value, json};
 
-use super::host_tools;
 use crate::catalog::Served;
 use crate::model::{Code, Failure, Kind, Outcome, Output, Progress, json};
 use crate::schema;
 
 pub(super) const REQUEST_ID: &str = "toolcell/requestId";
+pub(super) const LOG_LEVEL: &str = "io.modelcontextprotocol/logLevel";
 const ERROR: &str = "toolcell/error";
 
-/// A tool as 2025-11-25 lists it, which is also what the manifest shows.
-pub(crate) fn tool(served: &Served) -> Value {
-    let mut listed = json!({"name": served.name});
+/// What a tool, a resource and a prompt are all listed with.
+pub(super) fn entry(served: &Served) -> Value {
+    let mut listed = json!({"name": served.name.rsplit(':').next()});
     if let Some(title) = &served.tool.title {
         listed["title"] = title.as_str().into();
     }
     listed["description"] = served.policy.description.as_str().into();
+    if served.policy.price > 0 {
+        listed["_meta"]["toolcell/price"] = served.policy.price.into();
+    }
+    if let Some(entitlement) = &served.policy.entitlement {
+        listed["_meta"]["toolcell/entitlement"] = entitlement.as_str().into();
+    }
+    listed
+}
+
+/// A tool as 2025-11-25 lists it, which is also what the manifest shows.
+pub(crate) fn tool(served: &Served) -> Value {
+    let mut listed = entry(served);
     listed["inputSchema"] = served.listed_input.clone();
     // Clients check results against this schema, so unlike the input's it is never simplified.
     if let Some(schema) = served.tool.output_schema.as_ref().filter(|schema| schema["type"] == "object") {
@@ -31,12 +43,6 @@ pub(crate) fn tool(served: &Served) -> Value {
         "destructiveHint": served.tool.destructive,
         "openWorldHint": served.provider.component().is_none() || !served.grants.network.is_empty(),
     });
-    if served.policy.price > 0 {
-        listed["_meta"]["toolcell/price"] = served.policy.price.into();
-    }
-    if let Some(entitlement) = &served.policy.entitlement {
-        listed["_meta"]["toolcell/entitlement"] = entitlement.as_str().into();
-    }
     if served.tool.kind == Kind::Job || served.policy.approval {
         listed["execution"] = json!({"taskSupport": "optional"});
     }
@@ -44,23 +50,31 @@ pub(crate) fn tool(served: &Served) -> Value {
 }
 
 /// The page after `cursor`, which is the last name of the page before and so survives a reload.
-pub(super) fn tools_page(tools: &[Arc<Served>], cursor: Option<&str>, size: usize) -> Result<Value, ErrorData> {
+pub(super) fn page(
+    key: &str,
+    all: &[Arc<Served>],
+    cursor: Option<&str>,
+    size: usize,
+    entry: fn(&Served) -> Value,
+) -> Result<Value, ErrorData> {
     let after = cursor.map(|cursor| {
         cursor
             .strip_prefix("after:")
             .ok_or_else(|| ErrorData::invalid_params("this is no cursor of this server's", None))
     });
-    let start = after.transpose()?.map_or(0, |after| tools.partition_point(|served| *served.name <= *after));
-    let page = &tools[start..tools.len().min(start + size)];
-    let mut result = json!({"tools": page.iter().map(|served| tool(served)).collect::<Vec<_>>()});
-    if let Some(last) = page.last().filter(|_| start + size < tools.len()) {
+    let start = after.transpose()?.map_or(0, |after| all.partition_point(|served| *served.name <= *after));
+    let page = &all[start..all.len().min(start + size)];
+    let mut result = Value::from_iter([(key, page.iter().map(|served| entry(served)).collect::<Value>())]);
+    if let Some(last) = page.last().filter(|_| start + size < all.len()) {
         result["nextCursor"] = format!("after:{}", last.name).into();
-    } else if let Some(listed) =
-        result["tools"].as_array_mut().filter(|_| tools.iter().any(|served| served.policy.approval))
-    {
-        listed.push(host_tools::status());
     }
     Ok(result)
+}
+
+/// Marks an answer that depends on its caller, and may change at any time.
+pub(super) fn uncached(mut result: Value) -> Value {
+    (result["ttlMs"], result["cacheScope"]) = (0.into(), "private".into());
+    result
 }
 
 /// A call's result. Every failure is one that the model can read.

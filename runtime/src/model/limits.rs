@@ -15,7 +15,7 @@ pub(crate) const CONFIG_BYTES: usize = MIB;
 pub(crate) const COMPONENT_BYTES: usize = 256 * MIB;
 /// Everything that `describe` returns.
 pub(crate) const MANIFEST_BYTES: usize = 8 * MIB;
-/// Tools in one capability.
+/// Tools in one capability, and likewise its resources and its prompts.
 pub(crate) const TOOLS: usize = 2_000;
 /// Needs in one manifest. A person answers for each.
 pub(crate) const NEEDS: usize = 32;
@@ -29,6 +29,12 @@ pub(crate) const SCOPES: usize = 100;
 pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
 /// Content blocks in one result.
 pub(crate) const CONTENT_BLOCKS: usize = 1_000;
+/// A resource's URI or template, or one suggestion.
+pub(crate) const URI_BYTES: usize = 2 * KIB;
+/// Suggestions in one answer, as MCP limits them.
+pub(crate) const SUGGESTIONS: usize = 100;
+/// URIs that one session or stream is subscribed to.
+pub(crate) const SUBSCRIPTIONS: usize = 256;
 
 // Schemas, which a guest writes and the host evaluates.
 
@@ -70,6 +76,9 @@ pub(crate) const HOST_CALL_BYTES: usize = 16 * MIB;
 pub(crate) const RANDOM_BYTES: u64 = 1 << 20;
 /// What a guest prints: this much of the start and of the end reaches the log.
 pub(crate) const PRINTED_BYTES: usize = 4 * KIB;
+/// Lines of one call that a client is sent, and the length of each.
+pub(crate) const LOG_LINES: usize = 1_000;
+pub(crate) const LOG_LINE_BYTES: usize = 2 * KIB;
 /// Distinct granted, and distinct denied, targets in one audit record.
 pub(crate) const ACCESSES: usize = 16;
 /// The gap between two progress reports.

@@ -8,6 +8,7 @@ pub(crate) mod limits;
 mod output;
 mod rehearsal;
 mod report;
+mod template;
 pub(crate) mod text;
 mod tool;
 
@@ -17,5 +18,6 @@ pub(crate) use failure::Waiting;
 pub use failure::{Code, Failure};
 pub use output::{Outcome, Output};
 pub(crate) use rehearsal::{HttpMock, Rehearsal};
-pub(crate) use report::{Access, Accesses, Progress, ProgressSink, Thinner, Usage};
-pub(crate) use tool::{Kind, Manifest, Need, Tool, Wanted};
+pub(crate) use report::{Access, Accesses, LogLevel, LogSink, Progress, ProgressSink, Thinner, Usage};
+pub(crate) use template::UriTemplate;
+pub(crate) use tool::{Argument, Kind, Manifest, Need, Role, Tool, Wanted};

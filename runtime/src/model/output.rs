@@ -1,9 +1,9 @@
 //! What a call returns.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use super::Failure;
+use super::{Failure, limits};
 
 /// How a call ended.
 pub type Outcome = Result<Output, Failure>;
@@ -37,6 +37,34 @@ impl Output {
         Self { structured: None, content: vec![Self::text_block(text)] }
     }
 
+    /// A resource's contents, as `resources/read` answers.
+    pub(crate) fn of_contents(contents: Vec<Value>) -> Result<Self, &'static str> {
+        if !(1..=limits::CONTENT_BLOCKS).contains(&contents.len()) || !contents.iter().all(is_contents) {
+            return Err("its contents are missing, too many, or lack a URI or a body");
+        }
+        Ok(Self::of_value(Value::from_iter([("contents", contents)])))
+    }
+
+    /// A prompt's messages, as `prompts/get` answers.
+    pub(crate) fn of_messages(messages: Vec<Value>) -> Result<Self, &'static str> {
+        let has_role = |message: &Value| message["role"] == "user" || message["role"] == "assistant";
+        if messages.len() > limits::CONTENT_BLOCKS || !messages.iter().all(has_role) {
+            return Err("its messages are too many, or one has no role");
+        }
+        messages.iter().try_for_each(|message| Self::check_block(&message["content"]))?;
+        Ok(Self::of_value(Value::from_iter([("messages", messages)])))
+    }
+
+    /// As `completion/complete` answers.
+    pub(crate) fn of_suggestions(mut values: Vec<Value>) -> Self {
+        values.retain(|value| value.as_str().is_some_and(|text| text.len() <= limits::URI_BYTES));
+        let total = values.len();
+        values.truncate(limits::SUGGESTIONS);
+        Self::of_value(
+            json!({"completion": {"values": values, "total": total, "hasMore": total > limits::SUGGESTIONS}}),
+        )
+    }
+
     pub(crate) fn text_block(text: String) -> Value {
         Value::Object([("type".to_owned(), "text".into()), ("text".to_owned(), text.into())].into_iter().collect())
     }
@@ -52,11 +80,15 @@ impl Output {
             Some("text") => has(block, &["text"]),
             Some("image" | "audio") => has(block, &["data", "mimeType"]),
             Some("resource_link") => has(block, &["uri", "name"]),
-            Some("resource") => has(&block["resource"], &["uri", "text"]) || has(&block["resource"], &["uri", "blob"]),
+            Some("resource") => is_contents(&block["resource"]),
             _ => return Err("a content block is of no type that MCP knows"),
         };
         whole.then_some(()).ok_or("a content block lacks a field that its type requires")
     }
+}
+
+fn is_contents(value: &Value) -> bool {
+    value["uri"].is_string() && (value["text"].is_string() || value["blob"].is_string())
 }
 
 fn block_as_text(block: &Value) -> String {

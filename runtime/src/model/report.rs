@@ -39,6 +39,39 @@ impl Thinner {
 /// Takes progress reports. It must not block.
 pub(crate) type ProgressSink = Arc<dyn Fn(Progress) + Send + Sync>;
 
+/// MCP's levels, least severe first.
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum LogLevel {
+    Debug,
+    Info,
+    Notice,
+    Warning,
+    Error,
+    Critical,
+    Alert,
+    Emergency,
+}
+
+impl LogLevel {
+    /// From a line's first word, as in `WARNING: …` or `[error] …`.
+    pub(crate) fn of_line(line: &str) -> Self {
+        let word =
+            line.trim_start_matches([' ', '[']).split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default();
+        match word.to_ascii_lowercase().as_str() {
+            "trace" | "debug" => Self::Debug,
+            "notice" => Self::Notice,
+            "warn" | "warning" => Self::Warning,
+            "error" => Self::Error,
+            "critical" | "fatal" => Self::Critical,
+            _ => Self::Info,
+        }
+    }
+}
+
+/// Takes a guest's log lines. It must not block.
+pub(crate) type LogSink = Arc<dyn Fn(LogLevel, String) + Send + Sync>;
+
 /// Something that a guest reached for.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Access {

@@ -1,7 +1,9 @@
 //! What a provider says about itself.
 
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde_json::{Value, json};
+
+use super::UriTemplate;
 
 /// What a call may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -26,6 +28,49 @@ impl Kind {
     }
 }
 
+/// What something is to a client. To the gate, each is a tool.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Role {
+    #[default]
+    Tool,
+    Resource {
+        uri: UriTemplate,
+        mime_type: Option<String>,
+    },
+    Prompt,
+    /// Suggestions for a prompt's arguments or a template's variables.
+    Completion {
+        of: Box<Role>,
+    },
+}
+
+impl Role {
+    pub(crate) const COMPLETING: &str = "complete:";
+
+    pub(crate) fn is_tool(&self) -> bool {
+        *self == Self::Tool
+    }
+
+    /// How the gate and the audit log name it. No tool's served name has a colon.
+    pub(crate) fn key(&self, name: &str) -> String {
+        match self {
+            Self::Tool => name.into(),
+            Self::Resource { .. } => format!("resource:{name}"),
+            Self::Prompt => format!("prompt:{name}"),
+            Self::Completion { of } => format!("{}{}", Self::COMPLETING, of.key(name)),
+        }
+    }
+}
+
+/// A prompt's argument.
+#[derive(Serialize)]
+pub(crate) struct Argument {
+    pub name: String,
+    pub description: String,
+    pub required: bool,
+}
+
 /// One tool, under the name that its provider gave it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Tool {
@@ -41,10 +86,66 @@ pub(crate) struct Tool {
     /// The author's template for a call in a person's words.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub record: Option<String>,
+    #[serde(default, skip_serializing_if = "Role::is_tool")]
+    pub role: Role,
+}
+
+impl Tool {
+    /// A query that takes any object, and says nothing of itself.
+    pub(crate) fn query(name: &str, role: Role) -> Self {
+        Self {
+            name: name.into(),
+            title: None,
+            description: String::new(),
+            kind: Kind::Query,
+            destructive: false,
+            input_schema: json!({"type": "object"}),
+            output_schema: None,
+            record: None,
+            role,
+        }
+    }
+
+    /// Its arguments become a schema, so that the gate checks them.
+    pub(crate) fn prompt(name: &str, arguments: impl Iterator<Item = Argument>) -> Self {
+        let (mut properties, mut needed) = (serde_json::Map::new(), Vec::new());
+        for Argument { name, description, required } in arguments {
+            needed.extend(required.then(|| name.clone()));
+            properties.insert(name, json!({"type": "string", "description": description}));
+        }
+        let input_schema =
+            json!({"type": "object", "properties": properties, "required": needed, "additionalProperties": false});
+        Self { input_schema, ..Self::query(name, Role::Prompt) }
+    }
+
+    pub(crate) fn arguments(&self) -> Vec<Argument> {
+        let (schema, text) = (&self.input_schema, |value: &Value| value.as_str().unwrap_or_default().to_owned());
+        let argument = |(name, property): (&String, &Value)| Argument {
+            required: schema["required"].as_array().is_some_and(|needed| needed.iter().any(|needed| needed == name)),
+            name: name.clone(),
+            description: text(&property["description"]),
+        };
+        schema["properties"].as_object().into_iter().flatten().map(argument).collect()
+    }
+
+    /// The suggestions for a prompt or a template, if it has anything to fill in.
+    pub(crate) fn completion(&self) -> Option<Self> {
+        let has_blanks = match &self.role {
+            Role::Resource { uri, .. } => uri.has_variables(),
+            role => *role == Role::Prompt && !self.arguments().is_empty(),
+        };
+        has_blanks.then(|| Self::query(&self.name, Role::Completion { of: Box::new(self.role.clone()) }))
+    }
+
+    /// Such as `tool search`.
+    pub(crate) fn label(&self) -> String {
+        let key = self.role.key(&self.name);
+        if self.role.is_tool() { format!("tool {key}") } else { key.replacen(':', " ", 1) }
+    }
 }
 
 /// A component's answer to `describe`.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Manifest {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
@@ -54,6 +155,21 @@ pub(crate) struct Manifest {
     pub tools: Vec<Tool>,
     #[serde(default)]
     pub needs: Vec<Need>,
+    pub resources: Vec<Tool>,
+    pub prompts: Vec<Tool>,
+    /// Whether it has suggestions for their arguments.
+    pub completes: bool,
+    /// Whether its tools are plain functions, whose kinds only a policy can tell.
+    pub plain: bool,
+    /// Each function that cannot be served, with the reason.
+    pub skipped: Vec<String>,
+}
+
+impl Manifest {
+    /// Its tools, resources and prompts.
+    pub(crate) fn offered(&self) -> impl Iterator<Item = &Tool> {
+        self.tools.iter().chain(&self.resources).chain(&self.prompts)
+    }
 }
 
 /// Something that a component asks for. Asking grants nothing.

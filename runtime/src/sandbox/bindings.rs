@@ -6,6 +6,7 @@ wasmtime::component::bindgen!({
         package toolcell:runtime;
         world served {
             include toolcell:capability/capability@0.1.0;
+            include toolcell:capability/extensions@0.1.0;
             include wasi:keyvalue/imports@0.2.0-draft;
         }
     ",
@@ -15,5 +16,5 @@ wasmtime::component::bindgen!({
     with: { "wasi:keyvalue/store.bucket": super::keyvalue::Bucket },
 });
 
-pub(super) use self::exports::toolcell::capability::provider;
+pub(super) use self::exports::toolcell::capability::{completions, prompts, provider, resources};
 pub(super) use self::toolcell::capability::host;

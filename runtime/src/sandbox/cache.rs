@@ -18,7 +18,7 @@ use crate::model::{Manifest, id, json};
 use crate::platform;
 
 /// Changes whenever a summary gains something that only a new `describe` can supply.
-const LAYOUT: u32 = 1;
+const LAYOUT: u32 = 2;
 /// Entries older than this are removed when another is added, and rebuilt if they are still used.
 const KEPT: Duration = Duration::from_secs(90 * 86_400);
 
@@ -29,6 +29,7 @@ const SETTLED_SECONDS: u64 = 2;
 pub(super) struct Summary {
     pub manifest: Manifest,
     pub imports: Vec<String>,
+    pub exports: Vec<String>,
     pub code_sha256: String,
 }
 

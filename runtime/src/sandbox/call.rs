@@ -7,18 +7,25 @@ use tokio_util::sync::CancellationToken;
 use wasmtime::{Store, Trap};
 use wasmtime_wasi::WasiCtxBuilder;
 
-use super::component::Code as Linked;
+use super::exports::Code as Linked;
 use super::guest::{self, Guest, Terms};
 use super::memory::MemoryExceeded;
-use super::{Component, Sandbox, convert};
+use super::{Component, Sandbox};
 use crate::config::{Grants, Limits};
-use crate::model::{Caller, Code, Failure, Kind, Manifest, Outcome, ProgressSink, Usage, limits, text};
+use crate::model::{Caller, Code, Failure, Kind, LogSink, Manifest, Outcome, ProgressSink, Role, Usage, limits, text};
 use crate::store::keyvalue::Scratch;
+
+/// What a guest is asked, under its own name for it.
+pub(crate) struct Request {
+    pub name: String,
+    pub role: Role,
+    pub input: serde_json::Value,
+}
 
 /// Everything that a call is given.
 pub(crate) struct Invocation {
-    pub tool: String,
-    pub input: String,
+    pub request: Request,
+    pub log: Option<LogSink>,
     pub kind: Kind,
     pub caller: Arc<Caller>,
     pub grants: Arc<Grants>,
@@ -63,7 +70,7 @@ impl Sandbox {
         let (code, mut store) = match prepared.await {
             Ok(prepared) => prepared,
             Err(error) => {
-                tracing::warn!("cannot load the code of {}: {error:#}", call.tool);
+                tracing::warn!("cannot load the code of {}: {error:#}", call.request.name);
                 return Err(Failure::new(
                     Code::Unavailable,
                     "the tool's code cannot be loaded; the server's log says why.",
@@ -73,19 +80,13 @@ impl Sandbox {
         };
         let guest = store.data_mut();
         (guest.keys, guest.request_id, guest.progress) = (call.keys, call.request_id, call.progress);
-        let (tool, input, stop, bounds) = (call.tool, call.input, call.stop, call.limits);
+        call.log.into_iter().for_each(|sink| guest.printed.also_to(sink, &guest.terms.grants.secrets));
+        let (request, stop, bounds) = (call.request, call.stop, call.limits);
         let running = Box::pin(async move {
             let deadline = store.data().deadline;
-            let returned = until(deadline, &stop, async {
-                let instance = code.instantiate_async(&mut store).await?;
-                instance.toolcell_capability_provider().call_invoke(&mut store, &tool, &input).await
-            })
-            .await;
+            let returned = until(deadline, &stop, code.call(&mut store, request, bounds.output)).await;
             let (printed, usage) = remains(&store, &bounds);
-            let outcome = match returned {
-                Ok(result) => convert::outcome(result, bounds.output, &store.data().terms.grants.secrets),
-                Err(halt) => Err(explain(halt, &bounds, &printed)),
-            };
+            let outcome = returned.unwrap_or_else(|halt| Err(explain(halt, &bounds, &printed)));
             Ran { outcome, usage, printed, keys: store.data_mut().keys.take() }
         });
         let fault = || Err(Failure::new(Code::Internal, "the host failed while it ran the call.")).into();
@@ -109,15 +110,11 @@ impl Sandbox {
         };
         let code = code.clone();
         let running = Box::pin(async move {
-            let returned = until(store.data().deadline, &CancellationToken::new(), async {
-                let instance = code.instantiate_async(&mut store).await?;
-                instance.toolcell_capability_provider().call_describe(&mut store).await
-            })
-            .await;
+            let returned = until(store.data().deadline, &CancellationToken::new(), code.describe(&mut store)).await;
             returned.map_err(|halt| explain(halt, &bounds, &remains(&store, &bounds).0))
         });
         match self.scheduler.run(running).await {
-            Some(Ok(manifest)) => convert::manifest(manifest).map_err(|why| anyhow!("its `describe` is wrong: {why}")),
+            Some(Ok(manifest)) => manifest.map_err(|why| anyhow!("its `describe` is wrong: {why}")),
             Some(Err(failure @ Failure { code: Code::Crashed, .. })) => {
                 Err(anyhow!("its `describe` failed: {}", failure.message))
             }

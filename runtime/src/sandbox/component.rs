@@ -13,26 +13,25 @@ use tokio::task::spawn_blocking;
 use wasmtime::Engine;
 use wasmtime::component::Linker;
 
-use super::bindings::ServedPre;
 use super::cache::{Cache, Summary};
+use super::exports::{Code, Linked};
 use super::files::Folders;
 use super::guest::{self, Guest};
 use super::network::Clients;
 use super::schedule::Scheduler;
-use super::{compiler, engine};
+use super::{compiler, engine, sections};
 use crate::config::{Home, Settings};
 use crate::model::{Manifest, Rehearsal, id, limits, text};
 
 /// Compilations at once. Each uses every core, and may use gigabytes.
 const COMPILERS: u32 = 2;
 
-pub(super) type Code = ServedPre<Guest>;
-
 /// A described component. Its code is mapped on the first call.
 pub(crate) struct Component {
     pub digest: String,
     pub manifest: Manifest,
     pub imports: Vec<String>,
+    pub exports: Vec<String>,
     /// Where to find the bytes again if the cache loses the code.
     source: PathBuf,
     code: OnceCell<Code>,
@@ -62,28 +61,18 @@ pub(crate) fn read_component(path: &Path) -> Result<Vec<u8>> {
         text::size(limits::COMPONENT_BYTES as u64)
     );
     let wasm = fs::read(path).with_context(|| format!("cannot read {name}"))?;
-    match wasm.as_slice() {
-        [0, b'a', b's', b'm', _, _, 1, 0, sections @ ..] if is_whole(sections) => Ok(wasm),
+    check_component(&wasm, name).map(|()| wasm)
+}
+
+pub(crate) fn check_component(wasm: &[u8], name: impl std::fmt::Display) -> Result<()> {
+    match wasm {
+        [0, b'a', b's', b'm', _, _, 1, 0, ..] if sections::is_whole(wasm) => Ok(()),
         [0, b'a', b's', b'm', _, _, 1, 0, ..] => bail!("{name} is cut short; build or copy it again"),
         [0, b'a', b's', b'm', 1, 0, 0, 0, ..] => bail!(
             "{name} is a core WebAssembly module, not a component; build it for wasm32-wasip2, or wrap it with `wasm-tools component new`"
         ),
         _ => bail!("{name} is not a WebAssembly component: it does not start with the WebAssembly header"),
     }
-}
-
-/// Whether the last section ends where the file does. Each is an id, a LEB128 length and a body.
-fn is_whole(mut sections: &[u8]) -> bool {
-    while let [_, rest @ ..] = sections {
-        let Some(last) = rest.iter().take(5).position(|byte| byte & 0x80 == 0) else { return false };
-        let length = rest[..=last].iter().rev().fold(0_u64, |length, byte| length << 7 | u64::from(byte & 0x7f));
-        match usize::try_from(length).ok().and_then(|length| rest[last + 1..].get(length..)) {
-            Some([]) => return true,
-            Some(next) => sections = next,
-            None => return false,
-        }
-    }
-    false
 }
 
 impl Sandbox {
@@ -147,11 +136,12 @@ impl Sandbox {
     }
 
     fn keep(&self, source: &Path, digest: &str, summary: Summary, code: Option<Code>) -> Arc<Component> {
-        let Summary { manifest, imports, .. } = summary;
+        let Summary { manifest, imports, exports, .. } = summary;
         let component = Arc::new(Component {
             digest: digest.into(),
             manifest,
             imports,
+            exports,
             source: source.into(),
             code: OnceCell::new_with(code),
         });
@@ -207,7 +197,12 @@ impl Sandbox {
         let compiled = compiled.map_err(|error| anyhow!("it needs more than a sandbox offers: {error:#}"))?;
         let code = self.link(&compiled).await?;
         let imports = compiled.component_type().imports(&self.engine).map(|(name, _)| name.to_owned()).collect();
-        let summary = Summary { manifest: self.describe(&code).await?, imports, code_sha256 };
+        let exports = compiled.component_type().exports(&self.engine).map(|(name, _)| name.to_owned()).collect();
+        let manifest = match code.plain_manifest(wasm) {
+            Some(manifest) => manifest?,
+            None => self.describe(&code).await?,
+        };
+        let summary = Summary { manifest, imports, exports, code_sha256 };
         let (cache, digest, entry) = (self.cache.clone(), digest.to_owned(), summary.clone());
         if let Err(error) = spawn_blocking(move || cache.publish(&digest, &entry, &native)).await? {
             tracing::warn!("cannot write to the compile cache, so the next start will compile again: {error}");
@@ -220,8 +215,6 @@ impl Sandbox {
         let linked = linker
             .instantiate_pre(compiled)
             .map_err(|error| anyhow!("it imports something that Toolcell does not offer: {error:#}"))?;
-        ServedPre::new(linked).map_err(|error| {
-            anyhow!("it does not export toolcell:capability/provider@0.1.0 as wit/capability.wit has it: {error:#}")
-        })
+        Linked::new(linked)
     }
 }

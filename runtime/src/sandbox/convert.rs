@@ -6,10 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::bindings::provider as wit;
 use crate::model::text::Secrets;
-use crate::model::{Code, Failure, Kind, Manifest, Need, Outcome, Output, Tool, json, limits, text};
+use crate::model::{Code, Failure, Kind, Manifest, Need, Outcome, Output, Role, Tool, json, limits, text};
 
 /// An `extras` field. Keys that the host does not know are ignored.
-fn extras(written: Option<&str>) -> Result<Map<String, Value>, String> {
+pub(super) fn extras(written: Option<&str>) -> Result<Map<String, Value>, String> {
     match written.map(json::parse).transpose().map_err(|why| format!("its extras are {why}"))? {
         None => Ok(Map::new()),
         Some(Value::Object(extras)) => Ok(extras),
@@ -17,11 +17,11 @@ fn extras(written: Option<&str>) -> Result<Map<String, Value>, String> {
     }
 }
 
-fn short_text(extras: &Map<String, Value>, key: &str) -> Option<String> {
+pub(super) fn short_text(extras: &Map<String, Value>, key: &str) -> Option<String> {
     extras.get(key)?.as_str().map(|text| text::brief(text, limits::KIB).into_owned())
 }
 
-fn description(text: String) -> Result<String, String> {
+pub(super) fn description(text: String) -> Result<String, String> {
     if text.len() > limits::DESCRIPTION_BYTES {
         return Err(format!("its description is longer than {}", text::size(limits::DESCRIPTION_BYTES as u64)));
     }
@@ -43,6 +43,7 @@ pub(super) fn manifest(written: wit::Manifest) -> Result<Manifest, String> {
         description: description(written.description)?,
         tools: tools.collect::<Result<_, _>>()?,
         needs: needs(&extras)?,
+        ..Manifest::default()
     })
 }
 
@@ -61,10 +62,13 @@ fn needs(extras: &Map<String, Value>) -> Result<Vec<Need>, String> {
         .collect()
 }
 
+pub(super) fn check_name(name: &str) -> Result<(), String> {
+    let fits = (1..=limits::NAME_BYTES).contains(&name.len());
+    fits.then_some(()).ok_or_else(|| format!("its name must have 1 to {} bytes", limits::NAME_BYTES))
+}
+
 fn tool(written: wit::Tool) -> Result<Tool, String> {
-    if !(1..=limits::NAME_BYTES).contains(&written.name.len()) {
-        return Err(format!("its name must have 1 to {} bytes", limits::NAME_BYTES));
-    }
+    check_name(&written.name)?;
     let schema =
         |text: &str, which: &str| match json::parse(text).map_err(|why| format!("its {which} schema is {why}"))? {
             schema @ Value::Object(_) => Ok(schema),
@@ -77,6 +81,7 @@ fn tool(written: wit::Tool) -> Result<Tool, String> {
     let extras = extras(written.extras.as_deref())?;
     Ok(Tool {
         name: written.name,
+        role: Role::Tool,
         title: short_text(&extras, "title"),
         record: short_text(&extras, "record"),
         description: description(written.description)?,
@@ -91,7 +96,7 @@ fn tool(written: wit::Tool) -> Result<Tool, String> {
     })
 }
 
-fn invalid(why: &str) -> Failure {
+pub(super) fn invalid(why: &str) -> Failure {
     Failure::new(
         Code::InvalidOutput,
         format!("the tool returned a malformed result: {why}. This is a fault in the tool."),
@@ -133,7 +138,7 @@ fn block(content: wit::Content) -> Result<Value, Failure> {
     })
 }
 
-fn failure(written: wit::Failure, secrets: &Secrets) -> Failure {
+pub(super) fn failure(written: wit::Failure, secrets: &Secrets) -> Failure {
     let small = written.extras.as_deref().filter(|extras| extras.len() <= 4 * limits::MESSAGE_BYTES);
     let mut extras = extras(small).unwrap_or_default();
     Failure {

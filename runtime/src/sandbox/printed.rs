@@ -9,6 +9,8 @@ use parking_lot::Mutex;
 use wasmtime_wasi::cli::{IsTerminal, StdoutStream};
 use wasmtime_wasi::p2::{OutputStream, Pollable, StreamResult};
 
+use super::log_lines::LogLines;
+use crate::model::LogSink;
 use crate::model::limits::{KIB, PRINTED_BYTES};
 use crate::model::text::{self, Secrets};
 
@@ -17,6 +19,7 @@ struct Kept {
     start: Vec<u8>,
     end: Vec<u8>,
     omitted: u64,
+    lines: Option<LogLines>,
 }
 
 /// Both stdout and stderr.
@@ -24,8 +27,14 @@ struct Kept {
 pub(super) struct Printed(Arc<Mutex<Kept>>);
 
 impl Printed {
+    /// Sends each line on as it is printed.
+    pub(super) fn also_to(&self, sink: LogSink, secrets: &Secrets) {
+        self.0.lock().lines = Some(LogLines::new(sink, secrets));
+    }
+
     fn add(&self, bytes: &[u8]) {
         let kept = &mut *self.0.lock();
+        kept.lines.iter_mut().for_each(|lines| lines.add(bytes));
         let (start, rest) = bytes.split_at(bytes.len().min(PRINTED_BYTES - kept.start.len()));
         kept.start.extend_from_slice(start);
         kept.end.extend_from_slice(rest);
@@ -36,7 +45,8 @@ impl Printed {
 
     /// The text, without secrets or hidden characters.
     pub(super) fn text(&self, secrets: &Secrets) -> String {
-        let kept = self.0.lock();
+        let mut kept = self.0.lock();
+        kept.lines.take().into_iter().for_each(|mut lines| lines.end_line());
         let clean = |bytes: &[u8]| secrets.redact(&String::from_utf8_lossy(bytes));
         let text = if kept.omitted == 0 {
             clean(&[kept.start.as_slice(), &kept.end].concat())

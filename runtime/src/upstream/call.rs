@@ -5,21 +5,22 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 use serde_json::Value;
 
-use super::{Fault, Notify, Upstream};
+use super::{Fault, Notify, Upstream, others};
 use crate::config::{Limits, Pin};
 use crate::model::text;
-use crate::model::{Code, Failure, Outcome, Output, ProgressSink, Thinner, limits};
+use crate::model::{Code, Failure, Outcome, Output, ProgressSink, Role, Thinner, limits};
 
 impl Upstream {
     /// Dropping the future cancels the call.
     pub(crate) async fn call(
         &self,
+        role: &Role,
         pin: &Pin,
         arguments: Value,
         bounds: &Limits,
         progress: Option<ProgressSink>,
     ) -> Outcome {
-        let calling = self.deliver(pin, arguments, progress.map(|sink| self.progress_into(sink)));
+        let calling = self.deliver(role, pin, arguments, progress.map(|sink| self.progress_into(sink)));
         let mut result = tokio::time::timeout(bounds.timeout, calling).await.map_err(|_| {
             let limit = humantime::format_duration(bounds.timeout);
             Failure::new(
@@ -31,10 +32,16 @@ impl Upstream {
             return Err(Failure::output_too_large(bounds.output));
         }
         self.config.credentials.redact_json(&mut result);
-        outcome(result)
+        if role.is_tool() { outcome(result) } else { others::output(role, result).map_err(malformed) }
     }
 
-    async fn deliver(&self, pin: &Pin, mut arguments: Value, progress: Option<Notify>) -> Result<Value, Failure> {
+    async fn deliver(
+        &self,
+        role: &Role,
+        pin: &Pin,
+        mut arguments: Value,
+        progress: Option<Notify>,
+    ) -> Result<Value, Failure> {
         let away = || {
             Failure::new(
                 Code::Unavailable,
@@ -43,16 +50,24 @@ impl Upstream {
         };
         for is_last in [false, true] {
             let (session, offer) = self.ready().await.ok_or_else(away)?;
-            // The catalog drops a changed tool too, but a moment later.
-            let tool = offer.pinned(&pin.remote, pin.schema_sha256.as_deref()).map_err(|_| {
-                Failure::new(
-                    Code::Unavailable,
-                    "the tool's server has changed it, so it is off until the operator has reviewed that.",
-                )
-            })?;
-            let sent = if is_last { arguments.take() } else { arguments.clone() };
+            let answer = if role.is_tool() {
+                // The catalog drops a changed tool too, but a moment later.
+                let changed = "the tool's server has changed it, so it is off until the operator has reviewed that.";
+                let tool = offer
+                    .pinned(&pin.remote, pin.schema_sha256.as_deref())
+                    .map_err(|_| Failure::new(Code::Unavailable, changed))?;
+                session.call(tool, if is_last { arguments.take() } else { arguments.clone() }, progress.clone()).await
+            } else {
+                session.fetch(others::request(role, &pin.remote, &arguments)).await
+            };
             let words = |why: &str| self.config.safe_to_show(why.trim_end_matches('.'));
-            match session.call(tool, sent, progress.clone()).await {
+            match answer {
+                Err(fault) if matches!(role, Role::Resource { .. }) && fault.is_error(&[-32_002, -32_602]) => {
+                    return Err(Failure::new(Code::NotFound, "its server has nothing at this URI."));
+                }
+                Err(fault) if matches!(role, Role::Completion { .. }) && fault.is_error(&[-32_601]) => {
+                    return Ok(serde_json::json!({"completion": {"values": []}}));
+                }
                 Ok(result) => return Ok(result),
                 // Only a call that cannot have been acted on is ever sent again.
                 Err(Fault::Unreached(_) | Fault::SessionOver) => session.suspect_change(),

@@ -7,6 +7,7 @@ mod call;
 mod child;
 mod link;
 mod offer;
+mod others;
 mod session;
 mod supervisor;
 mod web;

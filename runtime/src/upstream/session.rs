@@ -76,14 +76,20 @@ fn count_changes(changes: &watch::Sender<u64>) -> Notify {
     })
 }
 
+const ANSWERED: &str = "it answered with the error";
+
+impl Fault {
+    /// Whether the server answered with one of these JSON-RPC errors.
+    pub(super) fn is_error(&self, codes: &[i64]) -> bool {
+        matches!(self, Self::Protocol(why) if codes.iter().any(|code| why.starts_with(&format!("{ANSWERED} {code}:"))))
+    }
+}
+
 fn result_of(mut response: Value) -> Result<Value, Fault> {
     match response.get("error") {
         Some(error) => {
             let words = text::brief(error["message"].as_str().unwrap_or_default(), link::RAW_WORDS);
-            Err(Fault::Protocol(format!(
-                "it answered with the error {}: {words}",
-                error["code"].as_i64().unwrap_or_default()
-            )))
+            Err(Fault::Protocol(format!("{ANSWERED} {}: {words}", error["code"].as_i64().unwrap_or_default())))
         }
         None if response["result"].is_object() => Ok(response["result"].take()),
         None => Err(Fault::Protocol("its result is not an object".into())),
@@ -224,11 +230,21 @@ impl Session {
         self.exchange("tools/call", params, headers, progress).await
     }
 
+    /// A request for a resource, a prompt or a completion.
+    pub(super) async fn fetch(&self, (method, params): (&str, Value)) -> Result<Value, Fault> {
+        let _in_flight = self.calls.subscribe();
+        self.ask(method, params).await
+    }
+
     /// Every page of the server's tools.
     pub(super) async fn list(&self) -> Result<Offer, Fault> {
         let (mut offer, mut params) = (Offer::default(), json!({}));
         for _ in 0..limits::TOOLS {
-            let mut page = self.ask("tools/list", params).await?;
+            let mut page = match self.ask("tools/list", params).await {
+                // A server of only resources or prompts.
+                Err(fault) if offer.tools.is_empty() && fault.is_error(&[-32_601]) => return Ok(offer),
+                page => page?,
+            };
             offer.add_page(page["tools"].take()).map_err(Fault::Protocol)?;
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
                 Some(cursor) => params = json!({"cursor": cursor}),

@@ -1,0 +1,142 @@
+//! `[tools]`, `[resources]` and `[prompts]`: which keys apply where, and what they list of an upstream or a page.
+
+use toml::Spanned;
+
+use super::policy::digest;
+use super::policy_file::{PolicyFile, WrittenTool};
+use super::{Diagnostic, Document, Pin};
+use crate::model::{Argument, Kind, Role, Tool, UriTemplate};
+
+/// A tool of an upstream or a page that the policy lists. Only the policy says what it may do.
+#[derive(Clone, Debug)]
+pub(crate) struct Listed {
+    pub name: String,
+    pub pin: Pin,
+    pub description: Option<String>,
+    pub kind: Kind,
+    pub destructive: bool,
+}
+
+impl Listed {
+    /// The tool as far as the policy tells.
+    pub(crate) fn as_tool(&self) -> Tool {
+        Tool { kind: self.kind, destructive: self.destructive, ..Tool::query(&self.name, Role::Tool) }
+    }
+}
+
+pub(super) fn tools(document: &Document, written: &PolicyFile) -> Result<Vec<Listed>, Diagnostic> {
+    let read = |pin: &Option<Spanned<String>>| pin.as_ref().map(|pin| digest(document, pin)).transpose();
+    let enabled = written.tools.iter().filter(|(_, tool)| tool.enabled != Some(false));
+    let listed = enabled.map(|(name, tool)| {
+        let output_schema_sha256 = match &tool.output_schema_sha256 {
+            Some(pin) if pin.get_ref() == Pin::NO_SCHEMA => Some(Pin::NO_SCHEMA.into()),
+            pin => read(pin)?,
+        };
+        let remote = tool.remote.clone().unwrap_or_else(|| name.get_ref().clone());
+        Ok(Listed {
+            name: name.get_ref().clone(),
+            pin: Pin { remote, schema_sha256: read(&tool.schema_sha256)?, output_schema_sha256 },
+            description: tool.description.clone(),
+            kind: tool.kind.unwrap_or(Kind::Action),
+            destructive: tool.destructive.unwrap_or(false),
+        })
+    });
+    listed.collect()
+}
+
+/// An upstream's resources and prompts, in the policy's words alone.
+pub(super) fn others(document: &Document, written: &PolicyFile) -> Result<Vec<Tool>, Diagnostic> {
+    let resources = written.resources.iter().map(|(name, table)| {
+        let uri = table.uri.clone().ok_or("an upstream's resource needs its `uri`").and_then(UriTemplate::try_from);
+        let uri = uri.map_err(|why| {
+            document.at(name.span(), Diagnostic::new(why).help("write it like uri = \"notes://{id}\""))
+        })?;
+        Ok(Tool::query(name.get_ref(), Role::Resource { uri, mime_type: table.mime_type.clone() }))
+    });
+    let prompts = written.prompts.iter().map(|(name, table)| {
+        let lists = [(&table.arguments, true), (&table.optional_arguments, false)];
+        let arguments = lists.into_iter().flat_map(|(names, required)| {
+            names.0.iter().map(move |name| Argument { name: name.clone(), description: String::new(), required })
+        });
+        Ok(Tool::prompt(name.get_ref(), arguments))
+    });
+    resources.chain(prompts).collect()
+}
+
+/// The keys of a table that apply only in some places.
+fn special_keys(table: &WrittenTool) -> impl Iterator<Item = &'static str> {
+    let keys = [
+        ("remote", table.remote.is_some()),
+        ("schema_sha256", table.schema_sha256.is_some()),
+        ("output_schema_sha256", table.output_schema_sha256.is_some()),
+        ("kind", table.kind.is_some()),
+        ("destructive", table.destructive.is_some()),
+        ("uri", table.uri.is_some()),
+        ("mime_type", table.mime_type.is_some()),
+        ("arguments", !table.arguments.0.is_empty()),
+        ("optional_arguments", !table.optional_arguments.0.is_empty()),
+    ];
+    keys.into_iter().filter(|(_, given)| *given).map(|(key, _)| key)
+}
+
+/// Fails on a key that means nothing for this kind of capability, and so would only mislead.
+pub(super) fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Diagnostic> {
+    let is_component = written.upstream.is_none() && written.page.is_none();
+    let pinned: &[&str] = &["remote", "schema_sha256", "output_schema_sha256", "kind", "destructive"];
+    let tables: [(_, &[&str], &[&str]); 3] = [
+        (&written.tools, &["kind", "destructive"], pinned),
+        (&written.resources, &[], &["uri", "mime_type"]),
+        (&written.prompts, &[], &["remote", "arguments", "optional_arguments"]),
+    ];
+    for (tables, for_component, for_others) in tables {
+        for (name, table) in tables {
+            let allowed = if is_component { for_component } else { for_others };
+            let found = match special_keys(table).find(|key| !allowed.contains(key)) {
+                None => continue,
+                Some(key) if for_others.contains(&key) => {
+                    Diagnostic::new(format!("`{key}` is for an upstream or a page"))
+                        .help("a component states this itself; remove it")
+                }
+                Some(key) => Diagnostic::new(format!("`{key}` means nothing in this table")).help("remove it"),
+            };
+            return Err(document.at(name.span(), found));
+        }
+    }
+    let (place, what, help) = match (&written.upstream, &written.page) {
+        (None, None) => return Ok(()),
+        (Some(upstream), None) => {
+            (upstream.span(), "an upstream", "remove it; an upstream's variables go in `env` under [upstream]")
+        }
+        (_, Some(page)) => {
+            check_page(document, written, page.span())?;
+            (page.span(), "a page", "remove it")
+        }
+    };
+    let limits = || std::iter::once(&written.limits).chain(written.tables().map(|table| &table.limits));
+    let for_components = [
+        ("[[files]]", !written.files.is_empty()),
+        ("[[network]]", !written.network.is_empty()),
+        ("[env]", !written.env.is_empty()),
+        ("[keyvalue]", written.keyvalue.is_some()),
+        ("`sha256`", written.sha256.is_some()),
+        ("`fuel` or `memory`", limits().any(|limits| limits.fuel.is_some() || limits.memory.is_some())),
+    ];
+    for_components.iter().find(|(_, used)| *used).map_or(Ok(()), |(key, _)| {
+        Err(document.at(place, Diagnostic::new(format!("{what} is not sandboxed, so {key} cannot hold it")).help(help)))
+    })
+}
+
+fn check_page(document: &Document, written: &PolicyFile, page: std::ops::Range<usize>) -> Result<(), Diagnostic> {
+    let job = written.tools.iter().find(|(_, tool)| tool.kind == Some(Kind::Job));
+    let (place, problem, help) = match (job, written.resources.keys().chain(written.prompts.keys()).next()) {
+        _ if written.upstream.is_some() => {
+            (page, "a capability is an upstream or a page, not both", "remove one table")
+        }
+        (Some((name, _)), _) => {
+            (name.span(), "a page cannot run a job, since it may close at any time", "make it an \"action\"")
+        }
+        (_, Some(name)) => (name.span(), "a page offers only tools", "remove this table"),
+        (None, None) => return Ok(()),
+    };
+    Err(document.at(place, Diagnostic::new(problem).help(help)))
+}

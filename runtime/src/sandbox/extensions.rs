@@ -1,0 +1,91 @@
+//! A guest's resources and prompts, checked and turned into the shared model.
+
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde_json::json;
+
+use super::bindings::{prompts, provider, resources};
+use super::convert;
+use crate::model::text::{self, Secrets};
+use crate::model::{Argument, Failure, Outcome, Output, Role, Tool, json, limits};
+
+fn checked(entry: Tool, description: String, extras: Option<&str>) -> Result<Tool, String> {
+    convert::check_name(&entry.name)?;
+    let title = convert::short_text(&convert::extras(extras)?, "title");
+    Ok(Tool { title, description: convert::description(description)?, ..entry })
+}
+
+fn each<T>(
+    written: Vec<T>,
+    what: &str,
+    check: impl Fn(T) -> (String, Result<Tool, String>),
+) -> Result<Vec<Tool>, String> {
+    if written.len() > limits::TOOLS {
+        return Err(format!("it lists more than {} {what}s", limits::TOOLS));
+    }
+    let named = |(name, tool): (String, Result<Tool, String>)| {
+        tool.map_err(|why| format!("{what} `{}`: {why}", text::one_line(text::cut(&name, 80))))
+    };
+    written.into_iter().map(check).map(named).collect()
+}
+
+pub(super) fn resources(written: Vec<resources::Entry>) -> Result<Vec<Tool>, String> {
+    each(written, "resource", |resources::Entry { name, description, uri, mime_type, extras }| {
+        let mime_type = mime_type.map(|kind| text::cut(&kind, limits::NAME_BYTES).into());
+        let entry =
+            uri.try_into().map(|uri| Tool::query(&name, Role::Resource { uri, mime_type })).map_err(String::from);
+        (name, entry.and_then(|entry| checked(entry, description, extras.as_deref())))
+    })
+}
+
+pub(super) fn prompts(written: Vec<prompts::Entry>) -> Result<Vec<Tool>, String> {
+    each(written, "prompt", |prompts::Entry { name, description, arguments, extras }| {
+        let arguments = arguments.into_iter().map(|prompts::Argument { name, description, required }| Argument {
+            name,
+            description,
+            required,
+        });
+        let entry = checked(Tool::prompt(&name, arguments), description, extras.as_deref());
+        (name, entry)
+    })
+}
+
+fn failure(code: String, message: String, secrets: &Secrets) -> Failure {
+    convert::failure(provider::Failure { code, message, extras: None }, secrets)
+}
+
+pub(super) fn contents(
+    read: Result<resources::Body, resources::Failure>,
+    uri: &str,
+    mime_type: Option<&str>,
+    limit: usize,
+    secrets: &Secrets,
+) -> Outcome {
+    let (key, size, body) = match read.map_err(|written| failure(written.code, written.message, secrets))? {
+        resources::Body::Text(text) => ("text", text.len(), text),
+        resources::Body::Blob(bytes) => ("blob", bytes.len(), BASE64_STANDARD.encode(bytes)),
+    };
+    if size > limit {
+        return Err(Failure::output_too_large(limit));
+    }
+    let mut contents = json!({"uri": uri});
+    mime_type.into_iter().for_each(|kind| contents["mimeType"] = kind.into());
+    contents[key] = body.into();
+    Output::of_contents(vec![contents]).map_err(convert::invalid)
+}
+
+pub(super) fn messages(
+    rendered: Result<Vec<prompts::Message>, prompts::Failure>,
+    limit: usize,
+    secrets: &Secrets,
+) -> Outcome {
+    let messages = rendered.map_err(|written| failure(written.code, written.message, secrets))?;
+    if messages.iter().map(|message| message.content.len() + 32).sum::<usize>() > limit {
+        return Err(Failure::output_too_large(limit));
+    }
+    let message = |prompts::Message { role, content }| {
+        let content = json::parse(&content).map_err(|why| convert::invalid(&format!("a message is {why}")))?;
+        Ok(json!({"role": if role == prompts::Role::User { "user" } else { "assistant" }, "content": content}))
+    };
+    Output::of_messages(messages.into_iter().map(message).collect::<Result<_, Failure>>()?).map_err(convert::invalid)
+}
