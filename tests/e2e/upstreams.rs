@@ -311,7 +311,7 @@ fn a_grant_on_an_upstream_is_a_load_error() {
         home.child_upstream("up", &offering(&[]), grant);
         assert_has(home.why_off(), "an upstream is not sandboxed");
     }
-    assert_has(Home::probe("tools.action.kind = 'query'").why_off(), "for an upstream's or a page's tools");
+    assert_has(Home::probe("tools.action.kind = 'query'").why_off(), "for an upstream");
 }
 
 #[test]

@@ -91,8 +91,7 @@ pub(crate) fn result(outcome: Outcome) -> Value {
             result.insert("isError".into(), false.into());
         }
         Err(failure) => {
-            let text =
-                format!("{}: {}", failure.tool_code.as_deref().unwrap_or(failure.code.as_str()), failure.message);
+            let text = words(&failure);
             result.insert(
                 "content".into(),
                 if failure.content.is_empty() { json!([Output::text_block(text)]) } else { json!(failure.content) },
@@ -102,6 +101,10 @@ pub(crate) fn result(outcome: Outcome) -> Value {
         }
     }
     result.into()
+}
+
+fn words(failure: &Failure) -> String {
+    format!("{}: {}", failure.tool_code.as_deref().unwrap_or(failure.code.as_str()), failure.message)
 }
 
 fn error_data(failure: &Failure) -> Value {
@@ -117,7 +120,7 @@ pub(super) fn error(failure: Failure) -> ErrorData {
         Code::Unauthenticated | Code::Forbidden | Code::TooLarge => ErrorCode::INVALID_REQUEST,
         _ => ErrorCode::INTERNAL_ERROR,
     };
-    ErrorData::new(code, failure.to_string(), Some(error_data(&failure)))
+    ErrorData::new(code, words(&failure), Some(error_data(&failure)))
 }
 
 /// The answer to `tools/call`: an unknown tool is a protocol error, and all else a result. The

@@ -55,7 +55,8 @@ impl TrustedKeys {
 
     fn simple_signer(&self, payload: &[u8], signature: &Value, digest: &str) -> Option<&PathBuf> {
         let claim = &json::parse_request(payload).ok()?["critical"];
-        let is_for_this = claim["type"] == SIMPLE_TYPE && claim["image"]["docker-manifest-digest"] == digest;
+        let is_for_this = claim["type"] == SIMPLE_TYPE
+            && ["docker-manifest-digest", "Docker-manifest-digest"].iter().any(|key| claim["image"][key] == digest);
         self.signer(payload, signature).filter(|_| is_for_this)
     }
 

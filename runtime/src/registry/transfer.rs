@@ -2,8 +2,9 @@
 
 use std::time::Duration;
 
-use anyhow::{Context as _, Result, anyhow, ensure};
-use reqwest::redirect::{Attempt, Policy};
+use anyhow::{Context as _, Result, anyhow, bail, ensure};
+use http::header;
+use reqwest::redirect::Policy;
 use reqwest::{Client, RequestBuilder, Response};
 use url::Url;
 
@@ -27,28 +28,38 @@ pub(super) fn may_lead(from: &Url, to: &Url) -> bool {
     if is_local(to) { is_local(from) && matches!(to.scheme(), "http" | "https") } else { to.scheme() == "https" }
 }
 
-/// reqwest itself keeps credentials from following a redirect to another host or port.
-fn follow(attempt: Attempt<'_>) -> reqwest::redirect::Action {
-    match attempt.previous() {
-        before @ [.., last] if before.len() <= REDIRECTS && may_lead(last, attempt.url()) => attempt.follow(),
-        _ => attempt.error("it redirects too often, or to an address that is not safe"),
-    }
-}
-
 pub(super) fn client(url: &Url) -> Result<Client> {
     platform::choose_tls_provider();
-    let builder = Client::builder()
-        .redirect(Policy::custom(follow))
-        .referer(false)
-        .user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")));
+    let builder =
+        Client::builder().redirect(Policy::none()).user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")));
     let builder = builder.connect_timeout(limits::CONNECT_TIME).timeout(WHOLE_TIME);
     Ok(if is_local(url) { builder.no_proxy() } else { builder }.build()?)
 }
 
-/// A URL may hold a signature or a password, so the error names none.
+/// Redirects are followed here, so that once one leaves the origin no credential or body goes along
+/// again. A URL may hold a signature or a password, so no error names one.
 pub(super) async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
-    let sent = tokio::time::timeout(patience, request.send()).await.context("the server does not answer")?;
-    sent.map_err(|error| anyhow!(error.without_url()).context("the server cannot be reached"))
+    let (client, request) = request.build_split();
+    let mut request = request.map_err(reqwest::Error::without_url)?;
+    for _ in 0..=REDIRECTS {
+        let sending = client.execute(request.try_clone().context("the request cannot be repeated")?);
+        let sent = tokio::time::timeout(patience, sending).await.context("the server does not answer")?;
+        let response = sent.map_err(|error| anyhow!(error.without_url()).context("the server cannot be reached"))?;
+        let place = response.headers().get(header::LOCATION).filter(|_| response.status().is_redirection());
+        let Some(next) = place.and_then(|place| request.url().join(place.to_str().ok()?).ok()) else {
+            return Ok(response);
+        };
+        let leaves = next.origin() != request.url().origin();
+        ensure!(
+            may_lead(request.url(), &next) && (!leaves || request.method().is_safe()),
+            "the server redirects to an address that is not safe"
+        );
+        if leaves {
+            request.headers_mut().remove(header::AUTHORIZATION);
+        }
+        *request.url_mut() = next;
+    }
+    bail!("the server redirects too often")
 }
 
 pub(super) async fn body(mut response: Response, limit: usize, progress: Progress<'_>) -> Result<Vec<u8>> {
