@@ -23,6 +23,7 @@ mod http;
 mod lines;
 mod mcp;
 mod model;
+mod oauth;
 mod page;
 mod platform;
 mod registry;
@@ -30,7 +31,9 @@ mod runtime;
 mod sandbox;
 mod schema;
 mod store;
+mod telemetry;
 pub mod testing;
+mod transfer;
 mod upstream;
 
 #[doc(hidden)]

@@ -102,3 +102,11 @@ fn both_ways_answer_alike_over_http_whatever_the_headers() {
     }
     assert_ne!(compare(&all[0], ("Mcp-Protocol-Version", &["2026-07-28"; 2])), 200);
 }
+
+#[test]
+fn an_array_does_not_pass_for_an_object() {
+    let home = home();
+    let mut client = Stdio::start(&home);
+    assert!(client.ask("tools/call", json!(["mimic_any", {}]))["error"].is_object());
+    assert!(client.ask("tools/call", json!({"name": "mimic_any", "_meta": []}))["error"].is_object());
+}

@@ -151,8 +151,20 @@ fn docs_become_descriptions_and_what_cannot_be_served_is_named() {
         let mut words: Vec<_> =
             capability["tools"].as_array().unwrap().iter().map(|tool| tool["description"].as_str().unwrap()).collect();
         words.sort_unstable();
-        let expected = "Adds two numbers, unless the sum is too large. Calls the function save. Calls the function zeros. \
-            Reads a setting. Repeats a text. Returns what it is given.";
+        let expected = "Adds two numbers, unless the sum is too large. Calls the function count. Calls the function save. \
+            Calls the function zeros. Reads a setting. Repeats a text. Returns what it is given.";
         assert_eq!(words.join(" "), expected);
     }
+}
+
+#[test]
+fn fields_that_are_left_out_cannot_bloat_the_host() {
+    let home = home("");
+    let mut client = Stdio::start(&home);
+    let mut count = |records: usize| {
+        let arguments = json!({"all": vec![json!({}); records]});
+        client.ask("tools/call", json!({"name": "plain_count", "arguments": arguments}))["result"].take()
+    };
+    assert_eq!(count(1_000)["structuredContent"]["result"], 1_000);
+    assert_eq!(count(200_000)["_meta"]["toolcell/error"]["code"], "too_large");
 }

@@ -29,7 +29,7 @@ fn what_access_hides_is_absent_and_what_runs_is_audited() {
         "resources.static_binary.access.accounts = ['other']\nprompts.prompt_with_arguments.access.accounts = ['other']",
     );
     let mut client = Stdio::start(&home);
-    assert_eq!(client.ask("resources/list", json!({}))["result"]["resources"].as_array().unwrap().len(), 2);
+    assert_eq!(client.ask("resources/list", json!({}))["result"]["resources"].as_array().unwrap().len(), 3);
     assert_eq!(client.ask("prompts/list", json!({}))["result"]["prompts"].as_array().unwrap().len(), 3);
     assert_eq!(read(&mut client, "test://watched-resource")["result"]["contents"][0]["text"], "local");
     for uri in ["test://static-binary", "test://nothing", "test://template/none/data", "test_static_text"] {
@@ -133,4 +133,22 @@ fn an_upstreams_resources_and_prompts_pass_only_as_listed() {
     );
     assert_eq!(refusal(&client.ask("prompts/get", json!({"name": "up_test_simple_prompt"}))), "not_found");
     assert_eq!(complete(&mut client, "up_both", "arg1-149")["result"]["completion"]["values"], json!(["arg1-149"]));
+}
+
+#[test]
+fn a_template_is_no_way_round_the_rules_of_a_narrower_resource() {
+    for (rule, expected) in [
+        ("enabled = true", Value::Null),
+        ("access.accounts = ['other']", (-32002).into()),
+        ("enabled = false", (-32002).into()),
+    ] {
+        let home = home(&format!("resources.narrow.{rule}"));
+        let mut client = Stdio::start(&home);
+        for id in ["narrow", "%6earrow", "%256earrow"] {
+            let reply = read(&mut client, &format!("test://template/{id}/data"));
+            assert_eq!(reply["error"]["code"], expected, "{rule}: {reply}");
+            assert_eq!(reply["result"]["contents"][0]["text"] == "narrow", expected.is_null(), "{reply}");
+        }
+        assert!(read(&mut client, "test://template/other/data")["result"].is_object());
+    }
 }

@@ -18,12 +18,16 @@ permissions:
       - host: api.shop.test
       - host: "*.wide.test"
       - cidr: 10.0.0.0/8
+      - host: "[fd00::1]"
     deny:
       - host: bad.wide.test
       - cidr: 192.168.1.0/24
   environment:
     allow:
       - key: REGION
+      - key: DENIED
+    deny:
+      - key: DENIED
   resources:
     limits: {cpu: 500m, memory: 64Mi}
   ipc:
@@ -42,7 +46,7 @@ fn it_grants_no_more_than_the_file_did_and_names_the_rest() {
             .filter_map(|line| line.strip_prefix("warning: not carried over: ")?.split(": ").next())
             .collect();
         let expected = "storage fs://mixed; storage fs://notes/*.md; storage fs:///; network *.wide.test; network 10.0.0.0/8; \
-            resources cpu; ipc; network, over http and on other ports";
+            network [fd00::1]; environment DENIED; resources cpu; ipc; network, over http and on other ports";
         assert_eq!(left.join("; "), expected, "{added:?}");
         let policy: Value = toml::from_str(&home.read("home/capabilities/plain/policy.toml")).unwrap();
         assert_eq!(policy["files"], json!([{"guest": "/notes", "host": home.path("notes"), "write": true}]));

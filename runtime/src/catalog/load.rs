@@ -80,11 +80,11 @@ impl Loader {
             let last_good = before.as_ref().and_then(|before| before.provider.component());
             let component = self.component(name, policy.sha256.as_deref(), last_good).await?;
             let (provider, manifest) = (Provider::Component(component.clone()), &component.manifest);
-            let tools = serve_tools(name, &policy, &provider, &policy.apply_to(manifest)?, &self.settings).await?;
-            (provider, manifest.description.clone(), tools)
+            (provider, manifest.description.clone(), policy.apply_to(manifest)?)
         };
         let description = policy.description.clone().unwrap_or(own_words);
-        Ok(Capability::new(description, Arc::new(policy), provider, tools))
+        let served = serve_tools(name, &policy, &provider, &tools, &self.settings).await?;
+        Ok(Capability::new(description, Arc::new(policy), provider, &tools, served))
     }
 
     async fn component(

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Grants, Policy, ToolPolicy};
-use crate::model::Tool;
+use crate::model::{Role, Tool};
 use crate::page::Page;
 use crate::sandbox::Component;
 use crate::schema::Validator;
@@ -75,6 +75,8 @@ pub(crate) struct Capability {
     pub tools: Vec<Arc<Served>>,
     /// Resources, prompts and their completions.
     pub others: Vec<Arc<Served>>,
+    /// Resources that the policy turns off, which no template may then serve.
+    pub turned_off: Vec<Tool>,
     /// Why some of an upstream's listed tools are off.
     pub problems: Vec<String>,
     /// Which of an upstream's offers the tools were made from.
@@ -82,9 +84,20 @@ pub(crate) struct Capability {
 }
 
 impl Capability {
-    pub(crate) fn new(description: String, policy: Arc<Policy>, provider: Provider, served: Vec<Arc<Served>>) -> Self {
-        let (tools, others) = served.into_iter().partition(|served| served.tool.role.is_tool());
-        Self { description, policy, provider, tools, others, problems: Vec::new(), generation: 0 }
+    pub(crate) fn new(
+        description: String,
+        policy: Arc<Policy>,
+        provider: Provider,
+        offered: &[Tool],
+        served: Vec<Arc<Served>>,
+    ) -> Self {
+        let (tools, others): (_, Vec<_>) = served.into_iter().partition(|served| served.tool.role.is_tool());
+        let is_off = |tool: &&Tool| {
+            matches!(tool.role, Role::Resource { .. })
+                && !others.iter().any(|served: &Arc<Served>| served.tool.role == tool.role)
+        };
+        let turned_off = offered.iter().filter(is_off).cloned().collect();
+        Self { description, policy, provider, tools, others, turned_off, problems: Vec::new(), generation: 0 }
     }
 
     pub(super) fn is_outdated(&self) -> bool {

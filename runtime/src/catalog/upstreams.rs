@@ -96,8 +96,12 @@ impl Loader {
             found.iter().map(|(listed, offered)| reviewed(listed, offered, seen.get(&memory_key(offered)))).collect();
         tools.extend(policy.others.iter().cloned().chain(policy.others.iter().filter_map(Tool::completion)));
         let (provider, description) = (Provider::Upstream(upstream), policy.description.clone().unwrap_or_default());
-        let tools = serve_tools(name, &policy, &provider, &tools, &self.settings).await?;
-        Ok(Capability { problems, generation, ..Capability::new(description, Arc::new(policy), provider, tools) })
+        let served = serve_tools(name, &policy, &provider, &tools, &self.settings).await?;
+        Ok(Capability {
+            problems,
+            generation,
+            ..Capability::new(description, Arc::new(policy), provider, &tools, served)
+        })
     }
 }
 

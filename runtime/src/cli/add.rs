@@ -12,18 +12,12 @@ use super::source::Source;
 use super::wassette::Translation;
 use super::{Context, grant, remove, secret, terminal, wit_docs};
 use crate::catalog::{self, Provider, Served};
-use crate::config::{Diagnostic, Document, Grant, Home, PolicyEdit, Settings, Variables, check_name, guest_path};
+use crate::config::{
+    DEFAULT_POLICY, Diagnostic, Document, Grant, Home, PolicyEdit, Settings, Variables, check_name, guest_path,
+};
 use crate::model::Role;
 use crate::platform;
 use crate::sandbox::{Component, Sandbox};
-
-pub(super) const DEFAULT_POLICY: &str = "\
-# Whatever is not granted here is denied. `toolcell grant` adds a folder, a URL, a variable or storage.
-expose = [\"mcp\", \"http\"]
-
-[access]
-accounts = [\"local\"]
-";
 
 /// Register a component as a capability, or update one
 ///

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::mpsc;
 use std::time::{Duration, Instant};
 
+use serde_json::json;
 use tracing::field::Field;
 use tracing::level_filters::LevelFilter;
 use tracing::{Event, Level, Subscriber};
@@ -24,24 +25,60 @@ static DROPPED: AtomicUsize = AtomicUsize::new(0);
 
 struct Stderr {
     entries: mpsc::SyncSender<String>,
-    with_time: bool,
+    form: Form,
+}
+
+#[derive(Clone, Copy)]
+enum Form {
+    Plain,
+    Timed,
+    Json,
+}
+
+impl Form {
+    fn entry(self, level: Level, message: &str) -> String {
+        let (message, time) = (text::brief(message, ENTRY_BYTES), || id::timestamp(id::now_ms()));
+        let (message, label) = (
+            text::visible(&message),
+            match level {
+                Level::ERROR => "error: ",
+                Level::WARN => "warning: ",
+                _ => "",
+            },
+        );
+        match self {
+            Self::Plain => format!("{label}{message}"),
+            Self::Timed => format!("{} {label}{message}", time()),
+            Self::Json => {
+                json!({"time": time(), "level": level.as_str().to_lowercase(), "message": message}).to_string()
+            }
+        }
+    }
 }
 
 impl<S: Subscriber> Layer<S> for Stderr {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        let mut entry = if self.with_time { id::timestamp(id::now_ms()) + " " } else { String::new() };
-        entry += match *event.metadata().level() {
-            Level::ERROR => "error: ",
-            Level::WARN => "warning: ",
-            _ => "",
-        };
-        event
-            .record(&mut |_: &Field, value: &dyn Debug| entry.write_fmt(format_args!("{value:?}")).unwrap_or_default());
+        let mut message = String::new();
+        event.record(&mut |_: &Field, value: &dyn Debug| {
+            message.write_fmt(format_args!("{value:?}")).unwrap_or_default()
+        });
         UNWRITTEN.fetch_add(1, SeqCst);
-        if self.entries.try_send(text::visible(&text::brief(&entry, ENTRY_BYTES)).into_owned()).is_err() {
+        if self.entries.try_send(self.form.entry(*event.metadata().level(), &message)).is_err() {
             UNWRITTEN.fetch_sub(1, SeqCst);
             DROPPED.fetch_add(1, SeqCst);
         }
+    }
+}
+
+fn is_json() -> bool {
+    std::env::var("TOOLCELL_LOG_FORMAT").is_ok_and(|form| form.eq_ignore_ascii_case("json"))
+}
+
+/// Says why a command has failed, as its last words.
+pub(super) fn fatal(error: &anyhow::Error) {
+    match is_json() {
+        true => drop(writeln!(std::io::stderr(), "{}", Form::Json.entry(Level::ERROR, &format!("{error:#}")))),
+        false => super::terminal::say(format_args!("error: {error:#}")),
     }
 }
 
@@ -49,11 +86,19 @@ impl<S: Subscriber> Layer<S> for Stderr {
 pub(super) fn start(with_time: bool) {
     let level =
         std::env::var("TOOLCELL_LOG").ok().filter(|level| !level.is_empty()).and_then(|level| level.parse().ok());
+    let form = if is_json() {
+        Form::Json
+    } else if with_time {
+        Form::Timed
+    } else {
+        Form::Plain
+    };
     let (entries, to_write) = mpsc::sync_channel::<String>(BACKLOG);
     let writing = std::thread::Builder::new().name("log".into()).spawn(move || {
         for mut entry in to_write {
             if let dropped @ 1.. = DROPPED.swap(0, SeqCst) {
-                entry += &format!("\nwarning: {dropped} log entries were dropped, because stderr was not read in time");
+                let warning = format!("{dropped} log entries were dropped, because stderr was not read in time");
+                entry = format!("{entry}\n{}", form.entry(Level::WARN, &warning));
             }
             let _ = std::io::stderr().write_all((entry + "\n").as_bytes());
             UNWRITTEN.fetch_sub(1, SeqCst);
@@ -62,7 +107,7 @@ pub(super) fn start(with_time: bool) {
     if writing.is_ok() {
         let ours = Targets::new().with_target("toolcell", level.unwrap_or(LevelFilter::INFO));
         let _ = tracing::subscriber::set_global_default(
-            tracing_subscriber::registry().with(ours).with(Stderr { entries, with_time }),
+            tracing_subscriber::registry().with(ours).with(Stderr { entries, form }),
         );
     }
 }

@@ -7,6 +7,7 @@ mod backup;
 mod bridge;
 mod build;
 mod call;
+mod completions;
 mod consent;
 mod console;
 mod context;
@@ -41,6 +42,7 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use self::context::Context;
+use crate::model::limits;
 use crate::sandbox;
 
 /// Runs untrusted tools in a WebAssembly sandbox, and serves them to agents.
@@ -91,6 +93,7 @@ enum Command {
     Generate(generate::Generate),
     Export(backup::Export),
     Import(backup::Import),
+    Completions(completions::Completions),
 }
 
 /// Ends a command with status 1 after it has said why itself.
@@ -112,7 +115,7 @@ pub fn run_cli() -> ExitCode {
         Err(error) if error.is::<terminal::OutputClosed>() => ExitCode::SUCCESS,
         Err(error) => {
             if !error.is::<Reported>() {
-                terminal::say(format_args!("error: {error:#}"));
+                log::fatal(&error);
             }
             ExitCode::FAILURE
         }
@@ -121,7 +124,8 @@ pub fn run_cli() -> ExitCode {
 
 fn run(cli: Cli) -> Result<()> {
     log::start(matches!(cli.command, Command::Serve(_) | Command::Bridge(_)));
-    let threads = tokio::runtime::Builder::new_multi_thread().enable_all().build()?;
+    let threads =
+        tokio::runtime::Builder::new_multi_thread().enable_all().thread_keep_alive(limits::IDLE_THREAD_TIME).build()?;
     let result = threads.block_on(dispatch(&Context::new(cli.home), cli.command));
     // A read of stdin or a guest's file operation may never return.
     threads.shutdown_background();
@@ -148,6 +152,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Install(command) => command.run(context).await,
         Command::Bridge(command) => command.run(context).await,
         Command::Pair(command) => command.run(context).await,
+        Command::Completions(command) => command.run(),
         Command::New(command) => command.run(),
         Command::Build(command) => command.run(context).await,
         Command::Test(command) => command.run().await,

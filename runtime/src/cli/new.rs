@@ -4,10 +4,9 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::add::DEFAULT_POLICY;
 use super::terminal;
 use crate::authoring::{Language, scaffold};
-use crate::config::check_name;
+use crate::config::{DEFAULT_POLICY, check_name};
 
 /// Start a capability's project, with a tool, a policy and a test
 #[derive(clap::Args)]

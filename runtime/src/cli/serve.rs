@@ -92,6 +92,9 @@ impl Serve {
         let settings = &gate.settings.http;
         let (host, port) =
             (self.host.as_ref().unwrap_or(&settings.host).trim_matches(['[', ']']), self.port.unwrap_or(settings.port));
+        let tls =
+            settings.tls_files(gate.catalog.home()).map(http::Tls::new).transpose().context("cannot serve TLS")?;
+        let scheme = if tls.is_some() { "https" } else { "http" };
         let listener = TcpListener::bind((host, port)).await;
         let listener = listener.map_err(|error| {
             anyhow::anyhow!("cannot listen on {host} port {port}: {error}\nhelp: choose another with --host or --port")
@@ -101,12 +104,14 @@ impl Serve {
             if address.ip().is_unspecified() { format!("localhost:{}", address.port()) } else { address.to_string() };
         let origin = settings
             .public_url()
-            .map_or_else(|| format!("http://{reachable}"), |url| url.origin().ascii_serialization());
+            .map_or_else(|| format!("{scheme}://{reachable}"), |url| url.origin().ascii_serialization());
         gate.serves_at(origin).await;
-        tracing::info!("listening on http://{address}");
-        if !address.ip().is_loopback() {
-            tracing::warn!("tokens reach {address} unencrypted; put a proxy with TLS in front of it");
+        tracing::info!("listening on {scheme}://{address}");
+        if !address.ip().is_loopback() && tls.is_none() {
+            tracing::warn!(
+                "tokens reach {address} unencrypted; set `tls_cert` and `tls_key`, or put a proxy with TLS in front"
+            );
         }
-        Ok(tokio::spawn(http::serve(listener, http::whole_router(gate), gate.closing.clone())))
+        Ok(tokio::spawn(http::serve(listener, tls, http::whole_router(gate), gate.clone())))
     }
 }

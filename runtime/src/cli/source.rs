@@ -11,7 +11,7 @@ use url::Url;
 use super::terminal;
 use crate::config::{Home, Settings};
 use crate::model::{id, limits, text};
-use crate::registry::{self, Registry, TrustedKeys};
+use crate::registry::{Registry, TrustedKeys};
 use crate::sandbox::{Component, Sandbox, check_component, read_component};
 
 /// Built from `guest-examples/` by `scripts/bundle`, so that a new user needs no wasm toolchain.
@@ -114,7 +114,8 @@ impl Source {
         let url = Url::parse(source.trim()).context("the source is not a web address")?;
         let shown = format!("{}{}", url.origin().ascii_serialization(), url.path());
         terminal::say(format_args!("Downloading {shown}"));
-        let wasm = registry::download(&url, &progress()).await.with_context(|| format!("cannot download {shown}"))?;
+        let wasm =
+            crate::transfer::download(&url, &progress()).await.with_context(|| format!("cannot download {shown}"))?;
         check_component(&wasm, &shown)?;
         Ok(Self { wasm, name: name_of_file(Path::new(url.path())), path: shown.into() })
     }

@@ -5,12 +5,11 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::add::DEFAULT_POLICY;
 use super::{Reported, terminal};
 use crate::authoring::Project;
 use crate::authoring::cases::{Case, Cases};
 use crate::catalog::served_name;
-use crate::config::{Document, PolicyEdit, guest_path};
+use crate::config::{DEFAULT_POLICY, Document, PolicyEdit, guest_path};
 use crate::gate::{STATUS_TOOL, why_hidden};
 use crate::model::{Code, id, text};
 use crate::sandbox::read_component;

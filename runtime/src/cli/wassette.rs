@@ -6,9 +6,8 @@ use std::path::Path;
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 
-use super::add::DEFAULT_POLICY;
 use super::grant;
-use crate::config::{Document, Grant, Home, PolicyEdit, expand_tilde, resolve};
+use crate::config::{DEFAULT_POLICY, Document, Grant, Home, PolicyEdit, Variables, expand_tilde, resolve};
 use crate::model::text;
 
 const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
@@ -63,11 +62,9 @@ fn folder(entry: &Value, section: &Value, base: &Path) -> Result<Grant> {
 fn url(entry: &Value, section: &Value) -> Result<Grant> {
     let written = entry["host"].as_str().context("only hosts can be granted, not address ranges")?;
     let name = |host: &str| {
-        host.rsplit("://")
-            .next()
-            .and_then(|rest| rest.split(['/', ':']).next())
-            .unwrap_or_default()
-            .to_ascii_lowercase()
+        let authority = host.rsplit("://").next().and_then(|rest| rest.split('/').next()).unwrap_or_default();
+        let mut parts = authority.strip_prefix('[').map_or_else(|| authority.split(':'), |address| address.split(']'));
+        parts.next().unwrap_or_default().to_ascii_lowercase()
     };
     let covers =
         |wide: &str, narrow: &str| wide == narrow || wide.strip_prefix('*').is_some_and(|end| narrow.ends_with(end));
@@ -115,6 +112,14 @@ impl<'a> Translation<'a> {
                 "network" => done.grant_each(key, section, |entry| url(entry, section)),
                 "environment" => done.grant_each(key, section, |entry| {
                     let name = entry["key"].as_str().context("it has no `key`")?;
+                    anyhow::ensure!(
+                        !entries(section, "deny").any(|denied| denied["key"] == name),
+                        "a `deny` rule names it"
+                    );
+                    anyhow::ensure!(
+                        !Variables::read(home)?.stored.contains_key(name),
+                        "it names a stored secret, which only you may grant"
+                    );
                     Ok(Grant::Env { name: name.into(), value: format!("${{{name}:}}") })
                 }),
                 "resources" => done.limit(section),

@@ -48,6 +48,11 @@ impl Home {
         self.root.join("toolcell.toml")
     }
 
+    /// A file that a setting names. A relative one starts at the home.
+    pub(crate) fn file(&self, written: &str) -> PathBuf {
+        self.root.join(expand_tilde(Path::new(written)))
+    }
+
     pub(crate) fn capabilities(&self) -> PathBuf {
         self.root.join("capabilities")
     }

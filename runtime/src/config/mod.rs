@@ -5,6 +5,7 @@ mod folder_grant;
 mod home;
 mod listed;
 mod network_grant;
+mod oauth;
 mod page;
 mod policy;
 mod policy_edit;
@@ -20,12 +21,21 @@ pub(crate) use folder_grant::{FolderGrant, Quota, guest_path};
 pub(crate) use home::{Home, check_name, expand_tilde, resolve};
 pub(crate) use listed::Listed;
 pub(crate) use network_grant::{NetworkGrant, is_credential};
+pub(crate) use oauth::OAuth;
 pub(crate) use page::PageConfig;
 pub(crate) use policy::{Grants, Limits, Policy, Surroundings, ToolPolicy};
 pub(crate) use policy_edit::{Grant, PolicyEdit, set as set_key};
 pub(crate) use policy_file::{Exposure, Rules};
-pub(crate) use settings::Settings;
-pub(crate) use units::{List, Rate, parse_duration};
+pub(crate) use settings::{Settings, Telemetry};
+pub(crate) use units::{List, Network, Rate, parse_duration};
 pub(crate) use upstream::{Launch, Pin, Transport, UpstreamConfig};
 pub(crate) use url_rule::{UrlRule, is_loopback, is_public};
 pub(crate) use variables::{Variables, check_variable_name};
+
+pub(crate) const DEFAULT_POLICY: &str = "\
+# Whatever is not granted here is denied. `toolcell grant` adds a folder, a URL, a variable or storage.
+expose = [\"mcp\", \"http\"]
+
+[access]
+accounts = [\"local\"]
+";

@@ -6,8 +6,8 @@ use std::time::Duration;
 use serde::Deserialize;
 use toml::Spanned;
 
-use super::units::{List, Size, Time};
-use super::{Diagnostic, Document, Home};
+use super::units::{List, Network, Size, Time};
+use super::{Diagnostic, Document, Home, OAuth};
 
 const fn count(n: u32) -> NonZeroU32 {
     NonZeroU32::MIN.saturating_add(n - 1)
@@ -27,6 +27,19 @@ pub(crate) struct Settings {
     pub audit: Audit,
     pub store: Store,
     pub trust: Trust,
+    pub oauth: Option<OAuth>,
+    pub telemetry: Telemetry,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Telemetry {
+    /// A collector's OTLP/HTTP address. Without one, no span is made.
+    pub otlp_endpoint: Option<String>,
+    pub otlp_headers: std::collections::BTreeMap<String, String>,
+    pub service_name: Option<String>,
+    /// Whether `/metrics` needs no token.
+    pub public_metrics: bool,
 }
 
 /// What `add` accepts.
@@ -41,7 +54,7 @@ pub(crate) struct Trust {
 
 impl Trust {
     pub(crate) fn key_files(&self, home: &Home) -> Vec<std::path::PathBuf> {
-        self.keys.0.iter().map(|key| home.root.join(super::expand_tilde(key.as_ref()))).collect()
+        self.keys.0.iter().map(|key| home.file(key)).collect()
     }
 }
 
@@ -57,6 +70,14 @@ pub(crate) struct Http {
     /// Web pages that may call. By default none may.
     pub allowed_origins: List<String>,
     pub discovery_auth: bool,
+    /// PEM files. With both, the server speaks only TLS.
+    tls_cert: Option<String>,
+    tls_key: Option<String>,
+    /// Those whose `X-Forwarded-For` is believed.
+    pub trusted_proxies: List<Network>,
+    pub connections_per_address: Option<NonZeroU32>,
+    /// How long a peer may take over a handshake, a request's headers or its body, stay idle, or not read.
+    pub idle_timeout: Time,
 }
 
 impl Default for Http {
@@ -68,11 +89,21 @@ impl Default for Http {
             allowed_hosts: List::default(),
             allowed_origins: List::default(),
             discovery_auth: false,
+            tls_cert: None,
+            tls_key: None,
+            trusted_proxies: List::default(),
+            connections_per_address: None,
+            idle_timeout: seconds(30),
         }
     }
 }
 
 impl Http {
+    /// The certificate and its key.
+    pub(crate) fn tls_files(&self, home: &Home) -> Option<[std::path::PathBuf; 2]> {
+        Some([self.tls_cert.as_ref()?, self.tls_key.as_ref()?].map(|file| home.file(file)))
+    }
+
     pub(crate) fn public_url(&self) -> Option<url::Url> {
         web_url(self.public_url.as_ref()?.get_ref())
     }
@@ -180,11 +211,15 @@ pub(crate) struct Audit {
 pub(crate) struct Store {
     /// Writes stop when the disk has less room than this, so that the store never meets a full one.
     pub reserve: Size,
+    /// A PostgreSQL database, in the place of the embedded store.
+    pub url: Option<String>,
+    /// To that database, from each process.
+    pub connections: NonZeroU32,
 }
 
 impl Default for Store {
     fn default() -> Self {
-        Self { reserve: Size(16 << 20) }
+        Self { reserve: Size(16 << 20), url: None, connections: count(16) }
     }
 }
 
@@ -214,6 +249,14 @@ impl Settings {
                 format!("{host:?} in allowed_hosts is not a host"),
                 "write it like \"tools.example.com\"",
             ));
+        }
+        if settings.http.tls_cert.is_some() != settings.http.tls_key.is_some() {
+            return Err(wrong("TLS needs both `tls_cert` and `tls_key`".into(), "set both under [http], or neither"));
+        }
+        if let Some(Err((problem, help))) =
+            settings.oauth.as_ref().map(|oauth| oauth.check(settings.http.public_url.is_some()))
+        {
+            return Err(wrong(problem.into(), help));
         }
         if settings.limits.total_concurrency.get() > 4_096 {
             return Err(wrong(

@@ -53,6 +53,20 @@ impl<'de> Deserialize<'de> for Size {
     }
 }
 
+/// An address, or a range of them.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "String")]
+pub(crate) struct Network(pub ipnet::IpNet);
+
+impl TryFrom<String> for Network {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        let range = text.trim().parse().ok().or_else(|| text.trim().parse::<std::net::IpAddr>().ok().map(Into::into));
+        range.map(Self).ok_or_else(|| format!("{text:?} is not an address or a range; write it like \"10.0.0.0/8\""))
+    }
+}
+
 /// A length of time.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Time(pub Duration);

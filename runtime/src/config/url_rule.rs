@@ -2,10 +2,10 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use percent_encoding::percent_decode_str;
 use url::{Host, Url};
 
 use super::Diagnostic;
+use crate::model::may_climb;
 
 #[derive(Clone, Debug, PartialEq)]
 enum Hosts {
@@ -101,14 +101,6 @@ impl UrlRule {
         };
         (host, self.path.len())
     }
-}
-
-/// Whether some server could read a `..` in the path: after decoding twice, at a backslash, or
-/// before a `;` parameter.
-fn may_climb(path: &str) -> bool {
-    let once = percent_decode_str(path).decode_utf8_lossy();
-    let twice = percent_decode_str(&once).decode_utf8_lossy();
-    twice.split(['/', '\\']).any(|segment| segment.split([';', '\0']).next().map(str::trim) == Some(".."))
 }
 
 /// Whether a URL's host is this machine.

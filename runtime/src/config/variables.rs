@@ -31,6 +31,11 @@ impl Variables {
         Ok(Self { stored, stand_in: None, uses_environment: home.uses_environment })
     }
 
+    /// A setting with its variables filled in.
+    pub(crate) fn fill(home: &Home, setting: &str) -> Result<String, Diagnostic> {
+        Self::read(home)?.expand(setting, &mut Secrets::default()).map_err(|error| error.in_file(&home.settings()))
+    }
+
     pub(crate) fn get(&self, name: &str) -> Option<String> {
         env::var(name)
             .ok()

@@ -137,6 +137,12 @@ impl Admission {
         }
     }
 
+    /// How many calls run, and how many wait.
+    pub(super) fn load(&self) -> (usize, usize) {
+        let slots = self.slots.lock();
+        (slots.running as usize, slots.queue.len())
+    }
+
     async fn slot(&self, claim: Claim) -> Option<Slot> {
         let woken = {
             let mut slots = self.slots.lock();

@@ -76,7 +76,7 @@ impl Gate {
         }
         let token = match &call.view.credential {
             Credential::Token(hash) => Some(hash.to_string()),
-            Credential::Known(_) => None,
+            Credential::Known(_) | Credential::Until(..) => None,
         };
         let task = self.new_task(passage).filter(|_| call.task.as_ref().is_some_and(|task| task.waits));
         let same = json!([
@@ -119,7 +119,7 @@ impl Gate {
         else {
             return refuse(
                 Code::Unavailable,
-                "and too many calls wait for one already. Call again once some are decided.",
+                "and too many calls wait for one already, or too many outcomes are kept. Call again later.",
             );
         };
         (passage.record.decision, passage.record.approval) = (Some(Decision::Pending), Some(id.clone()));

@@ -6,6 +6,7 @@ use super::{Credential, Gate};
 use crate::catalog::{Served, Snapshot, may_serve};
 use crate::config::{Exposure, Rules};
 use crate::model::{Caller, Code, Door, Failure, text};
+use crate::telemetry::TraceParent;
 
 /// Where a caller stands: with which credential, at which door, and perhaps at one capability.
 #[derive(Clone)]
@@ -15,6 +16,8 @@ pub(crate) struct View {
     pub site: Option<Arc<str>>,
     /// Whether the tools are offered through three.
     pub facade: bool,
+    /// The caller's own trace.
+    pub trace: Option<TraceParent>,
 }
 
 /// Proof that a caller may use a tool. Only [`View::authorize`] makes one, and nothing runs without.
@@ -63,7 +66,7 @@ pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option
 
 impl View {
     pub(crate) fn new(credential: Credential, door: Door) -> Self {
-        Self { credential, door, site: None, facade: false }
+        Self { credential, door, site: None, facade: false, trace: None }
     }
 
     fn hides(&self, served: &Served, caller: &Caller) -> Option<&'static str> {

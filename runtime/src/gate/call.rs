@@ -244,7 +244,11 @@ impl Gate {
             record.reason = done.hidden.or(words).map(|reason| reason.split(". ").next().unwrap_or(reason).into());
             self.recorder.add(record, refusal.is_some() && record.account.is_none());
         }
-        let record = &passage.record;
+        let (record, status) = (&passage.record, failure.map_or("ok", |failure| failure.code.as_str()));
+        self.metrics.count(record, status);
+        self.traces
+            .iter()
+            .for_each(|traces| traces.add(record, status, passage.started.elapsed(), passage.call.view.trace));
         self.hooks.tell(|| CallEvent {
             tool: record.tool.clone().unwrap_or_default(),
             duration: passage.started.elapsed(),

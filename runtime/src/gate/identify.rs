@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use super::Gate;
-use crate::model::{Caller, Code, Failure};
+use crate::model::{Caller, Code, Failure, id};
 use crate::store::tokens::{self, Token};
 
 /// How long a token is trusted without asking the store, and how often a running call or an open
@@ -21,6 +21,8 @@ const REMEMBERED: usize = 10_000;
 pub(crate) enum Credential {
     /// A caller that needs no check: anonymous, local, or vouched for by the embedding application.
     Known(Arc<Caller>),
+    /// The caller of an access token that the door has checked, and when that expires.
+    Until(Arc<Caller>, u64),
     /// A bearer token's hash. Its text goes no further than the door.
     Token(Arc<str>),
 }
@@ -77,7 +79,10 @@ impl Gate {
     /// A wrong token is refused, never taken for no token.
     pub(crate) async fn identify(&self, credential: &Credential) -> Result<Arc<Caller>, Failure> {
         match credential {
-            Credential::Known(caller) => Ok(caller.clone()),
+            Credential::Until(_, expires_ms) if *expires_ms <= id::now_ms() => {
+                Err(Failure::new(Code::Unauthenticated, "the access token has expired. Sign in again."))
+            }
+            Credential::Known(caller) | Credential::Until(caller, _) => Ok(caller.clone()),
             Credential::Token(hash) => match self.standing(hash).await? {
                 checked if checked.token.is_expired() => Err(refused("has expired")),
                 checked => Ok(checked.caller.clone()),
@@ -87,11 +92,13 @@ impl Gate {
 
     /// Ends when the credential is revoked, or, if `or_expired`, when it expires.
     pub(crate) async fn lapsed(&self, credential: &Credential, or_expired: bool) -> Failure {
-        let Credential::Token(hash) = credential else { return std::future::pending().await };
         loop {
             tokio::time::sleep(RECHECK).await;
-            let checked =
-                if or_expired { self.identify(credential).await.err() } else { self.standing(hash).await.err() };
+            let checked = match credential {
+                Credential::Token(_) | Credential::Until(..) if or_expired => self.identify(credential).await.err(),
+                Credential::Token(hash) => self.standing(hash).await.err(),
+                _ => std::future::pending().await,
+            };
             if let Some(failure) = checked.filter(|failure| failure.code == Code::Unauthenticated) {
                 return failure;
             }

@@ -21,6 +21,7 @@ use crate::config::{Home, Settings};
 use crate::model::{Failure, Rehearsal, id};
 use crate::sandbox::Sandbox;
 use crate::store::{Store, StoreError};
+use crate::telemetry::{Metrics, Standing, Traces};
 
 /// How often a server looks for abandoned calls, decided approvals and expired rows.
 const HOUSEKEEPING: Duration = Duration::from_secs(1);
@@ -50,6 +51,8 @@ pub(crate) struct Gate {
     pub(super) admission: Admission,
     pub(super) recorder: Arc<Recorder>,
     pub(super) hooks: Hooks,
+    pub(super) metrics: Metrics,
+    pub(super) traces: Option<Traces>,
     pub(super) page_opener: Option<PageOpener>,
     pub(super) own_page: tokio::sync::OnceCell<String>,
     /// This process's own, if it serves HTTP.
@@ -68,6 +71,7 @@ impl Gate {
     /// Returns before the capabilities are loaded, so that a handshake is answered at once.
     pub(crate) async fn open(home: Home, settings: Settings, options: Options) -> anyhow::Result<Arc<Self>> {
         let settings = Arc::new(settings);
+        let traces = Traces::start(&settings.telemetry, &home)?;
         let store = Store::open(&home, &settings).await?;
         let recorder = Recorder::start(store.clone());
         let sandbox = Arc::new(Sandbox::new(&home, &settings, options.compiler, options.rehearsal.clone())?);
@@ -81,6 +85,8 @@ impl Gate {
             identities: Identities::default(),
             admission: Admission::new(&settings),
             hooks: Hooks::start(options.hooks)?,
+            metrics: Metrics::default(),
+            traces,
             rehearsal: options.rehearsal,
             page_opener: options.page_opener,
             own_page: Default::default(),
@@ -106,6 +112,13 @@ impl Gate {
         self.recorder.check().await
     }
 
+    /// In Prometheus's text format.
+    pub(crate) async fn metrics(&self) -> String {
+        let ((running, waiting), snapshot) = (self.admission.load(), self.catalog.loaded().unwrap_or_default());
+        let (serving, broken) = (snapshot.serving().count(), snapshot.broken().count());
+        self.metrics.text(&Standing { running, waiting, serving, broken, auditing: self.check_audit().await.is_ok() })
+    }
+
     /// Ends the calls that a dead process left running.
     pub(super) async fn finish_abandoned(&self) -> Result<(), StoreError> {
         self.store.finish_abandoned(|id| self.live.lock().contains(id)).await
@@ -118,7 +131,8 @@ impl Gate {
         let _ = tokio::time::timeout(grace, self.calls.wait()).await;
         self.halt.cancel();
         let _ = tokio::time::timeout(WINDING_UP, self.calls.wait()).await;
-        let (flushed, ()) = tokio::join!(self.recorder.close(), self.catalog.stop());
+        let last_spans = futures::future::OptionFuture::from(self.traces.as_ref().map(Traces::close));
+        let (flushed, (), _) = tokio::join!(self.recorder.close(), self.catalog.stop(), last_spans);
         self.store.close().await;
         flushed
     }

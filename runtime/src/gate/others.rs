@@ -1,30 +1,46 @@
 //! Finding the resource that a URI means. Reading it is then a call like any other.
 
-use serde_json::json;
+use percent_encoding::percent_decode_str;
+use serde_json::{Map, Value, json};
 
 use super::{Call, Gate, View};
-use crate::model::{Code, Failure, Role, limits};
+use crate::catalog::{Snapshot, State};
+use crate::model::{Code, Failure, Role, Tool, limits};
+
+/// How closely a resource names the URI, the spelling of the URI that fits it, and its variables.
+fn fit<'a>(tool: &Tool, spellings: &[&'a str]) -> Option<(usize, &'a str, Map<String, Value>)> {
+    let Role::Resource { uri: template, .. } = &tool.role else { return None };
+    spellings.iter().find_map(|uri| Some((template.closeness(), *uri, template.values_in(uri)?)))
+}
+
+/// The entry that names the URI most closely decides, even one that is hidden or turned off.
+/// Otherwise a wide template would be a way round the rules of a narrow one.
+fn closest(snapshot: &Snapshot, capability: &str, uri: &str) -> Option<(String, Value)> {
+    let State::Serving(capability) = snapshot.capabilities.get(capability)? else { return None };
+    let once = percent_decode_str(uri).decode_utf8_lossy();
+    let spellings = [uri, &once, &percent_decode_str(&once).decode_utf8_lossy()];
+    let fitting = capability.others.iter().filter_map(|served| Some((served, fit(&served.tool, &spellings)?)));
+    let (served, (closeness, uri, variables)) = fitting.max_by_key(|(_, (closeness, ..))| *closeness)?;
+    let mut turned_off = capability.turned_off.iter().filter_map(|tool| fit(tool, &spellings));
+    (!turned_off.any(|(closer, ..)| closer >= closeness))
+        .then(|| (served.name.clone(), json!({"uri": uri, "variables": variables})))
+}
 
 impl Gate {
     /// The call that reads a URI. One that nothing serves becomes a call that is refused, and so audited.
     pub(crate) async fn read_of(&self, view: View, uri: &str) -> Result<Call, Failure> {
         let offered = self.list_others(&view).await?;
-        let fitting = offered.iter().filter(|_| uri.len() <= limits::URI_BYTES).filter_map(|served| {
-            let Role::Resource { uri: template, .. } = &served.tool.role else { return None };
-            Some((served, template.values_in(uri)?))
-        });
-        let mut fitting: Vec<_> = fitting.collect();
+        let mut fitting =
+            offered.iter().filter(|served| uri.len() <= limits::URI_BYTES && fit(&served.tool, &[uri]).is_some());
+        let capability = fitting.next().map(|served| &served.capability);
         // No capability may stand in for another, so two that claim a URI both lose it.
-        if fitting.windows(2).any(|pair| pair[0].0.capability != pair[1].0.capability) {
+        if fitting.any(|other| Some(&other.capability) != capability) {
             let message = "several capabilities offer this URI. Read it at /mcp/sites/<capability>, or have the operator turn one off.";
             return Err(Failure::new(Code::Conflict, message));
         }
-        fitting.sort_by_key(|(_, variables)| variables.len());
-        Ok(match fitting.into_iter().next() {
-            Some((served, variables)) => {
-                Call::of_other(view, served.name.clone(), json!({"uri": uri, "variables": variables}))
-            }
-            None => Call::of_other(view, format!("resource: {uri}"), json!({})),
-        })
+        let snapshot = self.catalog.snapshot().await;
+        let found = capability.and_then(|capability| closest(&snapshot, capability, uri));
+        let (name, arguments) = found.unwrap_or_else(|| (format!("resource: {uri}"), json!({})));
+        Ok(Call::of_other(view, name, arguments))
     }
 }

@@ -40,12 +40,15 @@ pub(super) struct Pages {
     /// Each user's, oldest first.
     open: Mutex<HashMap<Place, Vec<Arc<OpenPage>>>>,
     pub changes: watch::Sender<()>,
+    /// Pages take turns, which leaves the other threads that compile schemas to the catalog.
+    compiling: tokio::sync::Mutex<()>,
 }
 
 impl Pages {
-    /// The page that gets this caller's calls.
+    /// The page that gets this caller's calls. A token is void there once the application has taken one of its scopes away.
     pub(super) fn of(&self, caller: &Caller) -> Option<Arc<OpenPage>> {
-        self.open.lock().get(&place(caller)?)?.last().cloned()
+        let page = self.open.lock().get(&place(caller)?)?.last().cloned()?;
+        caller.scopes.iter().all(|scope| page.caller.scopes.contains(scope)).then_some(page)
     }
 
     pub(super) fn tell_of(&self, approval: &Approval) {
@@ -96,6 +99,7 @@ impl OpenPage {
         let (name, policy, provider) =
             (&self.hello.capability, &capability.policy, Provider::Page(Some(self.link.clone())));
         let (offered, _) = self.hello.tools_under(policy.listed_tools());
+        let _turn = gate.pages.compiling.lock().await;
         let tools = serve_tools(name, policy, &provider, &offered, &gate.settings).await?;
         let own = Capability { provider, tools, ..Capability::clone(capability) };
         let tools = Arc::new(Snapshot::of([(name.clone(), State::Serving(Arc::new(own)))].into_iter()));
@@ -148,13 +152,15 @@ impl Gate {
             caller,
             hello,
         });
+        let has_room = |open: &HashMap<Place, Vec<_>>| match open.get(&place).map_or(0, Vec::len) {
+            ..limits::PAGES_OF_USER => Ok(()),
+            _ => Err(Failure::new(Code::Unavailable, "this user has too many pages open. Close one.")),
+        };
+        has_room(&self.pages.open.lock())?;
         page.tools(self, &all).await.map_err(|error| Failure::new(Code::InvalidInput, format!("{error:#}")))?;
         let mut open = self.pages.open.lock();
-        let own = open.entry(place).or_default();
-        if own.len() >= limits::PAGES_OF_USER {
-            return Err(Failure::new(Code::Unavailable, "this user has too many pages open. Close one."));
-        }
-        own.push(page.clone());
+        has_room(&open)?;
+        open.entry(place).or_default().push(page.clone());
         self.pages.changes.send_replace(());
         Ok((Opened { gate: self.clone(), page, expires_ms }, tools, ignored))
     }

@@ -117,6 +117,7 @@ impl Gate {
             let message = format!("the call ran, but its end could not be recorded: {error}. Its effect is unknown; check before calling again.");
             Err(Failure::new(Code::Interrupted, message))
         });
+        passage.record.credits = begun.call.record.credits.filter(|_| done.outcome.is_ok());
         if let Some((changes, owner)) = changes.zip(task_owner)
             && let Ok(Some(task)) = self.store.task(&owner, &live.1).await
         {

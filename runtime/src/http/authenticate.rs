@@ -4,7 +4,8 @@ use http::header::AUTHORIZATION;
 use http::request::Parts;
 
 use crate::gate::Credential;
-use crate::model::{Caller, Failure};
+use crate::model::{Caller, Code, Door, Failure};
+use crate::oauth::ResourceServer;
 
 /// An embedding application's own way of knowing who sent a request. It replaces Toolcell's tokens.
 pub trait Authenticator: Send + Sync + 'static {
@@ -25,13 +26,29 @@ impl<A: Authenticator> AnyAuthenticator for A {
     }
 }
 
-/// The bearer token, or an anonymous caller if there is no Authorization header at all. Any other
-/// header reads as an empty token, which is refused.
-pub(super) fn bearer(request: &Parts) -> Credential {
+/// The bearer token, or `None` if there is no Authorization header at all. Any other header reads
+/// as an empty token, which is refused.
+fn bearer(request: &Parts) -> Option<&str> {
     let mut headers = request.headers.get_all(AUTHORIZATION).iter();
-    let Some(header) = headers.next() else { return Caller::anonymous().into() };
-    let parts = header.to_str().ok().and_then(|header| header.split_once(' ')).filter(|_| headers.next().is_none());
-    Credential::bearer(
-        parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()),
-    )
+    let parts =
+        headers.next()?.to_str().ok().and_then(|header| header.split_once(' ')).filter(|_| headers.next().is_none());
+    Some(parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or("", |(_, token)| token.trim()))
+}
+
+/// Toolcell's own token or, since those have no dots, an issuer's.
+pub(super) async fn credential(
+    request: &Parts,
+    door: Door,
+    oauth: Option<&ResourceServer>,
+) -> Result<Credential, Failure> {
+    match (bearer(request), oauth) {
+        (Some(token), Some(oauth)) if token.contains('.') => {
+            Box::pin(oauth.verify(token)).await.map(|(caller, expires_ms)| Credential::Until(caller.into(), expires_ms))
+        }
+        (Some(token), _) => Ok(Credential::bearer(token)),
+        (None, Some(oauth)) if door == Door::McpHttp && !oauth.settings.allow_anonymous => {
+            Err(Failure::new(Code::Unauthenticated, "this server needs a token. Sign in as WWW-Authenticate says."))
+        }
+        (None, _) => Ok(Caller::anonymous().into()),
+    }
 }

@@ -88,13 +88,23 @@ fn forbidden(what: &str, value: &str, setting: &str) -> Failure {
     )
 }
 
-/// Refuses a foreign Host or Origin, and lets an allowed page read the answer.
+/// Refuses a foreign Host or Origin, lets an allowed page read the answer, and says where to sign in.
 pub(super) async fn guard(State(door): State<Arc<Door>>, request: Request, next: Next) -> Response {
     if let Err(failure) = door.guard.check(&request) {
         door.gate.record_refusal(model::Door::Http, None, &failure);
         return reply::failure(failure);
     }
-    let Some(origin) = request.headers().get(header::ORIGIN).cloned() else { return next.run(request).await };
+    let origin = request.headers().get(header::ORIGIN).cloned();
+    let answer = async |request: Request| {
+        let had_token = request.headers().contains_key(header::AUTHORIZATION);
+        let mut response = next.run(request).await;
+        let oauth = door.oauth.as_ref().filter(|_| response.status() == StatusCode::UNAUTHORIZED);
+        if let Some(challenge) = oauth.and_then(|oauth| HeaderValue::try_from(oauth.challenge(had_token)).ok()) {
+            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
+        }
+        response
+    };
+    let Some(origin) = origin else { return answer(request).await };
     let mut response = if request.method() == Method::OPTIONS {
         let asked = request
             .headers()
@@ -108,7 +118,7 @@ pub(super) async fn guard(State(door): State<Arc<Door>>, request: Request, next:
         )
             .into_response()
     } else {
-        next.run(request).await
+        answer(request).await
     };
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::guard::Guard;
-use super::server::Peer;
+use super::peer::Peer;
 use super::{body, reply};
 use crate::gate::Gate;
 use crate::model::{Door, Failure, id};
@@ -29,9 +29,10 @@ async fn pair(
     Extension(peer): Extension<Peer>,
     request: Request,
 ) -> Result<Response, Failure> {
+    let from = peer.client(request.headers(), &gate.settings.http.trusted_proxies.0);
     let Asked { code } = body::small(request.into_body()).await?;
     let (token, secret) =
-        gate.pair(&code, peer.0).await.inspect_err(|failure| gate.record_refusal(Door::Http, None, failure))?;
+        gate.pair(&code, from).await.inspect_err(|failure| gate.record_refusal(Door::Http, None, failure))?;
     let answer = json!({
         "token": secret, "account": token.account, "tenant": token.tenant,
         "expires": token.expires_ms.map(id::timestamp),

@@ -13,12 +13,14 @@ use http::{Method, header};
 use http_body_util::BodyExt;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::authenticate::{AnyAuthenticator, bearer};
+use super::authenticate::{AnyAuthenticator, credential};
 use super::guard::{Guard, guard};
-use super::{Authenticator, console, pages, pair, plain, tasks};
+use super::{Authenticator, console, operations, pages, pair, plain, reply, tasks};
 use crate::gate::{Gate, View};
 use crate::mcp::Streamable;
 use crate::model::{self, Caller, Code, Failure, json, limits, text};
+use crate::oauth::ResourceServer;
+use crate::telemetry::TraceParent;
 
 /// Where and how Toolcell's routes appear in an application's router.
 #[derive(Clone)]
@@ -29,6 +31,8 @@ pub struct Mount {
     stateless: Option<bool>,
     discovery_auth: Option<bool>,
     plain_routes: bool,
+    /// Only the binary has them, since an application may have its own at these paths.
+    operations: bool,
     authenticator: Option<Arc<dyn AnyAuthenticator>>,
 }
 
@@ -40,6 +44,7 @@ impl Default for Mount {
             stateless: None,
             discovery_auth: None,
             plain_routes: false,
+            operations: false,
             authenticator: None,
         }
     }
@@ -99,6 +104,7 @@ pub(super) struct Door {
     pub guard: Guard,
     pub mcp_path: String,
     pub discovery_auth: bool,
+    pub oauth: Option<Arc<ResourceServer>>,
     authenticator: Option<Arc<dyn AnyAuthenticator>>,
     mcp: Streamable,
     /// Bytes of request bodies that may still be read.
@@ -128,11 +134,25 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
             .route("/approvals/{id}", get(plain::approval))
             .route("/health", get(plain::health));
     }
+    if mount.operations {
+        routes = routes.route("/ready", get(operations::ready)).route("/metrics", get(operations::metrics));
+    }
+    let resource =
+        settings.http.public_url().and_then(|url| format!("{}{base}", url.as_str().trim_end_matches('/')).parse().ok());
+    let oauth = settings.oauth.clone().zip(resource).filter(|_| mount.authenticator.is_none());
+    let oauth = oauth.map(|(oauth, resource)| Arc::new(ResourceServer::new(oauth, resource)));
+    if let Some(metadata) = oauth.as_ref().map(|oauth| oauth.metadata()) {
+        let answer = get(async move || reply::json(http::StatusCode::OK, &metadata));
+        routes = routes
+            .route(&format!("{}/{{*resource}}", ResourceServer::METADATA), answer.clone())
+            .route(ResourceServer::METADATA, answer);
+    }
     let door = Arc::new(Door {
         guard: Guard::new(&settings),
         discovery_auth: mount.discovery_auth.unwrap_or(settings.http.discovery_auth),
         mcp: Streamable::new(gate.clone(), mount.stateless.unwrap_or(settings.mcp.stateless)),
         body_room: Semaphore::new(limits::HTTP_BODY_BYTES.max(settings.limits.message.bytes())),
+        oauth,
         mcp_path: mount.path,
         authenticator: mount.authenticator,
         gate,
@@ -143,7 +163,7 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
 /// Every route of `serve --http`.
 pub(crate) fn whole_router(gate: &Arc<Gate>) -> Router {
     let for_people = [console::router, pair::router, pages::router].into_iter().map(|routes| routes(gate.clone()));
-    for_people.fold(router(gate.clone(), Mount::new().plain_routes(true)), Router::merge)
+    for_people.fold(router(gate.clone(), Mount { operations: true, ..Mount::new().plain_routes(true) }), Router::merge)
 }
 
 impl Door {
@@ -152,10 +172,11 @@ impl Door {
         let entering = async {
             let credential = match &self.authenticator {
                 Some(authenticator) => authenticator.credential(request).await?,
-                None => bearer(request),
+                None => credential(request, door, self.oauth.as_deref()).await?,
             };
             let caller = self.gate.identify(&credential).await?;
-            Ok((View::new(credential, door), caller))
+            let trace = request.headers.get("traceparent").and_then(|header| TraceParent::parse(header.to_str().ok()?));
+            Ok((View { trace, ..View::new(credential, door) }, caller))
         };
         entering.await.inspect_err(|failure| self.gate.record_refusal(door, None, failure))
     }
@@ -195,7 +216,7 @@ impl Door {
             if length > limit { Err(json::too_large(limit)) } else { Ok((read.freeze(), held)) }
         };
         let late = |_| Err(Failure::new(Code::Timeout, "the request's body did not arrive in time. Send it again."));
-        let body = tokio::time::timeout(limits::HTTP_READ_TIME, reading).await.unwrap_or_else(late);
+        let body = tokio::time::timeout(self.gate.settings.http.idle_timeout.0, reading).await.unwrap_or_else(late);
         body.inspect_err(|failure| self.gate.record_refusal(view.door, Some(caller), failure))
     }
 }

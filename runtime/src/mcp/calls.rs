@@ -12,6 +12,7 @@ use super::handler::{Context, Handler, view_of};
 use super::{elicit, tasks, wire};
 use crate::gate::{Answer, AsTask, Call, INVOKE_TOOL, STATUS_TOOL};
 use crate::model::{LogLevel, Outcome, limits};
+use crate::telemetry::TraceParent;
 
 /// Notifications of one call that wait for a slow client: all its log lines, and some more. Later ones are dropped.
 const BACKLOG: usize = limits::LOG_LINES + 32;
@@ -46,6 +47,8 @@ impl Handler {
         // An id that is no string becomes an empty one, which the gate refuses.
         call.request_id = context.meta.get(wire::REQUEST_ID).map(|id| id.as_str().unwrap_or_default().into());
         call.cancel = context.ct.clone();
+        call.view.trace =
+            context.meta.get("traceparent").and_then(Value::as_str).and_then(TraceParent::parse).or(call.view.trace);
         let (sender, mut notifications) = mpsc::channel(BACKLOG);
         if let Some(token) = context.meta.get_progress_token() {
             let sender = sender.clone();

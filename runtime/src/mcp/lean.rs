@@ -3,9 +3,13 @@
 //! It reads the message once and hands it to the same gate. Anything else, and anything in doubt, is
 //! left to rmcp, which alone refuses malformed messages. `tests/e2e/lean.rs` compares the two ways.
 
+use std::fmt;
+use std::marker::PhantomData;
+
 use http::{HeaderMap, header};
 use rmcp::model::{CallToolResult, ClientCapabilities, ProgressToken, RequestId};
-use serde::de::IgnoredAny;
+use serde::de::value::MapAccessDeserializer;
+use serde::de::{IgnoredAny, MapAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value, json};
@@ -13,6 +17,7 @@ use serde_json::{Map, Value, json};
 use super::wire;
 use crate::gate::{Call, Gate, INVOKE_TOOL, View};
 use crate::model::{Kind, Outcome, json, limits};
+use crate::telemetry::TraceParent;
 
 const MODERN: &str = "2026-07-28";
 
@@ -21,12 +26,30 @@ fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<
     T::deserialize(member).map(Some)
 }
 
+/// A derived struct would also take an array.
+fn object<'de, D: Deserializer<'de>, T: Deserialize<'de>>(member: D) -> Result<T, D::Error> {
+    struct Object<T>(PhantomData<T>);
+    impl<'de, T: Deserialize<'de>> Visitor<'de> for Object<T> {
+        type Value = T;
+
+        fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+            out.write_str("an object")
+        }
+
+        fn visit_map<A: MapAccess<'de>>(self, members: A) -> Result<T, A::Error> {
+            T::deserialize(MapAccessDeserializer::new(members))
+        }
+    }
+    member.deserialize_map(Object(PhantomData))
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Message<'a> {
     jsonrpc: &'a str,
     id: RequestId,
     method: &'a str,
+    #[serde(borrow, deserialize_with = "object")]
     params: Params<'a>,
 }
 
@@ -36,7 +59,7 @@ struct Params<'a> {
     name: String,
     #[serde(default, deserialize_with = "present")]
     arguments: Option<Map<String, Value>>,
-    #[serde(default, borrow, rename = "_meta")]
+    #[serde(default, borrow, deserialize_with = "object", rename = "_meta")]
     meta: Meta<'a>,
 }
 
@@ -55,6 +78,8 @@ struct Meta<'a> {
     task: Option<IgnoredAny>,
     #[serde(rename = "io.modelcontextprotocol/logLevel")]
     log_level: Option<IgnoredAny>,
+    #[serde(borrow)]
+    traceparent: Option<&'a str>,
 }
 
 /// What a finished handshake agreed on.
@@ -79,7 +104,7 @@ pub(super) struct Reply {
 impl Lean {
     /// `None` for a message that is rmcp's to answer.
     pub(super) fn read(text: &[u8], gate: &Gate, view: &View, handshake: Option<Handshake>) -> Option<Self> {
-        if json::too_deep(text, limits::JSON_DEPTH) {
+        if !text.starts_with(b"{") || json::too_deep(text, limits::JSON_DEPTH) {
             return None;
         }
         let Message { jsonrpc, id, method, params } = serde_json::from_str(str::from_utf8(text).ok()?).ok()?;
@@ -101,7 +126,8 @@ impl Lean {
             snapshot.tools.get(&name).filter(|served| !served.policy.approval && served.tool.kind != Kind::Job)?;
         }
         let mut call = Call::new(view.clone(), name, arguments.map(Value::Object));
-        call.request_id = meta.request_id;
+        (call.request_id, call.view.trace) =
+            (meta.request_id, meta.traceparent.and_then(TraceParent::parse).or(view.trace));
         Some(Self { call, progress: meta.progress, reply: Reply { id, is_modern: meta.version.is_some(), is_invoke } })
     }
 

@@ -7,28 +7,48 @@ use sha2::{Digest, Sha256};
 
 use super::{Code, Failure, limits};
 
-/// Whether the text nests arrays and objects more than `limit` deep. It need not be valid JSON.
+/// serde_json parses the string under this key as JSON, and counts depth anew there.
+const REPARSED: &str = "$serde_json::private::RawValue";
+
+/// Whether a string, with its quotes, spells [`REPARSED`]. An escape takes six bytes at most.
+fn is_reparsed(quoted: &[u8]) -> bool {
+    matches!(quoted.get(1), Some(b'$' | b'\\'))
+        && (REPARSED.len()..=6 * REPARSED.len() + 2).contains(&quoted.len())
+        && serde_json::from_slice::<String>(quoted).is_ok_and(|key| key == REPARSED)
+}
+
+/// Whether the text nests more than `limit` deep, or could hide that. It need not be valid JSON.
 pub(crate) fn too_deep(text: &[u8], limit: usize) -> bool {
     let (mut depth, mut at) = (0_usize, 0);
     while let Some(byte) = text.get(at) {
+        let start = at;
         at += 1;
         match byte {
             b'[' | b'{' if depth == limit => return true,
             b'[' | b'{' => depth += 1,
             b']' | b'}' => depth = depth.saturating_sub(1),
-            b'"' => loop {
-                let rest = text.get(at..).unwrap_or_default();
-                let Some(next) = memchr::memchr2(b'"', b'\\', rest) else { return false };
-                at += next + 1;
-                if rest[next] == b'"' {
-                    break;
+            b'"' => {
+                let Some(end) = end_of_string(text, at) else { return false };
+                at = end;
+                if is_reparsed(&text[start..at]) && text[at..].trim_ascii_start().starts_with(b":") {
+                    return true;
                 }
-                at += 1;
-            },
+            }
             _ => {}
         }
     }
     false
+}
+
+/// Where the text goes on after the string whose first character is at `at`.
+fn end_of_string(text: &[u8], mut at: usize) -> Option<usize> {
+    loop {
+        at += memchr::memchr2(b'"', b'\\', text.get(at..)?)? + 1;
+        if text[at - 1] == b'"' {
+            return Some(at);
+        }
+        at += 1;
+    }
 }
 
 pub(crate) fn without_bom(text: &[u8]) -> &[u8] {
@@ -154,6 +174,14 @@ mod tests {
     fn canonical_form_sorts_keys_and_keeps_unicode() {
         let found = digest(&json!({"z": [1, {"b": null, "a": 1.5}], "größe": "m²\n"}));
         assert_eq!(found, crate::model::id::sha256(r#"{"größe":"m²\n","z":[1,{"a":1.5,"b":null}]}"#));
+    }
+
+    #[test]
+    fn nesting_cannot_hide_in_a_string_that_serde_would_parse_again() {
+        for key in [REPARSED, r"\u0024serde_json::private::Raw\u0056alue"] {
+            assert!(parse(&format!(r#"[{{"{key}" : "[[1]]"}}]"#)).is_err(), "{key}");
+            assert_eq!(parse(&format!(r#"["{key}"]"#)), Ok(json!([REPARSED])));
+        }
     }
 
     #[test]

@@ -25,12 +25,18 @@ pub(crate) const DESCRIPTION_BYTES: usize = 16 * KIB;
 pub(crate) const NAME_BYTES: usize = 200;
 /// Scopes that someone other than the operator's shell gives a caller.
 pub(crate) const SCOPES: usize = 100;
+/// Scopes in an access token, where they may stand for a user's groups.
+pub(crate) const OAUTH_SCOPES: usize = 1_000;
 /// A failure's message, as the caller gets it.
 pub(crate) const MESSAGE_BYTES: usize = 16 * KIB;
 /// Content blocks in one result.
 pub(crate) const CONTENT_BLOCKS: usize = 1_000;
 /// A resource's URI or template, or one suggestion.
 pub(crate) const URI_BYTES: usize = 2 * KIB;
+/// Arguments of one prompt. A person fills them in.
+pub(crate) const PROMPT_ARGUMENTS: usize = 100;
+/// The fields of all records in a plain function's arguments, once those left out are filled in.
+pub(crate) const RECORD_BYTES: isize = 64 << 20;
 /// Suggestions in one answer, as MCP limits them.
 pub(crate) const SUGGESTIONS: usize = 100;
 /// URIs that one session or stream is subscribed to.
@@ -86,6 +92,8 @@ pub(crate) const PROGRESS_INTERVAL: Duration = Duration::from_millis(50);
 
 // Files.
 
+/// Threads for file operations take work in turn, so with a longer wait none that a burst started would end.
+pub(crate) const IDLE_THREAD_TIME: Duration = Duration::from_millis(100);
 /// Bytes that one call may write, with or without a quota.
 pub(crate) const CALL_WRITE_BYTES: u64 = 256 << 20;
 /// Files and folders that one call may create.
@@ -131,7 +139,7 @@ pub(crate) const UPSTREAM_START_TIME: Duration = Duration::from_secs(60);
 
 /// Requests of one stdio client that are unanswered. Past it, each is refused at once.
 pub(crate) const STDIO_IN_FLIGHT: usize = 2_048;
-/// Waiting for a request's headers, and then for its body.
+/// Waiting for the answer to one of the host's own requests, or for a form's body.
 pub(crate) const HTTP_READ_TIME: Duration = Duration::from_secs(30);
 /// Bodies of all HTTP requests in flight.
 pub(crate) const HTTP_BODY_BYTES: usize = 512 * MIB;

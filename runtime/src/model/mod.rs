@@ -19,5 +19,5 @@ pub use failure::{Code, Failure};
 pub use output::{Outcome, Output};
 pub(crate) use rehearsal::{HttpMock, Rehearsal};
 pub(crate) use report::{Access, Accesses, LogLevel, LogSink, Progress, ProgressSink, Thinner, Usage};
-pub(crate) use template::UriTemplate;
+pub(crate) use template::{UriTemplate, may_climb};
 pub(crate) use tool::{Argument, Kind, Manifest, Need, Role, Tool, Wanted};

@@ -46,6 +46,13 @@ impl UriTemplate {
         self.0.contains('{')
     }
 
+    /// Higher for one that leaves less open.
+    pub(crate) fn closeness(&self) -> usize {
+        let literal = |part: &str| part.rsplit('}').next().map_or(0, str::len);
+        let text: usize = self.0.split('{').map(literal).sum();
+        if self.has_variables() { 2 * text + usize::from(!self.0.contains("{+")) } else { usize::MAX }
+    }
+
     /// The variables' values, if the URI fits. No value climbs with `..`, and only `{+x}` holds a
     /// slash, however it is encoded: so a URI that fits stays below what the template names.
     pub(crate) fn values_in(&self, uri: &str) -> Option<Map<String, Value>> {
@@ -57,7 +64,7 @@ impl UriTemplate {
                 if parts.peek().is_some() { rest.split_once(after)? } else { (rest.strip_suffix(after)?, "") };
             let value = percent_decode_str(written).decode_utf8().ok()?;
             let is_one_segment = !value.contains(['/', '\\']) && !written.contains(['?', '#']);
-            let climbs = value.split(['/', '\\', '?', '#']).any(|segment| segment.trim() == "..");
+            let climbs = written.split(['?', '#']).chain(value.split(['?', '#'])).any(may_climb);
             if value.is_empty()
                 || climbs
                 || value.contains(char::is_control)
@@ -70,6 +77,14 @@ impl UriTemplate {
         }
         rest.is_empty().then_some(values)
     }
+}
+
+/// Whether some server could read a `..` in the path: after decoding twice, at a backslash, or
+/// before a `;` parameter.
+pub(crate) fn may_climb(path: &str) -> bool {
+    let once = percent_decode_str(path).decode_utf8_lossy();
+    let twice = percent_decode_str(&once).decode_utf8_lossy();
+    twice.split(['/', '\\']).any(|segment| segment.split([';', '\0']).next().map(str::trim) == Some(".."))
 }
 
 #[cfg(test)]
@@ -90,6 +105,8 @@ mod tests {
             "a/files/../x",
             "a/files/%2e%2E%5Cx",
             "/files/x",
+            "a/files/%252e%252e/x",
+            "a/files/..;/x",
             "a/files/.%09./x",
         ] {
             assert_eq!(template.values_in(&format!("doc://{path}.md")), None, "{path}");

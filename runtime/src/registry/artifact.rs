@@ -6,8 +6,9 @@ use http::{Method, header};
 use serde_json::{Value, json};
 
 use super::client::{MANIFEST, digest_of};
-use super::{Progress, Reference, Registry};
+use super::{Reference, Registry};
 use crate::model::{id, limits};
+use crate::transfer::Progress;
 
 const CONFIG: &str = "application/vnd.wasm.config.v0+json";
 const LAYER: &str = "application/wasm";

@@ -15,8 +15,8 @@ use url::Url;
 
 use super::Reference;
 use super::reference::is_digest;
-use super::transfer::{self, Progress};
 use crate::model::{id, json, limits, text};
+use crate::transfer::{self, Progress};
 
 pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/vnd.oci.image.index.v1+json, \

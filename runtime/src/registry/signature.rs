@@ -79,10 +79,12 @@ impl TrustedKeys {
         let (tag, mut found) = (digest.replace(':', "-"), 0);
         let read = async |layer: &Value| registry.blob(layer, DOCUMENT_BYTES, &|_, _| ()).await;
         let simple = registry.manifest(&format!("manifests/{tag}.sig")).await?.unwrap_or_default().0;
+        // One that cannot be read must not hide the next.
+        let mut unread = None;
         for layer in entries(&simple, "layers").take(MOST) {
             found += 1;
-            if let Some(key) = self.simple_signer(&read(layer).await?, &layer["annotations"][SIMPLE_SIGNATURE], digest)
-            {
+            let Ok(payload) = read(layer).await.map_err(|error| unread = Some(error)) else { continue };
+            if let Some(key) = self.simple_signer(&payload, &layer["annotations"][SIMPLE_SIGNATURE], digest) {
                 return Ok(key.clone());
             }
         }
@@ -91,14 +93,19 @@ impl TrustedKeys {
             _ => registry.manifest(&format!("manifests/{tag}")).await?.unwrap_or_default(),
         };
         for referrer in entries(&referrers.0, "manifests").take(MOST) {
-            let layer = &registry.listed_manifest(referrer).await?["layers"][0];
+            let Ok(listed) = registry.listed_manifest(referrer).await.map_err(|error| unread = Some(error)) else {
+                continue;
+            };
+            let layer = &listed["layers"][0];
             if layer["mediaType"].as_str().is_some_and(|kind| kind.starts_with(BUNDLE)) {
                 found += 1;
-                if let Some(key) = self.bundle_signer(&read(layer).await?, digest) {
+                let Ok(bundle) = read(layer).await.map_err(|error| unread = Some(error)) else { continue };
+                if let Some(key) = self.bundle_signer(&bundle, digest) {
                     return Ok(key.clone());
                 }
             }
         }
+        unread.map_or(Ok(()), Err)?;
         let problem = if found == 0 {
             "it is not signed"
         } else {

@@ -40,6 +40,9 @@ pub(super) fn resources(written: Vec<resources::Entry>) -> Result<Vec<Tool>, Str
 
 pub(super) fn prompts(written: Vec<prompts::Entry>) -> Result<Vec<Tool>, String> {
     each(written, "prompt", |prompts::Entry { name, description, arguments, extras }| {
+        if arguments.len() > limits::PROMPT_ARGUMENTS {
+            return (name, Err(format!("it has more than {} arguments", limits::PROMPT_ARGUMENTS)));
+        }
         let arguments = arguments.into_iter().map(|prompts::Argument { name, description, required }| Argument {
             name,
             description,

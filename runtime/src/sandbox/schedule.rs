@@ -14,6 +14,7 @@ use tokio::runtime::Runtime;
 use tokio_util::task::AbortOnDropHandle;
 use wasmtime::Engine;
 
+use crate::model::limits;
 use crate::platform;
 
 /// How long a guest runs before it yields.
@@ -92,7 +93,7 @@ impl Drop for Scheduler {
 fn busy_threads() -> Option<Runtime> {
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     // A poll here lasts a whole tick, so new work and timers are looked for after each.
-    threads.enable_all().event_interval(1).global_queue_interval(2);
+    threads.enable_all().event_interval(1).global_queue_interval(2).thread_keep_alive(limits::IDLE_THREAD_TIME);
     threads.thread_name("busy-guests").on_thread_start(platform::lower_thread_priority).build().ok()
 }
 

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use super::audit::Record;
-use super::calls::{keep, keep_task};
+use super::calls::{keep, keep_task, kept_key};
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
 use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
@@ -102,7 +102,8 @@ fn outcome_key(owner: &str, id: &str) -> String {
 }
 
 impl Store {
-    /// Returns the id of this approval, or of an identical one that is open. `None` if too many are.
+    /// Returns the id of this approval, or of an identical one that is open. `None` if too many are,
+    /// or the owner has no room for its outcome.
     pub(crate) async fn open_approval(
         &self,
         approval: &Approval,
@@ -118,6 +119,7 @@ impl Store {
             transaction.put(format!("{OPEN}{}", approval.id), approval).put(particulars_key(&approval.id), particulars);
             task.into_iter().for_each(|task| _ = transaction.put(task_key(&approval.owner, &task.id), task));
             approval.count(&mut transaction, 1);
+            transaction.write(kept_key(&approval.owner), Write::Add { amount: 0, most: limits::KEPT_BYTES });
             match self.commit(transaction).await? {
                 Verdict::Committed => return Ok(Some(approval.id.clone())),
                 Verdict::Exceeded(_) => return Ok(None),

@@ -51,12 +51,12 @@ fn unexpired(pass: Option<Pass>) -> Option<Approver> {
     pass.filter(|pass| pass.expires_ms > id::now_ms()).map(|pass| pass.approver)
 }
 
-impl Store {
-    /// A session is found only by the process that gave it out.
-    fn session_kind(&self) -> String {
-        format!("session/{}", self.process())
-    }
+/// A session is found only in the realm that gave it out.
+fn session_kind(realm: &str) -> String {
+    format!("session/{realm}")
+}
 
+impl Store {
     /// A link to `page` that signs this person in once. Making one also clears away what has expired.
     pub(crate) async fn sign_in_link(&self, page: &str, approver: &Approver) -> Result<String, StoreError> {
         let mut transaction = Transaction::new();
@@ -70,13 +70,13 @@ impl Store {
     }
 
     /// Trades a code for a session.
-    pub(crate) async fn sign_in(&self, code: &str) -> Result<Option<String>, StoreError> {
+    pub(crate) async fn sign_in(&self, realm: &str, code: &str) -> Result<Option<String>, StoreError> {
         let key = key("code", code);
         self.update(&key, |pass, transaction| {
             let approver = unexpired(pass)?;
             Some(issue(
                 transaction.write(&key, Write::Delete),
-                &self.session_kind(),
+                &session_kind(realm),
                 &approver,
                 SESSION_TIME,
                 "signed_in",
@@ -85,15 +85,16 @@ impl Store {
         .await
     }
 
-    pub(crate) async fn approver(&self, session: &str) -> Result<Option<Approver>, StoreError> {
-        Ok(unexpired(self.row(&key(&self.session_kind(), session)).await?.0))
+    pub(crate) async fn approver(&self, realm: &str, session: &str) -> Result<Option<Approver>, StoreError> {
+        Ok(unexpired(self.row(&key(&session_kind(realm), session)).await?.0))
     }
 
-    /// Ends one session, or with `None` every session and code.
-    pub(crate) async fn sign_out(&self, session: Option<&str>) -> Result<(), StoreError> {
+    /// Ends one session of a realm, or with `None` every session and code.
+    pub(crate) async fn sign_out(&self, session: Option<(&str, &str)>) -> Result<(), StoreError> {
         let mut transaction = Transaction { urgent: true, ..Transaction::new() };
-        for (key, _) in
-            self.scan_all(&session.map_or(PASSES.into(), |session| key(&self.session_kind(), session)), false).await?
+        for (key, _) in self
+            .scan_all(&session.map_or(PASSES.into(), |(realm, session)| key(&session_kind(realm), session)), false)
+            .await?
         {
             transaction.write(key, Write::Delete);
         }

@@ -14,6 +14,10 @@ use super::{Link, Store, StoreError};
 use crate::model::{json, limits};
 
 const FORMAT: u32 = 1;
+/// Keys from here on mean nothing in another store, and are not exported.
+pub(super) const OWN: &str = "~";
+pub(super) const NOT_EMPTY: &str =
+    "this store has state already, which an import would destroy; import into a new home or database";
 /// Longer than any row that the store holds.
 const LINE_BYTES: u64 = 256 * limits::MIB as u64;
 
@@ -83,6 +87,9 @@ pub(super) fn read(
                 (_, false) => return Err("the file is not a backup that `toolcell export` wrote".into()),
                 (Some(Line::AuditBase(base)), _) if chain.is_none() && base.seq < 1 << 62 => {
                     accept(Item::Base(chain.insert(base).clone()))?
+                }
+                (Some(Line::Row { key, .. } | Line::BinaryRow { key, .. }), _) if key.as_str() >= OWN => {
+                    return Err(at("has a key that is not one of Toolcell's"));
                 }
                 (Some(Line::Row { key, text }), _) => accept(Item::Row(key, text.into_bytes()))?,
                 (Some(Line::BinaryRow { key, base64 }), _) => {

@@ -66,7 +66,7 @@ fn request_key(owner: &str, request_id: &str) -> String {
     format!("request/{owner}/{}", text::segment(request_id))
 }
 
-fn kept_key(owner: &str) -> String {
+pub(super) fn kept_key(owner: &str) -> String {
     format!("kept/{owner}")
 }
 

@@ -1,7 +1,9 @@
 //! The narrow interface that every back end implements.
 
+use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -9,8 +11,9 @@ use sha2::{Digest, Sha256};
 
 use super::chain::Link;
 use super::embedded::Embedded;
-use crate::config::{Home, Settings};
-use crate::model::{Code, Failure, id, json};
+use super::postgres::Postgres;
+use crate::config::{Home, Settings, Variables};
+use crate::model::{Code, Failure, id, json, limits};
 
 /// The store cannot be used just now. The text says why, and what to do.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
@@ -92,6 +95,44 @@ impl Transaction {
         self.write(key, Write::Put(json::to_text(row).into_bytes()))
     }
 
+    /// The keys whose present values decide how it ends.
+    pub(super) fn keys_read(&self) -> impl Iterator<Item = &str> {
+        let counters = self.writes.iter().filter(|(_, write)| matches!(write, Write::Add { .. })).map(|(key, _)| key);
+        self.checks.iter().map(|(key, _)| key).chain(counters).map(String::as_str)
+    }
+
+    /// What it would write, given the `current` value of each key that it reads; or why it may not.
+    pub(super) fn stage<E>(
+        &self,
+        current: impl Fn(&str) -> Result<Option<Vec<u8>>, E>,
+    ) -> Result<Result<Staged, Verdict>, E> {
+        for (key, seen) in &self.checks {
+            if Seen::of(current(key)?.as_deref()) != *seen {
+                return Ok(Err(Verdict::Changed(key.clone())));
+            }
+        }
+        let mut staged = Staged::new();
+        for (key, write) in &self.writes {
+            let value = match *write {
+                Write::Put(ref value) => Some(value.clone()),
+                Write::Delete => None,
+                Write::Add { amount, most } => {
+                    let before = staged.get(key).cloned().map_or_else(|| current(key), Ok)?;
+                    let after = before.map_or(0, |text| number::<i64>(&text)).saturating_add(amount);
+                    if amount >= 0 && after > most {
+                        return Ok(Err(Verdict::Exceeded(key.clone())));
+                    }
+                    if amount == 0 {
+                        continue;
+                    }
+                    (after != 0).then(|| after.to_string().into_bytes())
+                }
+            };
+            staged.insert(key.clone(), value);
+        }
+        Ok(Ok(staged))
+    }
+
     /// The bytes that it writes.
     pub(super) fn size(&self) -> u64 {
         let rows = self
@@ -110,6 +151,13 @@ impl Transaction {
         self.records.push(json::to_text(record));
         self
     }
+}
+
+/// Writes that are accepted but not yet applied. `None` deletes.
+pub(super) type Staged = HashMap<String, Option<Vec<u8>>>;
+
+pub(super) fn number<T: std::str::FromStr + Default>(text: &[u8]) -> T {
+    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
 }
 
 /// How a transaction ended.
@@ -152,6 +200,15 @@ pub(crate) enum Op {
     Snapshot(PathBuf),
     /// Fills an empty store from a backup file.
     Restore(PathBuf),
+}
+
+impl Op {
+    pub(super) fn time_limit(&self) -> Duration {
+        match self {
+            Self::Snapshot(_) | Self::Restore(_) | Self::PruneLog(_) => Duration::from_secs(3_600),
+            _ => limits::STORE_TIME,
+        }
+    }
 }
 
 #[derive(Debug, Serialize, Deserialize)]
@@ -204,7 +261,13 @@ pub(super) fn decode<T: DeserializeOwned>(key: &str, value: &[u8]) -> Result<T, 
 
 impl Store {
     pub(crate) async fn open(home: &Home, settings: &Settings) -> Result<Self, StoreError> {
-        Ok(Self(Arc::new(Embedded::open(&home.state(), settings.store.reserve.0).await?)))
+        let Some(url) = &settings.store.url else {
+            return Ok(Self(Arc::new(Embedded::open(&home.state(), settings.store.reserve.0).await?)));
+        };
+        // Backups and sign-in pages pass through it.
+        crate::platform::private_folder(&home.state())?;
+        let url = Variables::fill(home, url).map_err(|error| StoreError(error.to_string()))?;
+        Ok(Self(Arc::new(Postgres::open(&url, settings.store.connections.get() as usize, &home.root).await?)))
     }
 
     pub(crate) async fn close(&self) {

@@ -16,6 +16,7 @@ mod embedded;
 mod interface;
 pub(crate) mod keyvalue;
 mod pairings;
+mod postgres;
 mod rates;
 pub(crate) mod search;
 #[cfg(test)]

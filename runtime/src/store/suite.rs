@@ -1,6 +1,9 @@
 //! One suite for every back end, through the interface alone.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
+use std::process::{Child, Command, Stdio};
+use std::sync::LazyLock;
 
 use futures::future::join_all;
 
@@ -31,6 +34,25 @@ async fn embedded(one_holds_the_lock: bool) -> Pair {
     Pair { one, other, folder }
 }
 
+/// A database of its own, on a server that ends with this process.
+async fn postgres() -> Pair {
+    static SERVER: LazyLock<(String, Child)> = LazyLock::new(|| {
+        let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/postgres");
+        let mut server = Command::new(script).stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        (BufReader::new(server.stdout.as_mut().unwrap()).lines().next().unwrap().unwrap(), server)
+    });
+    let (name, (admin, connection)) =
+        (format!("t{}", id::unique()), tokio_postgres::connect(&SERVER.0, tokio_postgres::NoTls).await.unwrap());
+    tokio::spawn(connection);
+    admin.batch_execute(&format!("CREATE DATABASE {name}")).await.unwrap();
+    let folder = tempfile::tempdir().unwrap();
+    let home = Home { root: folder.path().into(), cache: folder.path().into(), uses_environment: false };
+    let url = format!("{}/{name}", SERVER.0.trim_end_matches("/postgres"));
+    let settings: Settings = toml::from_str(&format!("store = {{ url = '{url}', connections = 4 }}")).unwrap();
+    let (one, other) = tokio::try_join!(Store::open(&home, &settings), Store::open(&home, &settings)).unwrap();
+    Pair { one, other, folder }
+}
+
 /// Runs a test of one kind of row on an empty store.
 pub(super) async fn with_store(test: impl AsyncFnOnce(&Store)) {
     test(&embedded(true).await.one).await;
@@ -38,12 +60,12 @@ pub(super) async fn with_store(test: impl AsyncFnOnce(&Store)) {
 
 macro_rules! suite {
     ($($test:ident)*) => {
-        suite!(@on holder, embedded(true), $($test)*);
-        suite!(@on through_the_socket, embedded(false), $($test)*);
+        suite!(@on holder, super::embedded(true), $($test)*);
+        suite!(@on postgres, super::postgres(), $($test)*);
+        suite!(@on through_the_socket, super::embedded(false), $($test)*);
     };
     (@on $backend:ident, $open:expr, $($test:ident)*) => {
         mod $backend {
-            use super::embedded;
             $(#[tokio::test] async fn $test() { super::$test(async || $open.await).await; })*
         }
     };
@@ -55,6 +77,7 @@ suite! {
     records_sent_twice_land_once
     concurrent_updates_lose_nothing
     scans_keep_to_their_prefix
+    keys_of_any_length_and_text_stay_apart_and_in_order
     the_log_chains_and_survives_pruning
     one_handle_outlives_the_other
     a_request_id_is_claimed_once
@@ -166,6 +189,19 @@ async fn one_handle_outlives_the_other(open: impl AsyncFn() -> Pair) {
     };
     tokio::join!(writing, closing);
     assert_eq!(pair.one.verify_log(None).await.unwrap().head.seq, 200, "a retried transaction lands once");
+}
+
+async fn keys_of_any_length_and_text_stay_apart_and_in_order(open: impl AsyncFn() -> Pair) {
+    let (pair, long) = (open().await, (0..80).map(|n| id::sha256([n])).collect::<String>());
+    let keys = ["", "\0", "\0a", "a", "b", "c", "é"].map(|end| format!("{long}/{end}"));
+    let mut transaction = Transaction::new();
+    keys.iter().chain([&format!("{long}0")]).for_each(|key| _ = transaction.put(key, key));
+    pair.one.commit(transaction).await.unwrap();
+    let page = async |after: &str| {
+        pair.other.scan(&keys[0], after, 4, false).await.unwrap().into_iter().map(|(key, _)| key).collect::<Vec<_>>()
+    };
+    assert_eq!([page("").await, page(&keys[3]).await].concat(), keys);
+    assert_eq!(pair.other.row::<String>(&keys[2]).await.unwrap().0.as_ref(), Some(&keys[2]));
 }
 
 async fn a_request_id_is_claimed_once(open: impl AsyncFn() -> Pair) {

@@ -1,8 +1,8 @@
 //! The console: its files, and the routes that only a signed-in person can use.
 //!
 //! The session travels in a header, never in a cookie. So no other page can make a browser send it,
-//! and no server on another port is shown it. It holds only in the process that gave it out, so it
-//! is worthless to whoever takes the port next.
+//! and no server on another port is shown it. Without a `public_url` it holds only in the process
+//! that gave it out, so it is worthless to whoever takes the port next.
 
 mod accounts;
 pub(super) mod approvals;
@@ -60,7 +60,7 @@ pub(crate) fn open_on_loopback(gate: Arc<Gate>) -> BoxFuture<'static, std::io::R
     Box::pin(async move {
         let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
         let url = format!("http://{}/console", listener.local_addr()?);
-        tokio::spawn(super::serve(listener, router(gate.clone()), gate.closing.clone()));
+        tokio::spawn(super::serve(listener, None, router(gate.clone()), gate));
         Ok(url)
     })
 }

@@ -107,9 +107,14 @@ impl Functions {
     ) -> wasmtime::Result<Outcome> {
         let lost = || wasmtime::Error::msg("the component lacks a function that it listed");
         let (_, function) = self.0.iter().find(|(own, _)| own == name).ok_or_else(lost)?;
-        let mut arguments = Vec::new();
+        let (mut arguments, mut room) = (Vec::new(), limits::RECORD_BYTES);
         for (name, kind) in function.signature.params() {
-            let Some(argument) = values::from_json(values::take(&mut input, name), &kind) else {
+            let Some(argument) = values::from_json(values::take(&mut input, name), &kind, &mut room) else {
+                if room < 0 {
+                    let message =
+                        format!("/{name} has too many records, counting the fields left out. Send fewer at a time.");
+                    return Ok(Err(Failure::new(Code::TooLarge, message)));
+                }
                 let message = format!(
                     "/{name} has a number that its type cannot hold exactly. Send a large integer as a string of digits."
                 );

@@ -5,6 +5,8 @@ use wasmtime::component::Type;
 
 /// Types may share their parts, so a small component can hold one that expands to millions.
 const PARTS: usize = 2_000;
+/// Names count too: this many bytes are one part.
+const NAME_BYTES: usize = 128;
 /// A level of WIT can take four of JSON Schema, which may nest 64 deep.
 const DEPTH: usize = 14;
 
@@ -14,6 +16,10 @@ pub(super) const NOT_FINITE: [&str; 3] = ["NaN", "Infinity", "-Infinity"];
 #[derive(Default)]
 pub(super) struct Schemas {
     parts: usize,
+}
+
+fn weight<'a>(names: impl Iterator<Item = &'a str>) -> usize {
+    names.map(|name| name.len() + 3).sum::<usize>() / NAME_BYTES
 }
 
 fn object(properties: Map<String, Value>, required: Vec<&str>) -> Value {
@@ -43,6 +49,7 @@ impl Schemas {
     ) -> Result<Value, &'static str> {
         let (mut properties, mut required) = (Map::new(), Vec::new());
         for (name, kind) in members {
+            self.parts += name.len() / NAME_BYTES;
             required.extend((!matches!(kind, Type::Option(_))).then_some(name));
             properties.insert(name.into(), self.of(&kind, depth + 1)?);
         }
@@ -51,8 +58,9 @@ impl Schemas {
 
     pub(super) fn of(&mut self, kind: &Type, depth: usize) -> Result<Value, &'static str> {
         self.parts += match kind {
-            Type::Variant(variant) => variant.cases().len(),
-            Type::Enum(choices) => 1 + choices.names().len() / 10,
+            Type::Variant(variant) => variant.cases().len() + weight(variant.cases().map(|case| case.name)),
+            Type::Enum(choices) => 1 + weight(choices.names()),
+            Type::Flags(flags) => 1 + weight(flags.names()),
             _ => 1,
         };
         if self.parts > PARTS || depth > DEPTH {

@@ -39,12 +39,13 @@ pub(super) fn take(value: &mut Value, key: &str) -> Value {
     value.get_mut(key).map(Value::take).unwrap_or_default()
 }
 
-fn payload(value: Value, kind: Option<Type>) -> Option<Option<Box<Val>>> {
-    kind.map_or(Some(None), |kind| from_json(value, &kind).map(|inner| Some(Box::new(inner))))
+fn payload(value: Value, kind: Option<Type>, room: &mut isize) -> Option<Option<Box<Val>>> {
+    kind.map_or(Some(None), |kind| from_json(value, &kind, room).map(|inner| Some(Box::new(inner))))
 }
 
-/// `None` if a number does not fit its type.
-pub(super) fn from_json(mut value: Value, kind: &Type) -> Option<Val> {
+/// `None` if a number does not fit its type, or `room` has run out. Fields take room, since `{}`
+/// can stand for a record with any number of them; all else is as large as its JSON.
+pub(super) fn from_json(mut value: Value, kind: &Type, room: &mut isize) -> Option<Val> {
     Some(match kind {
         Type::Bool => Val::Bool(value.as_bool()?),
         Type::S8 => Val::S8(integer(&value)?),
@@ -61,32 +62,34 @@ pub(super) fn from_json(mut value: Value, kind: &Type) -> Option<Val> {
         Type::String => Val::String(text(value)?),
         Type::List(list) => {
             let kind = list.ty();
-            Val::List(items(value)?.map(|item| from_json(item, &kind)).collect::<Option<_>>()?)
+            Val::List(items(value)?.map(|item| from_json(item, &kind, room)).collect::<Option<_>>()?)
         }
         Type::Tuple(tuple) => Val::Tuple(
-            items(value)?.zip(tuple.types()).map(|(item, kind)| from_json(item, &kind)).collect::<Option<_>>()?,
+            items(value)?.zip(tuple.types()).map(|(item, kind)| from_json(item, &kind, room)).collect::<Option<_>>()?,
         ),
         Type::Record(record) => {
-            let fields = record
-                .fields()
-                .map(|field| Some((field.name.into(), from_json(take(&mut value, field.name), &field.ty)?)));
+            let fields = record.fields().map(|field| {
+                *room = room.saturating_sub_unsigned(size_of::<(String, Val)>() + field.name.len());
+                let value = Some(take(&mut value, field.name)).filter(|_| *room >= 0)?;
+                Some((field.name.into(), from_json(value, &field.ty, room)?))
+            });
             Val::Record(fields.collect::<Option<_>>()?)
         }
         Type::Enum(_) => Val::Enum(text(value)?),
         Type::Flags(_) => Val::Flags(items(value)?.map(text).collect::<Option<_>>()?),
         Type::Variant(variant) => {
             let case = variant.cases().find(|case| value["tag"] == case.name)?;
-            Val::Variant(case.name.into(), payload(take(&mut value, "val"), case.ty)?)
+            Val::Variant(case.name.into(), payload(take(&mut value, "val"), case.ty, room)?)
         }
         Type::Option(_) if value.is_null() => Val::Option(None),
         Type::Option(option) if matches!(option.ty(), Type::Option(_)) => {
-            Val::Option(payload(take(&mut value, "some"), Some(option.ty()))?)
+            Val::Option(payload(take(&mut value, "some"), Some(option.ty()), room)?)
         }
-        Type::Option(option) => Val::Option(payload(value, Some(option.ty()))?),
+        Type::Option(option) => Val::Option(payload(value, Some(option.ty()), room)?),
         Type::Result(result) if value.get("ok").is_some() => {
-            Val::Result(Ok(payload(take(&mut value, "ok"), result.ok())?))
+            Val::Result(Ok(payload(take(&mut value, "ok"), result.ok(), room)?))
         }
-        Type::Result(result) => Val::Result(Err(payload(take(&mut value, "err"), result.err())?)),
+        Type::Result(result) => Val::Result(Err(payload(take(&mut value, "err"), result.err(), room)?)),
         _ => return None,
     })
 }

@@ -1,6 +1,5 @@
 //! The operations, on sled and the log's files.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Write as _};
 use std::ops::Bound;
@@ -10,11 +9,9 @@ use std::time::{Duration, Instant};
 use super::log::{Log, Position};
 use crate::model::{id, json, text};
 use crate::platform;
-use crate::store::backup::{self, Item};
-use crate::store::interface::{Op, Reply, Seen, Span, StoreError, Transaction, Verdict, Write};
+use crate::store::backup::{self, Item, OWN};
+use crate::store::interface::{Op, Reply, Span, Staged, StoreError, Transaction, Verdict, number};
 
-/// Keys from here on mean nothing in another store, and are not exported.
-const OWN: &str = "~";
 const POSITION: &str = "~log";
 /// Ids of transactions that may be sent again, kept far longer than any retry.
 const APPLIED: &str = "~applied/";
@@ -49,9 +46,6 @@ impl From<io::Error> for Fault {
         Self::Broken(error.to_string())
     }
 }
-
-/// Writes that are accepted but not yet applied. `None` deletes.
-type Pending = HashMap<String, Option<Vec<u8>>>;
 
 pub(super) struct Database {
     rows: sled::Db,
@@ -116,7 +110,7 @@ impl Database {
         &mut self,
         group: impl Iterator<Item = (&'a Transaction, bool)>,
     ) -> Result<Vec<Result<Verdict, StoreError>>, Fault> {
-        let (mut pending, mut records, mut verdicts, mut durable) = (Pending::new(), Vec::new(), Vec::new(), false);
+        let (mut pending, mut records, mut verdicts, mut durable) = (Staged::new(), Vec::new(), Vec::new(), false);
         let mut free = platform::free_space(&self.folder);
         for (transaction, remote) in group {
             let applied = format!("{APPLIED}{}", transaction.id);
@@ -156,40 +150,21 @@ impl Database {
         Ok(verdicts)
     }
 
-    fn current(&self, pending: &Pending, key: &str) -> Result<Option<Vec<u8>>, Fault> {
+    fn current(&self, pending: &Staged, key: &str) -> Result<Option<Vec<u8>>, Fault> {
         match pending.get(key) {
             Some(value) => Ok(value.clone()),
             None => Ok(self.rows.get(key)?.map(|value| value.to_vec())),
         }
     }
 
-    fn stage(&self, transaction: &Transaction, pending: &mut Pending) -> Result<Verdict, Fault> {
-        for (key, seen) in &transaction.checks {
-            if Seen::of(self.current(pending, key)?.as_deref()) != *seen {
-                return Ok(Verdict::Changed(key.clone()));
+    fn stage(&self, transaction: &Transaction, pending: &mut Staged) -> Result<Verdict, Fault> {
+        Ok(match transaction.stage(|key| self.current(pending, key))? {
+            Ok(staged) => {
+                pending.extend(staged);
+                Verdict::Committed
             }
-        }
-        let mut own = Pending::new();
-        for (key, write) in &transaction.writes {
-            let value = match *write {
-                Write::Put(ref value) => Some(value.clone()),
-                Write::Delete => None,
-                Write::Add { amount, most } => {
-                    let before = self.current(if own.contains_key(key) { &own } else { pending }, key)?;
-                    let after = before.map_or(0, |text| number::<i64>(&text)).saturating_add(amount);
-                    if amount >= 0 && after > most {
-                        return Ok(Verdict::Exceeded(key.clone()));
-                    }
-                    if amount == 0 {
-                        continue;
-                    }
-                    (after != 0).then(|| after.to_string().into_bytes())
-                }
-            };
-            own.insert(key.clone(), value);
-        }
-        pending.extend(own);
-        Ok(Verdict::Committed)
+            Err(verdict) => verdict,
+        })
     }
 
     fn check_room(&self, free: Option<u64>, bytes: u64, urgent: bool) -> Result<(), StoreError> {
@@ -243,9 +218,7 @@ impl Database {
 
     fn restore(&mut self, path: &Path) -> Result<Span, Fault> {
         if self.log.position.span.head.seq > 0 || self.rows.range(..OWN).next().is_some() {
-            return Err(Fault::Refused(
-                "this home has state already, which an import would destroy; import into a new home".into(),
-            ));
+            return Err(Fault::Refused(backup::NOT_EMPTY.into()));
         }
         let file = File::open(path)?;
         self.check_room(platform::free_space(&self.folder), file.metadata()?.len() / 3, false)?;
@@ -254,9 +227,6 @@ impl Database {
         backup::read(BufReader::new(file), |item| {
             match item {
                 Item::Base(base) => self.log.start_after(base),
-                Item::Row(key, _) if key.as_str() >= OWN => {
-                    return Err(format!("the key {key:?} is not one of Toolcell's"));
-                }
                 Item::Row(key, value) => batch.insert(key.as_bytes(), value),
                 Item::Record(line, link) => self.log.copy(line, link).map_err(|error| error.to_string())?,
                 Item::Secret(..) => {}
@@ -268,8 +238,4 @@ impl Database {
         self.apply(batch, true)?;
         Ok(self.log.position.span.clone())
     }
-}
-
-fn number<T: std::str::FromStr + Default>(text: &[u8]) -> T {
-    str::from_utf8(text).ok().and_then(|text| text.parse().ok()).unwrap_or_default()
 }

@@ -19,7 +19,6 @@ use self::presence::Presence;
 use self::socket::Client;
 use self::worker::Worker;
 use super::interface::{Backend, Op, Reply, StoreError};
-use crate::model::limits;
 use crate::platform;
 
 /// The layout of the files and rows. A release that changes it migrates older stores.
@@ -106,11 +105,7 @@ impl Embedded {
 #[async_trait::async_trait]
 impl Backend for Embedded {
     async fn execute(&self, op: Arc<Op>) -> Answer {
-        let patience = match *op {
-            Op::Snapshot(_) | Op::Restore(_) => Duration::from_secs(3_600),
-            _ => limits::STORE_TIME,
-        };
-        tokio::time::timeout(patience, self.execute_until_answered(&op)).await.unwrap_or_else(|_| {
+        tokio::time::timeout(op.time_limit(), self.execute_until_answered(&op)).await.unwrap_or_else(|_| {
             let holder = fs::read_to_string(self.folder.join("holder")).unwrap_or_default();
             Err(StoreError(format!(
                 "the store does not answer; process {holder} holds it and may be suspended, so resume or end that"

@@ -126,6 +126,12 @@ fn template(id: String) -> Result<String> {
     Ok(json!({"id": id}).to_string())
 }
 
+/// Also fits the template.
+#[resource(uri = "test://template/narrow/data")]
+fn narrow() -> &'static str {
+    "narrow"
+}
+
 /// Takes nothing.
 #[prompt]
 fn simple_prompt() -> &'static str {

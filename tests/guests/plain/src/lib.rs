@@ -20,6 +20,10 @@ impl Guest for Plain {
         std::fs::write(path, "saved").map_err(|error| error.to_string())
     }
 
+    fn count(all: Vec<Sparse>) -> u32 {
+        all.len() as u32
+    }
+
     fn zeros(count: u32) -> Vec<u8> {
         vec![0; count as usize]
     }

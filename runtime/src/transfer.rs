@@ -1,4 +1,4 @@
-//! HTTP for fetching components: encrypted unless it stays on this machine, and bounded.
+//! The host's own requests, for components, keys and traces: encrypted unless it stays on this machine, and bounded.
 
 use std::time::Duration;
 
@@ -24,11 +24,11 @@ fn is_local(url: &Url) -> bool {
 }
 
 /// Whether a server at `from` may send us on to `to`. One elsewhere may not lead to this machine.
-pub(super) fn may_lead(from: &Url, to: &Url) -> bool {
+pub(crate) fn may_lead(from: &Url, to: &Url) -> bool {
     if is_local(to) { is_local(from) && matches!(to.scheme(), "http" | "https") } else { to.scheme() == "https" }
 }
 
-pub(super) fn client(url: &Url) -> Result<Client> {
+pub(crate) fn client(url: &Url) -> Result<Client> {
     platform::choose_tls_provider();
     let builder =
         Client::builder().redirect(Policy::none()).user_agent(concat!("toolcell/", env!("CARGO_PKG_VERSION")));
@@ -38,7 +38,7 @@ pub(super) fn client(url: &Url) -> Result<Client> {
 
 /// Redirects are followed here, so that once one leaves the origin no credential or body goes along
 /// again. A URL may hold a signature or a password, so no error names one.
-pub(super) async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
+pub(crate) async fn send(request: RequestBuilder, patience: Duration) -> Result<Response> {
     let (client, request) = request.build_split();
     let mut request = request.map_err(reqwest::Error::without_url)?;
     for _ in 0..=REDIRECTS {
@@ -62,7 +62,7 @@ pub(super) async fn send(request: RequestBuilder, patience: Duration) -> Result<
     bail!("the server redirects too often")
 }
 
-pub(super) async fn body(mut response: Response, limit: usize, progress: Progress<'_>) -> Result<Vec<u8>> {
+pub(crate) async fn body(mut response: Response, limit: usize, progress: Progress<'_>) -> Result<Vec<u8>> {
     let (expected, mut body) = (response.content_length(), Vec::new());
     let too_large = || format!("the server's answer is larger than {}", text::size(limit as u64));
     ensure!(expected.is_none_or(|length| length <= limit as u64), too_large());

@@ -1,0 +1,96 @@
+//! Every row to a file, and an empty store from one.
+
+use std::fs::File;
+use std::io::{self, BufReader, BufWriter, Write};
+use std::path::Path;
+
+use deadpool_postgres::Object;
+use futures::TryStreamExt;
+use tokio::sync::mpsc;
+use tokio_postgres::IsolationLevel;
+
+use super::{Fault, log, rows};
+use crate::model::limits;
+use crate::store::backup::{self, Item, OWN};
+use crate::store::chain::Link;
+use crate::store::interface::{Span, Staged};
+
+/// Both may pause for their file in the middle of a transaction.
+const UNHURRIED: &str = "SET LOCAL idle_in_transaction_session_timeout = '1h'";
+
+impl From<io::Error> for Fault {
+    fn from(error: io::Error) -> Self {
+        Self::Refused(format!("cannot use the backup's temporary file: {error}"))
+    }
+}
+
+pub(super) async fn snapshot(client: &mut Object, path: &Path) -> Result<Span, Fault> {
+    let transaction = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
+    transaction.batch_execute(UNHURRIED).await?;
+    // The log then holds the record of every call whose rows are seen, and of no other.
+    let mut span = log::lock(&transaction).await?;
+    log::chain(&transaction, &mut span, i64::MAX, usize::MAX).await?;
+    let mut file = BufWriter::new(File::create(path)?);
+    let query = "SELECT key, value FROM toolcell_rows WHERE start < $1 ORDER BY start, key";
+    let mut all = std::pin::pin!(transaction.query_raw(query, [OWN.as_bytes()]).await?);
+    while let Some(row) = all.try_next().await? {
+        let (key, value) = rows::pair(&row)?;
+        writeln!(file, "{}", backup::row_line(&key, &value))?;
+    }
+    file.flush()?;
+    log::store(transaction, span).await
+}
+
+/// Some megabytes of a backup, and the log's span after them.
+#[derive(Default)]
+struct Part {
+    rows: Staged,
+    lines: Vec<String>,
+    span: Span,
+}
+
+fn read_in_parts(file: File, parts: &mpsc::Sender<Part>) -> Result<(), String> {
+    let (mut part, mut bytes) = (Part::default(), 0);
+    let send = |part: Part| parts.blocking_send(part).map_err(|_| "the import was given up".to_owned());
+    backup::read(BufReader::new(file), |item| {
+        match item {
+            Item::Base(base) => part.span = Span { head: Link::clone(&base), base },
+            Item::Row(key, value) => {
+                bytes += key.len() + value.len();
+                part.rows.insert(key, Some(value));
+            }
+            Item::Record(line, link) => {
+                (bytes, part.span.head) = (bytes + line.len(), link);
+                part.lines.push(line.into());
+            }
+            Item::Secret(..) => {}
+        }
+        if bytes > 4 * limits::MIB {
+            let next = Part { span: part.span.clone(), ..Part::default() };
+            (bytes, ()) = (0, send(std::mem::replace(&mut part, next))?);
+        }
+        Ok(())
+    })?;
+    send(part)
+}
+
+pub(super) async fn restore(client: &mut Object, path: &Path) -> Result<Span, Fault> {
+    let transaction = client.transaction().await?;
+    transaction.batch_execute(UNHURRIED).await?;
+    let mut span = log::lock(&transaction).await?;
+    transaction.batch_execute("LOCK TABLE toolcell_inbox, toolcell_rows IN EXCLUSIVE MODE").await?;
+    let query = "SELECT EXISTS (SELECT FROM toolcell_inbox) OR EXISTS (SELECT FROM toolcell_rows WHERE start < $1)";
+    if span.head.seq > 0 || transaction.query_one(query, &[&OWN.as_bytes()]).await?.try_get::<_, bool>(0)? {
+        return Err(Fault::Refused(backup::NOT_EMPTY.into()));
+    }
+    let (file, (sender, mut parts)) = (File::open(path)?, mpsc::channel(1));
+    let reading = tokio::task::spawn_blocking(move || read_in_parts(file, &sender));
+    while let Some(part) = parts.recv().await {
+        rows::write(&transaction, &part.rows).await?;
+        log::append(&transaction, &part.lines.iter().map(String::as_str).collect::<Vec<_>>(), part.span.head.seq)
+            .await?;
+        span = part.span;
+    }
+    reading.await.unwrap_or_else(|error| Err(error.to_string())).map_err(Fault::Refused)?;
+    log::store(transaction, span).await
+}

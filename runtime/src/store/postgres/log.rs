@@ -1,0 +1,112 @@
+//! The audit log. A chain has one end, so no call touches it: a call commits its record to the inbox,
+//! and whichever node gets there first chains what has gathered.
+
+use std::time::Duration;
+
+use deadpool_postgres::{Object, Pool, Transaction};
+
+use super::{Fault, with};
+use crate::model::{json, limits};
+use crate::store::chain::Link;
+use crate::store::interface::{Span, decode};
+
+/// How long a record may wait to be chained.
+const INTERVAL: Duration = Duration::from_millis(250);
+/// Rows of the inbox that are held in memory at once.
+const BATCH: i64 = 200;
+
+fn number(seq: u64) -> i64 {
+    i64::try_from(seq).unwrap_or(i64::MAX)
+}
+
+/// Takes the right to change the log, and returns its span. Unlike a query, the lock fixes no snapshot.
+pub(super) async fn lock(transaction: &Transaction<'_>) -> Result<Span, Fault> {
+    transaction.batch_execute("LOCK TABLE toolcell_span IN EXCLUSIVE MODE").await?;
+    let row = transaction.query_one("SELECT span FROM toolcell_span", &[]).await?;
+    Ok(decode("toolcell_span", row.try_get::<_, &str>(0)?.as_bytes())?)
+}
+
+pub(super) async fn store(transaction: Transaction<'_>, span: Span) -> Result<Span, Fault> {
+    transaction.execute("UPDATE toolcell_span SET span = $1 WHERE span <> $1", &[&json::to_text(&span)]).await?;
+    Ok(transaction.commit().await.map(|()| span)?)
+}
+
+/// Adds chained lines, of which the last has the number `last`.
+pub(super) async fn append(transaction: &Transaction<'_>, lines: &[&str], last: u64) -> Result<(), Fault> {
+    const QUERY: &str =
+        "INSERT INTO toolcell_log SELECT $1 + n, line FROM unnest($2::text[]) WITH ORDINALITY AS l (line, n)";
+    let before = number(last.saturating_sub(lines.len() as u64));
+    Ok(transaction.execute(QUERY, &[&before, &lines]).await.map(drop)?)
+}
+
+/// Chains the records that were committed before now, or only the oldest `batches` of them. Returns
+/// whether those were all.
+pub(super) async fn chain(
+    transaction: &Transaction<'_>,
+    span: &mut Span,
+    through: i64,
+    batches: usize,
+) -> Result<bool, Fault> {
+    const TAKE: &str = "WITH taken AS (DELETE FROM toolcell_inbox WHERE n IN \
+        (SELECT n FROM toolcell_inbox WHERE n <= $1 ORDER BY n LIMIT $2) RETURNING n, records) SELECT records FROM taken ORDER BY n";
+    for _ in 0..batches {
+        let (taken, mut lines) = (transaction.query(TAKE, &[&through, &BATCH]).await?, Vec::new());
+        for row in &taken {
+            row.try_get::<_, Vec<&str>>(0)?.into_iter().for_each(|record| span.head.append(record, &mut lines));
+        }
+        append(transaction, &String::from_utf8_lossy(&lines).lines().collect::<Vec<_>>(), span.head.seq).await?;
+        if taken.len() < BATCH as usize {
+            return Ok(true);
+        }
+    }
+    Ok(false)
+}
+
+async fn newest_waiting(client: &Object) -> Result<Option<i64>, Fault> {
+    Ok(client.query_one(&client.prepare_cached("SELECT max(n) FROM toolcell_inbox").await?, &[]).await?.try_get(0)?)
+}
+
+/// The span, once all that was committed before is in it. A backlog is stored in steps, so that a
+/// time limit does not undo the work.
+pub(super) async fn span(client: &mut Object) -> Result<Span, Fault> {
+    let through = newest_waiting(client).await?.unwrap_or(0);
+    loop {
+        let transaction = client.transaction().await?;
+        let mut span = lock(&transaction).await?;
+        let is_whole = chain(&transaction, &mut span, through, 5).await?;
+        let span = store(transaction, span).await?;
+        if is_whole {
+            return Ok(span);
+        }
+    }
+}
+
+pub(super) async fn keep_chaining(pool: Pool) {
+    loop {
+        tokio::time::sleep(INTERVAL).await;
+        let chaining = with(&pool, async |client| match newest_waiting(client).await? {
+            Some(_) => span(client).await.map(drop),
+            None => Ok(()),
+        });
+        // Calls report a database that is away, and the next round tries again.
+        let _ = tokio::time::timeout(limits::STORE_TIME, chaining).await;
+    }
+}
+
+pub(super) async fn read(client: &Object, from: u64, limit: usize) -> Result<Vec<String>, Fault> {
+    let query =
+        client.prepare_cached("SELECT line FROM toolcell_log WHERE seq >= $1 AND seq < $2 ORDER BY seq").await?;
+    let rows = client.query(&query, &[&number(from), &number(from.saturating_add(limit as u64))]).await?;
+    Ok(rows.iter().map(|row| row.try_get(0)).collect::<Result<_, _>>()?)
+}
+
+pub(super) async fn prune(client: &mut Object, through: &Link) -> Result<Span, Fault> {
+    span(client).await?;
+    let transaction = client.transaction().await?;
+    let mut span = lock(&transaction).await?;
+    if span.base.seq < through.seq && through.seq < span.head.seq {
+        span.base = through.clone();
+    }
+    transaction.execute("DELETE FROM toolcell_log WHERE seq <= $1", &[&number(span.base.seq)]).await?;
+    store(transaction, span).await
+}

@@ -1,0 +1,149 @@
+//! The PostgreSQL back end, for nodes on several machines.
+
+mod backup;
+mod connect;
+mod log;
+mod presence;
+mod rows;
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use deadpool_postgres::{Object, Pool};
+use tokio_util::task::AbortOnDropHandle;
+
+use self::presence::Presence;
+use super::interface::{Backend, Op, Reply, StoreError};
+use crate::model::{limits, text};
+
+/// How long an operation waits for a database that is away. The end of a call waits the whole
+/// `STORE_TIME`, so that a restart does not lose its outcome.
+const PATIENCE: Duration = Duration::from_secs(2);
+const PAUSE: Duration = Duration::from_millis(100);
+
+/// Why an operation failed.
+enum Fault {
+    /// The connection is of no more use. Sending the operation again is safe, and may help.
+    Away(String),
+    Refused(String),
+}
+
+impl From<tokio_postgres::Error> for Fault {
+    fn from(error: tokio_postgres::Error) -> Self {
+        let Some(refusal) = error.as_db_error() else {
+            let cause = std::iter::successors(Some(&error as &dyn std::error::Error), |error| (*error).source()).last();
+            return Self::Away(cause.map(ToString::to_string).unwrap_or_default());
+        };
+        // A lost connection, a standby, a rollback, a lack of resources, or a shutdown.
+        let passes = ["08", "25", "40", "53", "57"].iter().any(|class| refusal.code().code().starts_with(class));
+        (if passes { Self::Away } else { Self::Refused })(text::cut(refusal.message(), 300).into())
+    }
+}
+
+impl From<StoreError> for Fault {
+    fn from(error: StoreError) -> Self {
+        Self::Refused(error.0)
+    }
+}
+
+/// A connection that goes back to its pool only if its work ended well.
+struct Lease(Option<Object>);
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        drop(self.0.take().map(Object::take));
+    }
+}
+
+async fn with<T>(pool: &Pool, work: impl AsyncFnOnce(&mut Object) -> Result<T, Fault>) -> Result<T, Fault> {
+    let mut lease = Lease(None);
+    let done = work(lease.0.insert(connect::get(pool).await?)).await?;
+    drop(lease.0.take());
+    Ok(done)
+}
+
+pub(super) struct Postgres {
+    pool: Pool,
+    presence: Arc<Presence>,
+    tending: [AbortOnDropHandle<()>; 2],
+}
+
+impl Postgres {
+    pub(super) async fn open(url: &str, connections: usize, folder: &std::path::Path) -> Result<Self, StoreError> {
+        // Calls that take every connection must not keep a node from showing that it lives.
+        let (pool, own) = (connect::pool(url, connections, folder)?, connect::pool(url, 1, folder)?);
+        let presence = Arc::new(Presence::new(own));
+        let opening = async {
+            with(&pool, async |client| connect::migrate(client).await).await?;
+            presence.beat().await
+        };
+        match tokio::time::timeout(limits::STORE_TIME, opening)
+            .await
+            .unwrap_or_else(|_| Err(Fault::Away("it does not answer".into())))
+        {
+            Ok(()) => {}
+            Err(Fault::Away(why) | Fault::Refused(why)) => {
+                return Err(StoreError(format!("the database at `url` under [store] cannot be used: {why}")));
+            }
+        }
+        let tending = [tokio::spawn(presence.clone().keep_beating()), tokio::spawn(log::keep_chaining(pool.clone()))];
+        Ok(Self { pool, presence, tending: tending.map(AbortOnDropHandle::new) })
+    }
+
+    async fn attempt(&self, op: &Op) -> Result<Reply, Fault> {
+        with(&self.pool, async |client| {
+            Ok(match op {
+                Op::Get(key) => Reply::Value(rows::get(client, key).await?),
+                Op::Scan { prefix, after, limit, values } => {
+                    Reply::Rows(rows::scan(client, prefix, after, *limit, *values).await?)
+                }
+                Op::Commit(transaction) => Reply::Verdict(rows::commit(client, transaction).await?),
+                Op::Span => Reply::Span(log::span(client).await?),
+                Op::ReadLog { from, limit } => Reply::Lines(log::read(client, *from, *limit).await?),
+                Op::PruneLog(through) => Reply::Span(log::prune(client, through).await?),
+                Op::Snapshot(path) => Reply::Span(backup::snapshot(client, path).await?),
+                Op::Restore(path) => Reply::Span(backup::restore(client, path).await?),
+            })
+        })
+        .await
+    }
+}
+
+#[async_trait::async_trait]
+impl Backend for Postgres {
+    async fn execute(&self, op: Arc<Op>) -> Result<Reply, StoreError> {
+        let patience =
+            if matches!(&*op, Op::Commit(transaction) if transaction.urgent) { limits::STORE_TIME } else { PATIENCE };
+        let (since, mut pause) = (Instant::now(), Duration::ZERO);
+        loop {
+            match tokio::time::timeout(op.time_limit(), self.attempt(&op)).await {
+                Ok(Ok(reply)) => return Ok(reply),
+                Ok(Err(Fault::Refused(why))) => return Err(StoreError(why)),
+                Ok(Err(Fault::Away(why))) if since.elapsed() >= patience => {
+                    // The reason may name the database's host or user, which no caller should learn.
+                    tracing::warn!("the database is away: {why}");
+                    return Err(StoreError("the database is away".into()));
+                }
+                Ok(Err(Fault::Away(_))) => tokio::time::sleep(std::mem::replace(&mut pause, PAUSE)).await,
+                Err(_) => return Err(StoreError("the database does not answer".into())),
+            }
+        }
+    }
+
+    fn process(&self) -> &str {
+        &self.presence.name
+    }
+
+    async fn is_alive(&self, process: &str) -> bool {
+        let asking = with(&self.pool, async |client| self.presence.is_alive(client, process).await);
+        !matches!(tokio::time::timeout(limits::STORE_TIME, asking).await, Ok(Ok(false)))
+    }
+
+    async fn close(&self) {
+        self.tending.iter().for_each(AbortOnDropHandle::abort);
+        let leaving =
+            async { tokio::join!(with(&self.pool, async |client| log::span(client).await), self.presence.withdraw()) };
+        let _ = tokio::time::timeout(PATIENCE, leaving).await;
+        self.pool.close();
+    }
+}

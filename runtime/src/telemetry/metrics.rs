@@ -1,0 +1,88 @@
+//! Counts of this process's calls, in Prometheus's text format.
+
+use prometheus_client::encoding::EncodeLabelSet;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::ConstGauge;
+use prometheus_client::metrics::histogram::Histogram;
+use prometheus_client::registry::Registry;
+
+use crate::store::audit::{Decision, Record};
+
+const SECONDS: [f64; 10] = [0.000_25, 0.001, 0.005, 0.025, 0.1, 0.5, 2.5, 10.0, 60.0, 600.0];
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct ByTool {
+    tool: String,
+}
+
+#[derive(Clone, Debug, Hash, PartialEq, Eq, EncodeLabelSet)]
+struct ByStatus {
+    tool: String,
+    status: &'static str,
+}
+
+pub(crate) struct Metrics {
+    calls: Family<ByStatus, Counter>,
+    durations: Family<ByTool, Histogram, fn() -> Histogram>,
+    credits: Family<ByTool, Counter>,
+}
+
+/// How things stand at the moment of a scrape.
+pub(crate) struct Standing {
+    pub running: usize,
+    pub waiting: usize,
+    pub serving: usize,
+    pub broken: usize,
+    pub auditing: bool,
+}
+
+impl Default for Metrics {
+    fn default() -> Self {
+        Self {
+            calls: Family::default(),
+            durations: Family::new_with_constructor(|| Histogram::new(SECONDS)),
+            credits: Family::default(),
+        }
+    }
+}
+
+impl Metrics {
+    /// Only a tool that exists has a kind. A caller's own words never become a label.
+    pub(crate) fn count(&self, record: &Record, status: &'static str) {
+        let by_tool = ByTool { tool: record.tool.clone().filter(|_| record.kind.is_some()).unwrap_or_default() };
+        if let Some(micros) =
+            record.duration_us.filter(|_| record.decision == Some(Decision::Allowed) && record.kind.is_some())
+        {
+            self.durations.get_or_create(&by_tool).observe(micros as f64 / 1e6);
+        }
+        if let Some(credits) = record.credits {
+            self.credits.get_or_create(&by_tool).inc_by(credits.unsigned_abs());
+        }
+        self.calls.get_or_create(&ByStatus { tool: by_tool.tool, status }).inc();
+    }
+
+    pub(crate) fn text(&self, standing: &Standing) -> String {
+        let mut registry = Registry::with_prefix("toolcell");
+        registry.register("calls", "Calls that have ended, refused ones too", self.calls.clone());
+        registry.register(
+            "call_duration_seconds",
+            "Time from arrival to outcome, of calls that ran",
+            self.durations.clone(),
+        );
+        registry.register("credits", "Credits charged", self.credits.clone());
+        for (name, help, value) in [
+            ("running_calls", "Calls that hold a slot", standing.running),
+            ("waiting_calls", "Calls that wait for a slot", standing.waiting),
+            ("serving_capabilities", "Capabilities that are on", standing.serving),
+            ("broken_capabilities", "Capabilities that are off because something is wrong", standing.broken),
+            ("store_up", "Whether the audit log can be written", standing.auditing.into()),
+        ] {
+            registry.register(name, help, ConstGauge::new(value as f64));
+        }
+        let mut text = String::new();
+        // Writing to a string cannot fail.
+        let _ = prometheus_client::encoding::prometheus_text::encode(&mut text, &registry);
+        text
+    }
+}

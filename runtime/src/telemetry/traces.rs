@@ -1,0 +1,134 @@
+//! A span for each call, sent in batches as OTLP's JSON over HTTP.
+
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use anyhow::{Context as _, Result, ensure};
+use http::{HeaderMap, HeaderName, HeaderValue};
+use serde_json::{Value, json};
+use tokio::sync::{Mutex, mpsc};
+use tokio::task::JoinHandle;
+use tokio_util::sync::CancellationToken;
+use url::Url;
+
+use super::TraceParent;
+use crate::config::{Home, Telemetry, Variables};
+use crate::model::id;
+use crate::store::audit::Record;
+use crate::transfer;
+
+/// Spans that wait for the collector. Past this they are dropped.
+const BACKLOG: usize = 8_192;
+const BATCH: usize = 1_024;
+const GATHERING: Duration = Duration::from_millis(500);
+const SEND_TIME: Duration = Duration::from_secs(5);
+/// How long the last spans may hold up a stop.
+const LAST_WORDS: Duration = Duration::from_secs(1);
+/// OTLP's numbers for a server's span, and for a status of error.
+const SERVER: u8 = 2;
+const ERROR: u8 = 2;
+
+pub(crate) struct Traces {
+    spans: mpsc::Sender<Value>,
+    closing: CancellationToken,
+    sending: Mutex<JoinHandle<()>>,
+}
+
+fn attributes<const N: usize>(pairs: [(&str, Option<&str>); N]) -> Value {
+    pairs.into_iter().filter_map(|(key, text)| Some(json!({"key": key, "value": {"stringValue": text?}}))).collect()
+}
+
+impl Traces {
+    /// `None` unless an endpoint is set.
+    pub(crate) fn start(settings: &Telemetry, home: &Home) -> Result<Option<Self>> {
+        let Some(endpoint) = &settings.otlp_endpoint else { return Ok(None) };
+        let url = Url::parse(Variables::fill(home, endpoint)?.trim())
+            .ok()
+            .filter(|url| matches!(url.scheme(), "http" | "https"));
+        let mut url = url.context(
+            "`otlp_endpoint` under [telemetry] is not a web address\nhelp: write it like \"http://localhost:4318\"",
+        )?;
+        url.set_path(&format!("{}/v1/traces", url.path().trim_end_matches('/').trim_end_matches("/v1/traces")));
+        let mut headers = HeaderMap::new();
+        for (name, value) in &settings.otlp_headers {
+            let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(Variables::fill(home, value)?).ok());
+            headers.extend([header
+                .with_context(|| format!("{name:?} in `otlp_headers` under [telemetry] is not a valid header"))?]);
+        }
+        let request = transfer::client(&url)?.post(url).headers(headers).timeout(SEND_TIME);
+        let service = settings.service_name.as_deref().or(Some("toolcell"));
+        let resource = json!({"attributes": attributes([("service.name", service), ("service.version", Some(env!("CARGO_PKG_VERSION")))])});
+        let ((spans, queued), closing) = (mpsc::channel(BACKLOG), CancellationToken::new());
+        let sending = tokio::spawn(send_all(queued, request, resource, closing.clone()));
+        Ok(Some(Self { spans, closing, sending: Mutex::new(sending) }))
+    }
+
+    /// A caller's trace is continued, and is not recorded if the caller does not record it.
+    pub(crate) fn add(&self, record: &Record, status: &str, took: Duration, parent: Option<TraceParent>) {
+        let Some(room) = self.spans.try_reserve().ok().filter(|_| parent.is_none_or(|parent| parent.sampled)) else {
+            return;
+        };
+        let end = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
+        let (tool, failed) =
+            (record.tool.as_deref().filter(|_| record.kind.is_some()), !matches!(status, "ok" | "pending_approval"));
+        let (method, name) = match tool.and_then(|tool| tool.split_once(':')) {
+            Some(("resource", name)) => ("resources/read", Some(name)),
+            Some(("prompt", name)) => ("prompts/get", Some(name)),
+            Some((_, name)) => ("completion/complete", Some(name)),
+            None => ("tools/call", tool),
+        };
+        room.send(json!({
+            "traceId": id::hex(&parent.map_or_else(rand::random, |parent| parent.trace)),
+            "spanId": id::hex(&rand::random::<[u8; 8]>()),
+            "parentSpanId": parent.map(|parent| id::hex(&parent.span)).unwrap_or_default(),
+            "name": format!("{method} {}", name.unwrap_or_default()).trim_end(),
+            "kind": SERVER,
+            "startTimeUnixNano": end.saturating_sub(took).as_nanos().to_string(),
+            "endTimeUnixNano": end.as_nanos().to_string(),
+            "attributes": attributes([
+                ("mcp.method.name", Some(method)), ("gen_ai.tool.name", tool), ("error.type", failed.then_some(status)),
+                ("toolcell.call.id", record.id.as_deref()), ("toolcell.account", record.account.as_deref()),
+                ("toolcell.tenant", record.tenant.as_deref()),
+            ]),
+            "status": {"code": if failed { ERROR } else { 0 }},
+        }));
+    }
+
+    pub(crate) async fn close(&self) {
+        self.closing.cancel();
+        let mut sending = self.sending.lock().await;
+        if !sending.is_finished() && tokio::time::timeout(LAST_WORDS, &mut *sending).await.is_err() {
+            sending.abort();
+        }
+    }
+}
+
+async fn send_all(
+    mut queued: mpsc::Receiver<Value>,
+    request: reqwest::RequestBuilder,
+    resource: Value,
+    closing: CancellationToken,
+) {
+    let mut was_failing = false;
+    loop {
+        let mut spans = Vec::new();
+        tokio::select! {
+            biased;
+            1.. = queued.recv_many(&mut spans, BATCH) => {}
+            () = closing.cancelled() => return,
+        }
+        let sending = async {
+            let batch = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "toolcell"}, "spans": spans}]}]});
+            let response = request.try_clone().context("the request cannot be repeated")?.json(&batch).send().await;
+            let status = response.map_err(reqwest::Error::without_url)?.status();
+            ensure!(status.is_success(), "it answered {status}");
+            Ok(())
+        };
+        let sent = sending.await;
+        if let (Err(error), false) = (&sent, std::mem::replace(&mut was_failing, sent.is_err())) {
+            tracing::warn!("spans are dropped, because the collector does not take them: {error:#}");
+        }
+        if queued.len() < BATCH {
+            closing.run_until_cancelled(tokio::time::sleep(GATHERING)).await;
+        }
+    }
+}
