@@ -25,10 +25,14 @@ pub(crate) fn prepare_write(path: &Path, bytes: &[u8]) -> io::Result<impl FnOnce
     Ok(move || Ok(file.persist(&path).map(drop)?))
 }
 
-/// Lets rustls use ring, unless the embedding application has chosen a provider already.
 #[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds everywhere without more tools")]
+pub(crate) fn tls_provider() -> rustls::crypto::CryptoProvider {
+    rustls::crypto::ring::default_provider()
+}
+
+/// Lets rustls use ring, unless the embedding application has chosen a provider already.
 pub(crate) fn choose_tls_provider() {
-    let _ = rustls::crypto::ring::default_provider().install_default();
+    let _ = tls_provider().install_default();
 }
 
 /// A path that starts this very binary, even after an upgrade has replaced its file.

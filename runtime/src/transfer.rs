@@ -1,4 +1,4 @@
-//! The host's own requests, for components, keys and traces: encrypted unless it stays on this machine, and bounded.
+//! The host's own requests, for components, keys and traces. Each is bounded.
 
 use std::time::Duration;
 

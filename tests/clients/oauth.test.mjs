@@ -59,6 +59,8 @@ describe("OAuth", { concurrency: 3 }, () => {
       [{ aud: PUBLIC_URL }, /another audience/],
       [{ aud: [] }, /another audience/],
       [{ iss: `${issuer.url}/` }, /another issuer/],
+      [{ iss: [issuer.url, "other"] }, /another issuer/],
+      [{ nbf: "soon" }, /malformed claim/],
       [{ exp: seconds(-1) }, /has expired/],
       [{ exp: seconds(-3600) }, /has expired/],
       [{ nbf: seconds(300) }, /not valid yet/],

@@ -183,6 +183,16 @@ it("serves only the tools that the policy lists, with the schemas that it pins",
   for (const { name } of ignored) assertFailure(await agent.invoke(`bare_${name}`, { value: 1 }), "not_found");
 });
 
+it("gives nothing to a token once the application has taken one of its scopes away", async (test) => {
+  const { visit } = await scene(test);
+  const admin = await visit({ scopes: ["admin"] });
+  await admin.connect();
+  const agent = await admin.pair();
+  assert.equal(valueOf(await agent.invoke("bare_who")).account, "bare:one");
+  await (await visit()).connect();
+  assertFailure(await agent.invoke("bare_who"), "unavailable");
+});
+
 it("passes values and failures on, and keeps exceptions in the page", async (test) => {
   const { page, connect, pair } = await scene(test);
   await connect();

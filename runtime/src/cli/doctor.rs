@@ -31,8 +31,17 @@ impl Doctor {
             findings.add_error(
                 "store",
                 &format!("{error:#}"),
-                "make sure that the home's state folder is yours, and its disk has room",
+                match settings.store.url {
+                    Some(_) => "make sure that the database runs, and that `url` under [store] is right",
+                    None => "make sure that the home's state folder is yours, and its disk has room",
+                },
             );
+        }
+        if let Some(Err(error)) = settings.http.tls_files(&home).map(crate::http::Tls::new) {
+            findings.add_error("tls", &format!("{error:#}"), "correct `tls_cert` and `tls_key` under [http]");
+        }
+        if let Err(error) = crate::telemetry::Traces::start(&settings.telemetry, &home) {
+            findings.add_error("telemetry", &format!("{error:#}"), "correct [telemetry] in toolcell.toml");
         }
         findings.check(
             &snapshot,

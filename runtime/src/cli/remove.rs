@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail};
 
 use super::{Context, consent, grant, secret, terminal};
-use crate::config::{Document, Home, Variables, resolve};
+use crate::config::{Document, Home, Settings, Variables, resolve};
 use crate::model::{id, json, text};
 use crate::platform;
 
@@ -73,8 +73,8 @@ fn retire_secrets(home: &Home, name: &str, place: &Path) -> Result<()> {
 }
 
 /// Moves a capability's folder and keys aside. Returns that
-/// place, unless there was nothing to move.
-async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
+/// place, unless there was nothing to move. Keys in a database that nodes share move only if `shared_too`.
+async fn retire(context: &Context, name: &str, shared_too: bool) -> Result<Option<PathBuf>> {
     let home = context.home()?;
     let place = aside(&home, name);
     let prepare = || platform::private_folder(&home.state()).and_then(|()| fs::create_dir_all(&place));
@@ -84,7 +84,9 @@ async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
             .with_context(|| format!("cannot move {name} to {}", place.display()))?;
     }
     let _ = fs::remove_file(home.first_seen(name));
-    if home.state().join("store").exists() {
+    let is_shared = Settings::read(&home).is_ok_and(|settings| settings.store.url.is_some());
+    let has_keys = if is_shared { shared_too } else { home.state().join("store").exists() };
+    if has_keys {
         let save = |rows: &str| {
             prepare().and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))
         };
@@ -95,7 +97,7 @@ async fn retire(context: &Context, name: &str) -> Result<Option<PathBuf>> {
 
 /// Keeps a new capability from inheriting what an earlier one of its name left behind.
 pub(super) async fn retire_leftovers(context: &Context, name: &str) -> Result<()> {
-    if let Some(place) = retire(context, name).await? {
+    if let Some(place) = retire(context, name, false).await? {
         terminal::say(format_args!("What an earlier {name} left behind is now in {}", place.display()));
     }
     Ok(())
@@ -106,7 +108,7 @@ impl Remove {
         let home = context.home()?;
         require_capability(&home, &self.name)?;
         check_unused(&home, &self.name)?;
-        let Some(place) = retire(context, &self.name).await? else { return Ok(()) };
+        let Some(place) = retire(context, &self.name, true).await? else { return Ok(()) };
         retire_secrets(&home, &self.name, &place)?;
         if self.purge {
             fs::remove_dir_all(&place).with_context(|| format!("cannot delete {}", place.display()))?;

@@ -1,7 +1,7 @@
 //! Where a request came from, and how many connections each address holds.
 
 use std::collections::HashMap;
-use std::net::IpAddr;
+use std::net::{IpAddr, Ipv6Addr};
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -42,10 +42,15 @@ impl Connections {
     /// `None` if the address holds `most` already. A trusted proxy speaks for many, and has no limit.
     pub(super) fn admit(&self, address: IpAddr, most: Option<u32>, proxies: &[Network]) -> Option<Counted> {
         let mut all = self.0.lock();
-        let held = all.entry(address).or_default();
+        // One host often has a whole IPv6 /64.
+        let host = match address.to_canonical() {
+            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+            address => address,
+        };
+        let held = all.entry(host).or_default();
         (most.is_none_or(|most| *held < most) || is_among(address, proxies)).then(|| {
             *held += 1;
-            Counted(self.clone(), address)
+            Counted(self.clone(), host)
         })
     }
 }
@@ -63,6 +68,14 @@ impl Drop for Counted {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn one_ipv6_network_is_one_address() {
+        let connections = Connections::default();
+        let held = ["2001:db8::1", "2001:db8::2", "2001:db8:0:1::1"]
+            .map(|address| connections.admit(address.parse().unwrap(), Some(1), &[]));
+        assert_eq!(held.each_ref().map(Option::is_some), [true, false, true]);
+    }
 
     #[test]
     fn only_a_trusted_proxy_is_believed() {

@@ -35,7 +35,7 @@ fn read([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {
     ensure!(!certificates.is_empty(), "{} holds no certificate in PEM", chain.display());
     let private = PrivateKeyDer::from_pem_slice(Document::read(key)?.text.as_bytes()).ok();
     let private = private.with_context(|| format!("{} holds no unencrypted private key in PEM", key.display()))?;
-    let config = rustls::ServerConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = rustls::ServerConfig::builder_with_provider(crate::platform::tls_provider().into());
     let config =
         config.with_safe_default_protocol_versions()?.with_no_client_auth().with_single_cert(certificates, private);
     let mut config = config.with_context(|| format!("{} is not the key of {}", key.display(), chain.display()))?;

@@ -1,5 +1,6 @@
 //! From an access token to a caller, and what a client without one is told.
 
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
 use jsonwebtoken::Validation;
 use jsonwebtoken::errors::ErrorKind;
 use serde_json::{Value, json};
@@ -7,7 +8,7 @@ use url::Url;
 
 use super::keys::Keys;
 use crate::config::OAuth;
-use crate::model::{Caller, Code, Failure, id, limits, text};
+use crate::model::{Caller, Code, Failure, id, json, limits, text};
 
 /// For clocks that disagree on when a token begins. Its end gets no leeway.
 const LEEWAY_SECONDS: u64 = 30;
@@ -63,8 +64,9 @@ impl ResourceServer {
 
     /// The caller, and when their token expires.
     pub(crate) async fn verify(&self, token: &str) -> Result<(Caller, u64), Failure> {
-        let header = jsonwebtoken::decode_header(token)
-            .ok()
+        let header = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').next().unwrap_or_default()).ok();
+        let header = (header.filter(|header| !json::too_deep(header, limits::JSON_DEPTH)))
+            .and_then(|_| jsonwebtoken::decode_header(token).ok())
             .filter(|header| self.settings.algorithms.0.contains(&header.alg) && header.crit.is_none());
         let header = header.ok_or_else(|| refused("is not a JWT with an accepted algorithm"))?;
         let mut rules = Validation::new(header.alg);
@@ -75,12 +77,13 @@ impl ResourceServer {
         let mut why = "is not signed with a key of the issuer";
         for key in self.keys.for_token(&header).await? {
             why = match jsonwebtoken::decode::<Value>(token, &key, &rules).map_err(|error| error.into_kind()) {
-                Ok(decoded) => return self.caller(&decoded.claims),
-                Err(ErrorKind::InvalidIssuer) => "is from another issuer",
+                Ok(decoded) if decoded.claims["iss"].is_string() => return self.caller(&decoded.claims),
+                Ok(_) | Err(ErrorKind::InvalidIssuer) => "is from another issuer",
                 Err(ErrorKind::InvalidAudience) => "is for another audience",
                 Err(ErrorKind::ExpiredSignature) => "has expired",
                 Err(ErrorKind::ImmatureSignature) => "is not valid yet",
                 Err(ErrorKind::MissingRequiredClaim(_)) => "lacks one of the claims iss, aud and exp",
+                Err(ErrorKind::InvalidClaimFormat(_)) => "has a malformed claim",
                 Err(_) => why,
             };
         }

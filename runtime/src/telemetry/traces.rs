@@ -85,7 +85,7 @@ impl Traces {
             "startTimeUnixNano": end.saturating_sub(took).as_nanos().to_string(),
             "endTimeUnixNano": end.as_nanos().to_string(),
             "attributes": attributes([
-                ("mcp.method.name", Some(method)), ("gen_ai.tool.name", tool), ("error.type", failed.then_some(status)),
+                ("mcp.method.name", Some(method)), ("gen_ai.tool.name", tool.filter(|_| method == "tools/call")), ("error.type", failed.then_some(status)),
                 ("toolcell.call.id", record.id.as_deref()), ("toolcell.account", record.account.as_deref()),
                 ("toolcell.tenant", record.tenant.as_deref()),
             ]),

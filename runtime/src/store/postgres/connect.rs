@@ -61,7 +61,7 @@ fn tls(mode: SslMode, root: Option<&Path>) -> anyhow::Result<rustls::ClientConfi
         None if mode == SslMode::Disable => {}
         None => return Ok(rustls::ClientConfig::with_platform_verifier()?),
     }
-    let config = rustls::ClientConfig::builder_with_provider(rustls::crypto::ring::default_provider().into());
+    let config = rustls::ClientConfig::builder_with_provider(crate::platform::tls_provider().into());
     Ok(config.with_safe_default_protocol_versions()?.with_root_certificates(Arc::new(roots)).with_no_client_auth())
 }
 

@@ -168,6 +168,6 @@ capability! {
         simple_text, image_content, audio_content, embedded_resource, multiple_content_types, error_handling,
         tool_with_progress, tool_with_logging, logging_tool, streaming_elicitation, trigger_tool_change, trigger_prompt_change,
     ],
-    resources: [static_text, static_binary, watched, template],
+    resources: [static_text, static_binary, watched, template, narrow],
     prompts: [simple_prompt, prompt_with_arguments, prompt_with_embedded_resource, prompt_with_image],
 }
