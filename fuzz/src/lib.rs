@@ -1,0 +1,19 @@
+//! The runtime's parsers, compiled from their own files, and what must hold for any input.
+//!
+//! `config`, `model` and `store` mirror the runtime's modules, with stand-ins for what is not parsing.
+
+#![allow(dead_code, reason = "the included files hold more than their parsers")]
+
+mod config;
+mod model;
+mod properties;
+mod store;
+
+pub use properties::{json, template, units, url_rule};
+pub use store::properties::{backup, store_message};
+
+mod platform {
+    pub(crate) fn private_folder(_: &std::path::Path) -> std::io::Result<()> {
+        unreachable!("no store is opened")
+    }
+}
