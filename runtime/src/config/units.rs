@@ -21,7 +21,13 @@ pub(crate) fn parse_size(text: &str) -> Result<u64, String> {
 
 /// Parses `30s`, `1m 30s` or `30d`.
 pub(crate) fn parse_duration(text: &str) -> Result<Duration, String> {
-    let duration = humantime::parse_duration(text.trim()).ok().filter(|d| !d.is_zero() && *d <= LONGEST);
+    // humantime panics on a sum that is just past u64::MAX seconds. These stay below it even as years.
+    let numbers = text.replace(char::is_whitespace, "");
+    let sum: f64 = numbers.split(|c: char| !c.is_ascii_digit()).filter_map(|number| number.parse::<f64>().ok()).sum();
+    let duration = (sum < 5e11)
+        .then(|| humantime::parse_duration(text.trim()).ok())
+        .flatten()
+        .filter(|d| !d.is_zero() && *d <= LONGEST);
     duration.ok_or_else(|| {
         format!("{text:?} is not a length of time above zero; write it like \"30s\", \"1m 30s\" or \"7d\"")
     })
@@ -145,6 +151,11 @@ impl<'de, T: Deserialize<'de>> Deserialize<'de> for List<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_time_at_the_edge_of_what_can_be_counted_is_refused() {
+        assert!(parse_duration("18446744073709551615s 1000ms").is_err());
+    }
 
     #[test]
     fn sizes_mean_what_they_say() {

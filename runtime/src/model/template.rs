@@ -75,7 +75,9 @@ impl UriTemplate {
             values.insert(name.trim_start_matches('+').into(), value.into());
             rest = next;
         }
-        rest.is_empty().then_some(values)
+        // A value's dot may also join one of the template's.
+        let climbs = self.has_variables() && uri.split(['?', '#']).any(may_climb);
+        (rest.is_empty() && !climbs).then_some(values)
     }
 }
 
@@ -110,6 +112,13 @@ mod tests {
             "a/files/.%09./x",
         ] {
             assert_eq!(template.values_in(&format!("doc://{path}.md")), None, "{path}");
+        }
+    }
+
+    #[test]
+    fn a_value_and_its_template_do_not_climb_together() {
+        for (template, uri) in [("a://b/.{x}/c", "a://b/../c"), ("a://b/{x}.{+y}", "a://b/%2e./c")] {
+            assert_eq!(UriTemplate::try_from(template.to_owned()).unwrap().values_in(uri), None, "{uri}");
         }
     }
 
