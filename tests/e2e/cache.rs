@@ -80,7 +80,7 @@ fn what_is_not_a_capability_is_named_and_the_rest_serves() {
         ("core", b"\0asm\x01\0\0\0", "is a core WebAssembly module"),
         ("half", &whole[..whole.len() / 2], "is cut short"),
         ("junk", b"\0asm\x0d\0\x01\0\x01\x03abc", "is not a valid component"),
-        ("other", b"\0asm\x0d\0\x01\0\0\x02\x01a", "does not export toolcell:capability/provider"),
+        ("other", b"\0asm\x0d\0\x01\0\0\x02\x01a", "exports neither toolcell:capability/provider"),
     ];
     for (name, bytes, _) in cases {
         home.install(name, bytes, OPEN);
