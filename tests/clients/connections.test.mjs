@@ -149,19 +149,20 @@ describe("connections", { concurrency: 3 }, () => {
   it("cuts off the silent, the idle and the slow, but not a long call", async (t) => {
     const server = await serving(t, probeHost(t, `[http]\n${IMPATIENT}`));
     assert.equal((await probe(server, undefined, "caller")).status, 200);
-    const [silent, idle, slowHeaders, slowBody, long] = await Promise.all(
+    const [silent, idle, slowHeaders, slowBody, slowForm, long] = await Promise.all(
       [
         "",
         HEALTH,
         "GET /health HTTP/1.1\r\nx-slow: ",
         "POST /tool HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9999\r\n\r\n",
+        "POST /pair HTTP/1.1\r\nhost: localhost\r\ncontent-length: 9999\r\n\r\n",
         post("/tool", { name: "probe_query", arguments: { steps: [{ sleep: 2000 }] } }),
       ].map((text) => open(t, server, text)),
     );
-    const drip = setInterval(() => [slowHeaders, slowBody].forEach(({ socket }) => socket.write("a")), 200);
+    const drip = setInterval(() => [slowHeaders, slowBody, slowForm].forEach(({ socket }) => socket.write("a")), 200);
     t.after(() => clearInterval(drip));
-    await Promise.all([silent, idle, slowHeaders, slowBody].map(assertCutOff));
-    assert.match(slowBody.heard, /did not arrive in time/);
+    await Promise.all([silent, idle, slowHeaders, slowBody, slowForm].map(assertCutOff));
+    for (const { heard } of [slowBody, slowForm]) assert.match(heard, /did not arrive in time/);
     assert.deepEqual([await statusOf(idle), await statusOf(long)], [200, 200]);
   });
 

@@ -106,15 +106,14 @@ async function scene(test) {
       seen: () => page.evaluate(() => window.seen),
       connect: () => page.evaluate(offer, stage.url).then(() => status("ready")),
       pair: async () => stage.pair((await page.evaluate(() => window.live.pair())).code),
-      dial: (text) => dial(page, stage.url, text),
+      dial: (text, tools) => dial(page, stage.url, text, tools),
     };
   }
   return { stage, sibling, voucher, backEnd, visit, ...(await visit()) };
 }
 
 /** Sends a hello without the library. `first` is the host's first message, if it sent one before it hung up. */
-async function dial(page, url, voucher) {
-  const tools = [{ name: "echo", description: "echo", input_schema: { type: "object" } }];
+async function dial(page, url, voucher, tools = [{ name: "echo", description: "echo", input_schema: { type: "object" } }]) {
   const hello = JSON.stringify({ type: "hello", version: 1, capability: "bare", voucher, tools });
   const socket = await page.evaluateHandle(
     ([address, text]) => {
@@ -159,6 +158,27 @@ it("refuses a bad voucher, and an origin that the policy does not list", async (
 
   const foreign = { origin: await site(test) };
   assert.equal((await (await visit(foreign)).dial(voucher(foreign))).first, undefined);
+});
+
+it("admits a page while silent sockets hold every place for strangers", async (test) => {
+  const { stage, page, voucher, dial } = await scene(test);
+  await page.evaluate(async (address) => {
+    window.silent = Array.from({ length: 64 }, () => new WebSocket(address));
+    await Promise.all(window.silent.map((socket) => new Promise((opened) => (socket.onopen = opened))));
+  }, `${stage.url.replace("http", "ws")}/pages`);
+  assert.equal((await dial(voucher())).first?.type, "ready");
+  const closed = () => page.evaluate(() => window.silent.filter(({ readyState }) => readyState === WebSocket.CLOSED).length);
+  assert.equal(await until("one to make room", closed), 1);
+});
+
+it("shares one budget among all of a page's patterns", async (test) => {
+  const { voucher, dial } = await scene(test);
+  const offering = async (count) => {
+    const properties = Object.fromEntries(Array.from({ length: count }, (_, n) => [n, { pattern: `^${n}.{1,500}$` }]));
+    return (await dial(voucher(), [{ name: "who", input_schema: { type: "object", properties } }])).first;
+  };
+  assert.equal((await offering(2)).type, "ready");
+  assert.match((await offering(100)).message, /input schema of "who" cannot be used/);
 });
 
 it("closes a socket when its voucher ends, unless the same user's has renewed it", async (test) => {

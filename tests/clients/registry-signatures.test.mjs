@@ -84,13 +84,18 @@ for (const form of [BUNDLE, SIMPLE]) {
   });
 }
 
-test("a bundle is found through the referrers API, where a registry has it", async (t) => {
+test("a bundle is found through the referrers API, behind others and one that cannot be read", async (t) => {
   const { home, repository, signer, pinned, digest } = await published(t);
   await signer.sign(pinned, BUNDLE);
   const referrers = await repository.json(`manifests/${BUNDLE.tag(digest)}`);
+  const [signature] = referrers.manifests;
+  const lost = { ...signature, digest: `sha256:${"0".repeat(64)}` };
+  const scan = { mediaType: MANIFEST, size: lost.size, digest: lost.digest, artifactType: "application/sarif+json" };
+  const bundles = [lost, signature].map((listed) => ({ ...listed, artifactType: "application/vnd.dev.sigstore.bundle.v0.3+json" }));
+  referrers.manifests = [...Array(100).fill(scan), ...bundles];
   const modern = await mockFor(t, ({ url }, response) => {
     if (url.includes(`/referrers/${digest}`)) response.writeHead(200, { "content-type": INDEX }).end(JSON.stringify(referrers));
-    else if (url.includes(BUNDLE.tag(digest))) response.writeHead(404).end();
+    else if (url.includes(BUNDLE.tag(digest)) || url.includes(lost.digest)) response.writeHead(404).end();
     else repository.bytes(url).then((bytes) => response.writeHead(200, { "content-type": MANIFEST }).end(bytes));
   });
 

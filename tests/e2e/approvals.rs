@@ -89,8 +89,8 @@ fn a_rejected_expired_or_void_approval_runs_nothing() {
         assert_eq!(code(&answer), "rejected");
         answer
     };
-    let [rejected, revoked, changed] =
-        [(&token, "a"), (&doomed, "b"), (&token, "c")].map(|(token, text)| ask(&server, token, append(text)));
+    let [rejected, revoked, unseen, changed] = [(&token, "a"), (&doomed, "b"), (&doomed, "e"), (&token, "c")]
+        .map(|(token, text)| ask(&server, token, append(text)));
     assert_eq!(
         [person.decide(&rejected, json!({"approve": false, "reason": "not today"})), person.approve(&rejected)],
         [200, 404]
@@ -100,6 +100,8 @@ fn a_rejected_expired_or_void_approval_runs_nothing() {
     eventually("the token is gone", || server.get("/tools", &doomed).status == 401);
     person.approve(&revoked);
     assert_has(refusal(&revoked), "its token has lapsed");
+    assert_eq!(person.waiting().as_array().unwrap().len(), 1, "nobody is asked about a void call");
+    assert_has(refusal(&unseen), "its token has lapsed");
     home.set_policy("probe", &format!("{OPEN}{DATA}\ndescription = 'Changed'"));
     eventually("the policy is loaded", || server.get("/tools", "").body.contains("Changed"));
     person.approve(&changed);

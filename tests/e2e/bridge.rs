@@ -51,6 +51,19 @@ fn a_call_that_was_cut_off_is_not_sent_again() {
 }
 
 #[test]
+fn a_read_that_was_cut_off_is_not_sent_again() {
+    let home = Home::new();
+    let policy = format!("{OPEN}resources.template.limits.fuel = 1_000_000_000_000");
+    home.install("test", &std::fs::read(guest("conformance")).unwrap(), &policy);
+    let (token, server) = (home.token("ada", &["--scope", "toolcell:metrics"]), Server::start(&home));
+    let mut client = Stdio::of(&mut home.command(&["bridge", "--url", &format!("http://{}/mcp", server.address)]));
+    let id = client.send("resources/read", json!({"uri": "test://template/spin/data"}));
+    eventually("it runs", || server.get("/metrics", &token).body.contains("toolcell_running_calls 1"));
+    drop(server);
+    assert_has(&client.answer(id)["error"]["message"], "The effect is unknown");
+}
+
+#[test]
 fn it_takes_a_site_and_a_private_token_file() {
     let home = Home::probe("");
     home.install("m", &mimic(&json!({"tools": [{"name": "t"}]})), "expose = ['mcp']\naccess.accounts = ['ada']");

@@ -78,7 +78,8 @@ fn import_makes_pinned_optional_upstreams_without_their_secrets() {
     let servers = json!({"mcpServers": {
         "My Docs": {"command": python(), "args": [program, script, "--api-key", "hush-1", "--token=hush-2", "postgres://u:hush-3@db.test/x",
             "--dsn=postgres://u:hush-5@db.test", "--env=API_KEY=hush-6", r#"{"a":1,"apiKey":"hush-7"}"#, "https://hush-8@db.test/"],
-            "env": {"API_KEY": "hush-4", "OTHER": "${UNSET_IN_TESTS:-hush-9}"}},
+            "env": {"API_KEY": "hush-4", "OTHER": "${UNSET_IN_TESTS:-hush-9}", "DB": "db://u:hush-10@${HOME}/?key=hush-11"}},
+        "far": {"url": "http://127.0.0.1:1/mcp", "headers": {"Authorization": "Bearer ${UNSET_IN_TESTS:-hush-12}", "Other": "Bearer ${HOME}"}},
         "gone": {"command": "no-such-program-anywhere"},
         "toolcell": {"command": "toolcell"},
     }});
@@ -89,6 +90,8 @@ fn import_makes_pinned_optional_upstreams_without_their_secrets() {
         .for_each(|part| assert_has(&said, part));
     let policy = home.read("home/capabilities/my-docs/policy.toml");
     assert!(!policy.contains("hush") && policy.contains("optional = true"), "{policy}");
-    assert_eq!(home.read("home/state/secrets.json").matches("hush").count(), 9);
+    assert_eq!(home.read("home/state/secrets.json").matches("hush").count(), 12);
+    let far = home.read("home/capabilities/far/policy.toml");
+    assert!(!far.contains("hush") && far.contains("Bearer ${HOME}"), "{far}");
     assert_eq!(Stdio::start(&home).call("my-docs_b", json!({}))["isError"], false);
 }

@@ -127,3 +127,16 @@ fn a_capability_whose_folder_another_uses_is_not_removed() {
     home.write("home/capabilities/text/data/a", "shared");
     assert_has(home.run(&["remove", "text", "--purge"]).failed(), "probe is granted a folder inside");
 }
+
+#[test]
+fn an_update_that_needs_more_of_a_granted_url_asks_for_it() {
+    let home = Home::new();
+    let add = |need: Value| {
+        let wasm = home.write("probe.wasm", mimic(&json!({"tools": [{"name": "t"}], "extras": {"needs": [need]}})));
+        home.run(&["add", &wasm, "--grant-needs", "--yes"]).ok();
+        json!(home.read(POLICY).parse::<toml::Table>().unwrap())["network"][0].take()
+    };
+    add(json!({"kind": "url", "url": "https://x.test/", "methods": ["POST"]}));
+    assert_eq!(add(json!({"kind": "url", "url": "https://x.test/"}))["methods"], json!(["POST", "GET"]));
+    assert_eq!(add(json!({"kind": "url", "url": "https://x.test/", "headers": {"A": "b"}}))["headers"]["A"], "b");
+}

@@ -26,6 +26,8 @@ fn each_finding_has_its_level_and_a_fix() {
             "input schema",
         ),
         (plain.clone(), "", "mpc = 1", "error", "unknown key"),
+        (plain.clone(), "", "http = { tls_cert = 'no.pem', tls_key = 'no.pem' }", "error", "no.pem"),
+        (plain.clone(), "", "telemetry = { otlp_endpoint = '${UNSET_IN_TESTS}' }", "error", "UNSET_IN_TESTS"),
         (plain.clone(), "tools.t.access.accounts = ['a']", "", "warning", "no token"),
         (plain.clone(), "files = [{ host = '~', guest = '/a' }]", "", "warning", "is broad"),
         (
@@ -53,6 +55,13 @@ fn each_finding_has_its_level_and_a_fix() {
         assert_eq!((&finding["level"], ran.status), (&json!(level), i32::from(level == "error")), "{findings}");
         assert!(finding["fix"].as_str().unwrap().len() > 10);
     }
+}
+
+#[test]
+fn a_tool_is_public_only_if_the_gate_admits_a_stranger() {
+    let (home, policy) = (Home::new(), "expose = ['mcp']\naccess = { public = true, accounts = ['local'] }");
+    home.install("m", &mimic(&json!({"tools": [{"name": "t", "kind": "action", "destructive": true}]})), policy);
+    assert!(!home.run(&["doctor"]).ok().contains("public"));
 }
 
 #[test]

@@ -56,6 +56,12 @@ fn a_foreign_host_or_origin_is_refused_until_it_is_set() {
             assert_has(reply.body, setting);
         }
     }
+    for path in ["/tool", "/pair", "/console/api/sign-in"] {
+        let call = json!({"name": "probe_action", "arguments": steps(json!([]))}).to_string();
+        assert_eq!(server.send("POST", path, "", &[("Origin", "https://app.test")], &call).status, 403);
+    }
+    eventually("each is audited", || home.records(&["--denied"]).len() == 15);
+    assert_eq!(home.calls(), [Value::Null; 0]);
     let home = home.with_settings(
         "http = { allowed_hosts = ['tools.test'], allowed_origins = ['https://app.test', 'http://localhost:1'] }",
     );

@@ -114,11 +114,16 @@ fn a_crash_says_what_was_printed_last() {
 fn describe_has_no_grants_a_fixed_clock_and_fixed_randomness() {
     let described = [(); 2].map(|()| {
         let home = Home::new().with_own_cache();
-        home.install("m", &mimic(&json!({"tools": [{"name": "t"}]})), &format!("{OPEN}env.A = 'b'"));
+        home.install(
+            "m",
+            &mimic(&json!({"tools": [{"name": "t"}]})),
+            &format!("{OPEN}env.A = 'b'\nfiles = [{{ host = 'data', guest = '/data' }}]"),
+        );
+        home.write("home/capabilities/m/data/a", "");
         home.tools()["capabilities"][0]["description"].as_str().unwrap().to_owned()
     });
     assert_eq!(described[0], described[1]);
-    assert!(described[0].contains("1700000000") && described[0].ends_with(" 0"), "{described:?}");
+    assert!(described[0].contains("1700000000") && described[0].ends_with(" 0 false"), "{described:?}");
 }
 
 #[test]

@@ -146,6 +146,7 @@ fn docs_become_descriptions_and_what_cannot_be_served_is_named() {
     let with_docs =
         home.write("kept.wasm", [&std::fs::read(guest("plain")).unwrap(), [0].as_slice(), &length, &docs].concat());
     assert_has(home.run(&["add", &with_docs]).err, "Cannot serve [constructor]counter: it uses a resource");
+    assert!(home.run(&["inspect", guest("plain").to_str().unwrap()]).ok().starts_with("plain\n"));
     home.run(&["add", guest("plain").to_str().unwrap(), "--wit", wit.to_str().unwrap()]).ok();
     for capability in home.tools()["capabilities"].as_array().unwrap() {
         let mut words: Vec<_> =

@@ -21,6 +21,7 @@ fn each_change_takes_effect_and_is_announced() {
     };
     after(&|| home.install("m", &version("one"), OPEN), &["m_one", "m_t"]);
     after(&|| _ = home.write("home/capabilities/m/component.wasm", version("two")), &["m_t", "m_two"]);
+    after(&|| home.set_policy("m", &format!("{OPEN}network = [{{ url = 'https://x.test/' }}]")), &["m_t", "m_two"]);
     for off in ["enabled = false", "this is not TOML", &format!("{OPEN}sha256 = '{}'", "0".repeat(64))] {
         after(&|| home.set_policy("m", off), &[]);
         after(&|| home.set_policy("m", OPEN), &["m_t", "m_two"]);

@@ -5,6 +5,8 @@ use serde_json::Value;
 
 use crate::catalog::{Capability, Served, Snapshot};
 use crate::config::{Exposure, resolve};
+use crate::gate::why_refused;
+use crate::model::Caller;
 use crate::model::text;
 use crate::schema;
 
@@ -27,6 +29,10 @@ pub(crate) struct Finding {
 
 #[derive(Default)]
 pub(crate) struct Findings(pub Vec<Finding>);
+
+fn is_public(served: &Served) -> bool {
+    why_refused(&served.policy.access, &Caller::anonymous()).is_none()
+}
 
 impl Findings {
     pub(crate) fn add(&mut self, level: Level, subject: &str, problem: impl Into<String>, fix: impl Into<String>) {
@@ -52,8 +58,7 @@ impl Findings {
             self.check_upstream(name, capability);
             capability.tools.iter().for_each(|served| self.check_tool(served));
         }
-        let needs_token =
-            |served: &Served| served.policy.expose.contains(&Exposure::Http) && !served.policy.access.public;
+        let needs_token = |served: &Served| served.policy.expose.contains(&Exposure::Http) && !is_public(served);
         if !has_tokens && snapshot.tools.values().any(|served| needs_token(served)) {
             let fix =
                 "if you serve HTTP, run `toolcell token create --account local`; if not, take \"http\" out of `expose`";
@@ -147,7 +152,7 @@ impl Findings {
 
     fn check_tool(&mut self, served: &Served) {
         let (name, table) = (&served.name, format!("[tools.{}]", toml_edit::Key::new(&served.tool.name)));
-        if served.policy.access.public && served.tool.destructive {
+        if is_public(served) && served.tool.destructive {
             self.add(
                 Level::Error,
                 name,

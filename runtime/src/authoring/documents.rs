@@ -29,7 +29,7 @@ impl Documents {
         let mut files = BTreeMap::from([
             (
                 "mcp-manifest.json".into(),
-                format!("{:#}\n", crate::http::manifest(&format!("{origin}/mcp"), &exposed(Exposure::Mcp))),
+                format!("{:#}\n", crate::mcp::wire::manifest(&format!("{origin}/mcp"), &exposed(Exposure::Mcp))),
             ),
             ("openapi.json".into(), format!("{:#}\n", openapi::document(origin, &exposed(Exposure::Http)))),
         ]);

@@ -1,17 +1,13 @@
 //! One folder into one capability.
 
-use std::collections::HashMap;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, bail};
 use tokio::task::spawn_blocking;
 
-use super::snapshot::clash;
-use super::{Capability, Provider, Served, State, served_name};
+use super::{Capability, Provider, State, serve_tools};
 use crate::config::{Document, Home, Policy, Settings, Surroundings, check_name};
-use crate::model::{Tool, id, json, limits};
 use crate::sandbox::{Component, Sandbox};
-use crate::schema::{self, Validator};
 
 pub(crate) struct Loader {
     pub home: Home,
@@ -121,68 +117,3 @@ impl Loader {
         }
     }
 }
-
-/// Applies a policy to tools, and compiles their schemas.
-pub(crate) async fn serve_tools(
-    name: &str,
-    policy: &Policy,
-    provider: &Provider,
-    tools: &[Tool],
-    settings: &Settings,
-) -> Result<Vec<Arc<Served>>> {
-    let with_policies = tools.iter().map(|tool| (tool.clone(), policy.for_tool(tool, &settings.limits)));
-    let enabled: Vec<_> = with_policies.filter(|(_, policy)| policy.enabled).collect();
-    let (capability, provider, grants) = (Arc::<str>::from(name), provider.clone(), policy.grants.clone());
-    let (concurrency, raw_schemas) = (policy.concurrency(&settings.limits), settings.mcp.raw_schemas);
-    let code = match &provider {
-        Provider::Component(component) => component.digest.clone(),
-        Provider::Upstream(_) => String::new(),
-        Provider::Page(_) => json::to_text(&tools),
-    };
-    let revision = Arc::<str>::from(id::sha256(format!("{code} {}", policy.document.text)));
-    let compile = move || {
-        let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();
-        let started = std::time::Instant::now();
-        let serve = |(tool, policy): (Tool, _)| {
-            anyhow::ensure!(
-                started.elapsed() < limits::SCHEMA_COMPILE_TIME,
-                "its schemas did not compile within {} s",
-                limits::SCHEMA_COMPILE_TIME.as_secs()
-            );
-            let validator = |schema, which| {
-                Validator::new(schema)
-                    .map_err(|why| anyhow!("the {which} schema of {:?} cannot be used: {why}", tool.name))
-            };
-            let served = Arc::new(Served {
-                name: tool.role.key(&served_name(&capability, &tool.name)),
-                input: validator(&tool.input_schema, "input")?,
-                output: tool.output_schema.as_ref().map(|schema| validator(schema, "output")).transpose()?,
-                listed_input: if raw_schemas {
-                    schema::as_object(&tool.input_schema)
-                } else {
-                    schema::portable(&tool.input_schema)
-                },
-                capability: capability.clone(),
-                revision: revision.clone(),
-                provider: provider.clone(),
-                grants: grants.clone(),
-                concurrency,
-                tool,
-                policy,
-            });
-            match by_name.insert(served.name.clone(), served.clone()) {
-                Some(other) => bail!(clash(&served, &other)),
-                None => Ok(served),
-            }
-        };
-        enabled.into_iter().map(serve).collect()
-    };
-    let threads = SCHEMA_THREADS.as_ref().map_err(|error| anyhow!("cannot compile its schemas: {error}"))?;
-    threads.spawn_blocking(compile).await.context("its schemas crashed the validator")?
-}
-
-/// Compiling a schema follows its references on the stack, so these have large ones.
-static SCHEMA_THREADS: LazyLock<std::io::Result<tokio::runtime::Runtime>> = LazyLock::new(|| {
-    let mut threads = tokio::runtime::Builder::new_current_thread();
-    threads.thread_name("schemas").thread_stack_size(64 * limits::MIB).max_blocking_threads(4).build()
-});

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Grants, Policy, ToolPolicy};
-use crate::model::{Role, Tool};
+use crate::model::{Kind, Role, Tool};
 use crate::page::Page;
 use crate::sandbox::Component;
 use crate::schema::Validator;
@@ -56,11 +56,22 @@ pub(crate) struct Served {
 }
 
 impl Served {
+    /// Whether a call of it can be a task: it is a job, or waits for approval.
+    pub(crate) fn takes_tasks(&self) -> bool {
+        self.tool.kind == Kind::Job || self.policy.approval
+    }
+
+    /// Whether it may reach beyond this machine.
+    pub(crate) fn is_open_world(&self) -> bool {
+        self.provider.component().is_none() || !self.grants.network.is_empty()
+    }
+
     /// Whether a client that has listed one need not list again for the other.
     pub(crate) fn is_listed_like(&self, other: &Self) -> bool {
         std::ptr::eq(self, other)
             || (self.name == other.name
                 && self.tool == other.tool
+                && self.is_open_world() == other.is_open_world()
                 && (self.policy.approval, self.policy.price, &self.policy.entitlement)
                     == (other.policy.approval, other.policy.price, &other.policy.entitlement)
                 && self.policy.description == other.policy.description)

@@ -10,7 +10,7 @@ use anyhow::{Context as _, Result, ensure};
 use super::consent::{self, Consent};
 use super::source::Source;
 use super::wassette::Translation;
-use super::{Context, grant, remove, secret, terminal, wit_docs};
+use super::{Context, capability, remove, secret, terminal, wit_docs};
 use crate::catalog::{self, Provider, Served};
 use crate::config::{
     DEFAULT_POLICY, Diagnostic, Document, Grant, Home, PolicyEdit, Settings, Variables, check_name, guest_path,
@@ -206,7 +206,7 @@ impl Add {
         policy: &mut PolicyEdit,
     ) -> Result<Vec<String>> {
         // Errors in a given policy should point into the file that its author can see.
-        let current = grant::check(home, policy.document(&home.policy(name))).map_err(|mut error| {
+        let current = capability::check_policy(home, policy.document(&home.policy(name))).map_err(|mut error| {
             if let Some((given, place)) = self.policy.as_ref().zip(error.place.as_mut()) {
                 *place = place.replace(&*home.policy(name).to_string_lossy(), &given.to_string_lossy());
             }
@@ -242,6 +242,12 @@ impl Add {
                     {
                         (*host, *quota) = (granted, None);
                     }
+                    if let Grant::Url { url, methods, .. } = &mut grant
+                        && methods.is_empty()
+                        && current.grants.network.iter().any(|granted| granted.written == *url)
+                    {
+                        methods.push("GET".into());
+                    }
                     writes |= grant.writes();
                     policy.grant(&grant);
                 }
@@ -269,7 +275,7 @@ async fn tools_under(
     document: &Document,
     component: &Arc<Component>,
 ) -> Result<Vec<Arc<Served>>> {
-    let policy = grant::check(home, document.clone())?;
+    let policy = capability::check_policy(home, document.clone())?;
     catalog::serve_tools(
         name,
         &policy,

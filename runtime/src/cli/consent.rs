@@ -50,8 +50,9 @@ fn in_words(need: &Need) -> String {
 pub(super) fn summary(name: &str, manifest: &Manifest, whole: bool) -> String {
     let version =
         manifest.version.as_deref().map(|version| format!(" {}", text::one_line(version))).unwrap_or_default();
-    let mut lines =
-        vec![format!("{name}{version}: {}", text::one_line(manifest.description.trim())), "\nTools:".into()];
+    let about = text::one_line(manifest.description.trim());
+    let colon = if about.is_empty() { "" } else { ": " };
+    let mut lines = vec![format!("{name}{version}{colon}{about}"), "\nTools:".into()];
     if whole {
         for tool in manifest.offered() {
             lines.push(format!("  {} ({})", text::one_line(&tool.name), kind_of(tool)));
@@ -105,13 +106,14 @@ pub(super) fn is_met(need: &Need, grants: &Grants) -> bool {
             .files
             .iter()
             .any(|grant| guest_path(guest).is_ok_and(|guest| guest == grant.guest) && grant.write >= *write),
-        Wanted::Url { url, methods, .. } => grants.network.iter().any(|grant| {
+        Wanted::Url { url, methods, headers } => grants.network.iter().any(|grant| {
             let covers = UrlRule::parse(url).is_ok_and(|rule| rule == grant.rule)
                 || url.parse().is_ok_and(|url| grant.rule.covers(&url));
+            let allows = |name: &str| NetworkGrant::method(name).is_ok_and(|method| grant.methods.contains(&method));
             covers
-                && methods
-                    .iter()
-                    .all(|name| NetworkGrant::method(name).is_ok_and(|method| grant.methods.contains(&method)))
+                && (!methods.is_empty() || allows("GET"))
+                && methods.iter().all(|name| allows(name))
+                && headers.keys().all(|name| grant.headers.contains_key(name))
         }),
         Wanted::Secret { name } => grants.env.iter().any(|(granted, _)| granted == name),
         Wanted::Keyvalue => grants.keyvalue.is_some(),

@@ -43,11 +43,11 @@ impl Context {
         let settings = Settings::read(&home)?;
         platform::raise_file_limit();
         // A command that ends at once would take its page with it.
-        let page_opener = matches!(scope, Scope::Watch).then_some(crate::http::console::open_on_loopback as _);
+        let console_opener = matches!(scope, Scope::Watch).then_some(crate::http::console::open_on_loopback as _);
         Gate::open(
             home,
             settings,
-            Options { scope, page_opener, compiler: Some(platform::own_binary()?), ..Options::default() },
+            Options { scope, console_opener, compiler: Some(platform::own_binary()?), ..Options::default() },
         )
         .await
     }

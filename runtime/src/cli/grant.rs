@@ -5,11 +5,9 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 use clap::ArgGroup;
 
-use super::{Context, remove, terminal};
+use super::{Context, capability, terminal};
 use crate::catalog::unless_changed;
-use crate::config::{
-    Diagnostic, Document, Grant, Home, Policy, PolicyEdit, Surroundings, expand_tilde, guest_path, resolve,
-};
+use crate::config::{Diagnostic, Document, Grant, Policy, PolicyEdit, Surroundings, expand_tilde, guest_path, resolve};
 use crate::platform;
 
 /// Add one grant to a capability's policy
@@ -70,17 +68,6 @@ pub(super) fn host_path(typed: &Path) -> Result<String> {
     Ok(path.to_str().context("a folder's path must be Unicode")?.replace("${", "$${"))
 }
 
-/// Checks a policy as a server would, even a disabled one, except that its secrets may be stored later.
-pub(super) fn check(home: &Home, document: Document) -> Result<Policy, Diagnostic> {
-    let mut around = Surroundings::of(home)?;
-    let strict = Policy::resolve(document.clone(), &around);
-    around.variables.stand_in = Some("unset");
-    // Where the stand-in itself does not fit, such as for a URL, the unset variable is the news.
-    strict.or_else(|strict| {
-        Policy::resolve(document, &around).map_err(|other| if other.place == strict.place { strict } else { other })
-    })
-}
-
 impl GrantCommand {
     fn grant(&self) -> Result<Grant> {
         let quota = self.quota.clone();
@@ -118,7 +105,7 @@ impl GrantCommand {
 
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        remove::require_capability(&home, &self.name)?;
+        capability::require(&home, &self.name)?;
         let (path, grant) = (home.policy(&self.name), self.grant()?);
         let document = loop {
             let before = Document::read(&path)?;
@@ -139,7 +126,7 @@ impl GrantCommand {
             }
             policy.grant(&grant);
             let document = policy.document(&path);
-            check(&home, document.clone()).map_err(|error| Diagnostic { place: None, ..error })?;
+            capability::check_policy(&home, document.clone()).map_err(|error| Diagnostic { place: None, ..error })?;
             if unless_changed(&home, &before, || platform::write_atomically(&path, document.text.as_bytes()))? {
                 break document;
             }

@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 
-use super::bridge::Remote;
 use super::init::Init;
+use super::remote::Remote;
 use super::{Context, terminal};
 use crate::clients::{Client, ClientFile, Entry};
 

@@ -56,7 +56,7 @@ impl ListTools {
         let troubles: Vec<_> = snapshot.troubles().collect();
         let off = off.chain(troubles.iter().map(|(name, trouble)| (*name, trouble.as_str())));
         if self.json {
-            let mut listing = crate::http::listing(&snapshot, |served| view.shows(served, &caller));
+            let mut listing = crate::catalog::listing(&snapshot, |served| view.shows(served, &caller));
             listing["hidden"] = hidden.map(|(name, reason)| json!({"name": name, "reason": reason})).collect();
             listing["off"] = off.map(|(name, reason)| json!({"name": name, "reason": reason})).collect();
             return terminal::print_json(&listing);

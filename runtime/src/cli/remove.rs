@@ -6,9 +6,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 
-use super::{Context, consent, grant, secret, terminal};
+use super::{Context, capability, consent, secret, terminal};
 use crate::config::{Document, Home, Settings, Variables, resolve};
-use crate::model::{id, json, text};
+use crate::model::{id, json};
 use crate::platform;
 
 /// Unregister a capability, and set its folder, keys and secrets aside
@@ -20,19 +20,6 @@ pub(super) struct Remove {
     /// Delete its folder, the data in it, its keys and its secrets for good; granted folders elsewhere stay
     #[arg(long)]
     purge: bool,
-}
-
-pub(super) fn require_capability(home: &Home, name: &str) -> Result<()> {
-    let names = home.capability_names()?;
-    if !names.iter().any(|known| known == name) {
-        let hint =
-            text::nearest(name, names.iter().map(String::as_str)).map(|nearest| format!("did you mean `{nearest}`?"));
-        bail!(
-            "there is no capability {name:?}\nhelp: {}",
-            hint.as_deref().unwrap_or("`toolcell list-tools` shows them")
-        );
-    }
-    Ok(())
 }
 
 /// A new folder's path for what a capability no longer uses. No grant can reach it.
@@ -52,7 +39,7 @@ pub(super) fn keep_policy(home: &Home, name: &str) -> Result<PathBuf> {
 fn check_unused(home: &Home, name: &str) -> Result<()> {
     let folder = resolve(&home.capability(name));
     for other in home.capability_names()?.iter().filter(|other| *other != name) {
-        let policy = Document::read(&home.policy(other)).and_then(|document| grant::check(home, document));
+        let policy = Document::read(&home.policy(other)).and_then(|document| capability::check_policy(home, document));
         if policy.is_ok_and(|policy| policy.grants.files.iter().any(|grant| grant.base.starts_with(&folder))) {
             bail!("{other} is granted a folder inside that of {name}\nhelp: move that folder, and grant it again");
         }
@@ -106,7 +93,7 @@ pub(super) async fn retire_leftovers(context: &Context, name: &str) -> Result<()
 impl Remove {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        require_capability(&home, &self.name)?;
+        capability::require(&home, &self.name)?;
         check_unused(&home, &self.name)?;
         let Some(place) = retire(context, &self.name, true).await? else { return Ok(()) };
         retire_secrets(&home, &self.name, &place)?;

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 
-use super::{Context, remove, terminal, upstream_import};
+use super::{Context, capability, terminal, upstream_import};
 use crate::catalog;
 use crate::config::{Document, Home, Policy, PolicyEdit, Surroundings};
 use crate::model::text;
@@ -52,7 +52,7 @@ pub(super) enum Upstream {
 
 /// Connects once, and returns the policy with what its server offers.
 pub(super) async fn look(home: &Home, name: &str) -> Result<(Policy, Offer)> {
-    remove::require_capability(home, name)?;
+    capability::require(home, name)?;
     let policy = Policy::parse(Document::read(&home.policy(name))?, &Surroundings::of(home)?)?;
     let policy = policy.with_context(|| format!("{name} has `enabled = false`; enable it first"))?;
     let config = policy.upstream.clone().with_context(|| {

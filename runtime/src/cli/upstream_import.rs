@@ -12,7 +12,7 @@ use super::{Context, Reported, consent, remove, secret, terminal, upstream};
 use crate::clients::ClientFile;
 use crate::config::{Document, PolicyEdit, check_name, is_credential};
 use crate::model::text;
-use crate::platform;
+use crate::{catalog, platform};
 
 const POLICY: &str = "\
 # This server is not sandboxed: it runs with all of your own access. Only the tools below are served.
@@ -58,20 +58,45 @@ impl Values<'_> {
         converted
     }
 
+    /// Moves all of a value's own text, its variables' defaults included.
     fn secret(&mut self, name: &str, text: &str) -> String {
-        // As a secret, a switch such as `true` would be blanked wherever the log has that word.
-        let is_switch = !is_credential(name) && text.len() <= 5;
-        if let Some((_, default)) =
-            text.strip_prefix("${").and_then(|inside| inside.strip_suffix('}')?.split_once(":-"))
+        let (mut literal, mut moved, mut rest) = (String::new(), String::new(), text);
+        while let Some((before, (inside, after))) =
+            rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
         {
-            return self.secret(name, default);
+            literal += before;
+            match inside.split_once(":-") {
+                Some((_, default)) => literal += default,
+                None => {
+                    moved += &self.part(name, &std::mem::take(&mut literal));
+                    moved += &self.plain(&format!("${{{inside}}}"));
+                }
+            }
+            rest = after;
         }
-        if text.contains("${") || text.is_empty() || is_switch {
-            return self.plain(text);
+        literal += rest;
+        // As a secret, a switch such as `true` would be blanked wherever the log has that word.
+        match literal.len() {
+            _ if !moved.is_empty() => moved + &self.part(name, &literal),
+            0 => literal,
+            ..=5 if !is_credential(name) => self.plain(&literal),
+            _ => self.store(name, literal),
         }
-        let variable = self.variable(name);
-        self.secrets.insert(variable.clone(), text.into());
-        format!("${{{variable}}}")
+    }
+
+    /// Text beside a variable. A separator or a scheme such as `Bearer` stays.
+    fn part(&mut self, name: &str, text: &str) -> String {
+        if text.trim().len() <= "Bearer".len() { self.plain(text) } else { self.store(name, text.into()) }
+    }
+
+    fn store(&mut self, name: &str, secret: String) -> String {
+        let mut variable = self.variable(name);
+        while self.secrets.get(&variable).is_some_and(|other| *other != secret) {
+            variable += "_MORE";
+        }
+        let written = format!("${{{variable}}}");
+        self.secrets.insert(variable, secret);
+        written
     }
 
     /// Moves a value if it, or the flag before it, looks like a secret's.
@@ -185,8 +210,10 @@ async fn import(context: &Context, name: &str, server: &Value, project: &Path) -
     let unpinned =
         || format!("its policy lists no tools yet, so run `toolcell upstream pin {name} --all` once it works");
     let (_, offer) = upstream::look(&home, name).await.with_context(unpinned)?;
+    let before = policy.document(&home.policy(name));
     offer.tools.values().for_each(|tool| upstream::write_pin(&mut policy, &tool.name, tool));
-    platform::write_atomically(&home.policy(name), policy.text().as_bytes())?;
+    let pinning = || platform::write_atomically(&before.path, policy.text().as_bytes());
+    ensure!(catalog::unless_changed(&home, &before, pinning)?, "its policy was edited meanwhile; {}", unpinned());
     Ok(offer.tools.len())
 }
 

@@ -6,11 +6,11 @@ use std::path::Path;
 use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 
-use super::grant;
-use crate::config::{DEFAULT_POLICY, Document, Grant, Home, PolicyEdit, Variables, expand_tilde, resolve};
+use super::{capability, grant};
+use crate::config::{
+    DEFAULT_POLICY, Document, Grant, Home, NetworkGrant, PolicyEdit, Variables, expand_tilde, resolve,
+};
 use crate::model::text;
-
-const METHODS: [&str; 7] = ["GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS"];
 
 pub(super) struct Translation<'a> {
     home: &'a Home,
@@ -82,7 +82,7 @@ fn url(entry: &Value, section: &Value) -> Result<Grant> {
     let url = if written.contains("://") { written.into() } else { format!("https://{written}") };
     Ok(Grant::Url {
         url: url.replace("${", "$${"),
-        methods: METHODS.map(String::from).into(),
+        methods: NetworkGrant::GRANTABLE.map(|method| method.to_string()).into(),
         headers: Default::default(),
         private: false,
         queries: false,
@@ -142,7 +142,7 @@ impl<'a> Translation<'a> {
     fn attempt(&mut self, what: &str, change: impl FnOnce(&mut PolicyEdit) -> Result<()>) {
         let mut changed = self.policy.clone();
         let checked = change(&mut changed).and_then(|()| {
-            grant::check(self.home, changed.document(&self.home.policy(self.name)))
+            capability::check_policy(self.home, changed.document(&self.home.policy(self.name)))
                 .map_err(|error| anyhow!(error.message))
         });
         match checked {

@@ -11,10 +11,6 @@ use super::policy_file::WrittenNetwork;
 use super::url_rule::UrlRule;
 use crate::model::text::Secrets;
 
-/// CONNECT would be a raw socket, and TRACE would echo the secret headers.
-const GRANTABLE: [Method; 7] =
-    [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
-
 #[derive(Debug)]
 pub(crate) struct NetworkGrant {
     /// The URL as the policy has it, with variables not filled in, so that it can be shown.
@@ -31,6 +27,10 @@ pub(crate) struct NetworkGrant {
 }
 
 impl NetworkGrant {
+    /// CONNECT would be a raw socket, and TRACE would echo the secret headers.
+    pub(crate) const GRANTABLE: [Method; 7] =
+        [Method::GET, Method::HEAD, Method::POST, Method::PUT, Method::PATCH, Method::DELETE, Method::OPTIONS];
+
     pub(super) fn resolve(written: &WrittenNetwork, values: &mut Expander<'_>) -> Result<Self, Diagnostic> {
         let document = values.document;
         let at_url = |error| document.at(written.url.span(), error);
@@ -62,7 +62,7 @@ impl NetworkGrant {
     }
 
     pub(crate) fn method(name: &str) -> Result<Method, Diagnostic> {
-        GRANTABLE.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
+        Self::GRANTABLE.into_iter().find(|method| method.as_str().eq_ignore_ascii_case(name.trim())).ok_or_else(|| {
             Diagnostic::new(format!("the method {name:?} cannot be granted"))
                 .help("the methods are GET, HEAD, POST, PUT, PATCH, DELETE and OPTIONS")
         })

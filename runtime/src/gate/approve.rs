@@ -3,7 +3,6 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use futures::future::BoxFuture;
 use serde_json::{Value, json};
 
 use super::authorize::Permit;
@@ -11,7 +10,6 @@ use super::call::Passage;
 use super::{Answer, Credential, Gate, record};
 use crate::catalog::{Served, words};
 use crate::model::{Code, Failure, Outcome, id, json, limits, text};
-use crate::store::Address;
 use crate::store::approvals::{Approval, Particulars, Stage};
 use crate::store::audit::Decision;
 use crate::store::tasks::Task;
@@ -21,9 +19,6 @@ pub(crate) const STATUS_TOOL: &str = "toolcell_approval_status";
 /// Most clients give up on a call after a minute.
 pub(crate) const LONGEST_WAIT_SECONDS: u64 = 50;
 const POLL: Duration = Duration::from_millis(200);
-
-/// Serves the console on loopback, and returns its address. A door supplies it.
-pub(crate) type PageOpener = fn(Arc<Gate>) -> BoxFuture<'static, std::io::Result<String>>;
 
 /// What lets an approved call through: who approved which version of the tool.
 pub(crate) struct Approved {
@@ -135,7 +130,7 @@ impl Gate {
         if approval.page.is_some() {
             return ("in the page that they have open".into(), None);
         }
-        match self.page().await.map(|page| format!("{page}#approval={}", approval.id)) {
+        match self.console_address().await.map(|page| format!("{page}#approval={}", approval.id)) {
             Some(url) => (format!("at {url} (`toolcell console` signs them in)"), Some(url)),
             None => ("by running `toolcell console`".into(), None),
         }
@@ -202,28 +197,5 @@ impl Gate {
         record.decision = record.decision.filter(|_| record.account.is_none()).or(Some(Decision::Allowed));
         let patience = Duration::from_secs_f64(wait.min(LONGEST_WAIT_SECONDS as f64));
         self.unless_stopped(&call.cancel, self.approval_outcome(&call.view.credential, &id, patience)).await
-    }
-
-    /// The console's address: this process's own, opened now if need be, else another's.
-    pub(crate) async fn page(self: &Arc<Self>) -> Option<String> {
-        let Some(open) = self.page_opener else { return self.store.announced(Address::Console).await.ok().flatten() };
-        let opening = async || {
-            let url = open(self.clone())
-                .await
-                .inspect_err(|error| tracing::warn!("cannot open the page for approvals: {error}"))?;
-            let _ = self.store.announce(Address::Console, &url).await;
-            std::io::Result::Ok(url)
-        };
-        self.own_page.get_or_try_init(opening).await.ok().cloned()
-    }
-
-    /// Says that this process serves HTTP, and so the console, at this origin.
-    pub(crate) async fn serves_at(&self, origin: String) {
-        let console = format!("{origin}/console");
-        let _ = tokio::join!(
-            self.store.announce(Address::Console, &console),
-            self.store.announce(Address::Server, &origin)
-        );
-        let _ = (self.own_page.set(console), self.origin.set(origin));
     }
 }

@@ -104,6 +104,11 @@ impl View {
         let message = format!("there is no {what} {:?}. List the {what}s to see which there are.", text::cut(name, 80));
         Err((Failure::new(Code::NotFound, message), reason))
     }
+
+    /// The resources, prompts and completions that it shows. The facade has none.
+    pub(super) fn others<'a>(&self, snapshot: &'a Snapshot, caller: &Caller) -> impl Iterator<Item = &'a Arc<Served>> {
+        snapshot.others.values().filter(|served| !self.facade && self.shows(served, caller))
+    }
 }
 
 impl Gate {
@@ -113,11 +118,11 @@ impl Gate {
         Ok(view.visible(&*self.snapshot_for(&caller).await, &caller))
     }
 
-    /// The caller's resources, prompts and completions. The facade has none.
+    /// The caller's resources, prompts and completions.
     pub(crate) async fn list_others(&self, view: &View) -> Result<Vec<Arc<Served>>, Failure> {
         let caller = self.identify(&view.credential).await?;
         let snapshot = self.snapshot_for(&caller).await;
-        Ok(snapshot.others.values().filter(|served| !view.facade && view.shows(served, &caller)).cloned().collect())
+        Ok(view.others(&snapshot, &caller).cloned().collect())
     }
 
     /// Shows `notify` all that the caller has, before and after each change of the catalog, until

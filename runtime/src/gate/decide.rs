@@ -43,39 +43,18 @@ impl Decider<'_> {
     }
 }
 
-fn signed_out(what: &str) -> Failure {
-    Failure::new(Code::Unauthenticated, format!("{what}. Run `toolcell console` for a new link."))
+/// Who asked for it.
+fn credential(approval: &Approval) -> Credential {
+    let Approval { token, account, tenant, scopes, .. } = approval.clone();
+    token
+        .map_or_else(|| Caller { tenant, scopes, ..Caller::new(account) }.into(), |hash| Credential::Token(hash.into()))
+}
+
+fn void() -> Failure {
+    Failure::new(Code::Rejected, "the approval is void: its token has lapsed, or its tool is no longer offered.")
 }
 
 impl Gate {
-    /// Where a session holds: on every node that serves the public address. A port on loopback may
-    /// pass to anyone, so without that address it is this process alone.
-    fn realm(&self) -> String {
-        let public = self.origin.get().filter(|_| self.settings.http.public_url().is_some());
-        public.map_or_else(|| self.store.process().into(), crate::model::id::sha256)
-    }
-
-    pub(crate) async fn sign_in(&self, code: &str) -> Result<String, Failure> {
-        self.store
-            .sign_in(&self.realm(), code)
-            .await?
-            .ok_or_else(|| signed_out("the link has been used, or has expired"))
-    }
-
-    pub(crate) async fn sign_in_link(self: &Arc<Self>, approver: &Approver) -> anyhow::Result<String> {
-        let page = self.page().await.ok_or_else(|| anyhow::anyhow!("no page could be opened"))?;
-        Ok(self.store.sign_in_link(&page, approver).await?)
-    }
-
-    pub(crate) async fn sign_out(&self, session: &str) -> Result<(), Failure> {
-        Ok(self.store.sign_out(Some((&self.realm(), session))).await?)
-    }
-
-    /// Only a session names an approver. No token does.
-    pub(crate) async fn approver(&self, session: &str) -> Result<Approver, Failure> {
-        self.store.approver(&self.realm(), session).await?.ok_or_else(|| signed_out("nobody is signed in"))
-    }
-
     /// How many calls wait for this person, and the oldest of them.
     pub(crate) async fn waiting_for(
         &self,
@@ -83,8 +62,14 @@ impl Gate {
     ) -> Result<(usize, Vec<(Approval, Particulars)>), Failure> {
         let waiting: Vec<Approval> =
             self.store.open_approvals().await?.into_iter().filter(|approval| decider.sees(approval)).collect();
-        let (count, mut shown) = (waiting.len(), Vec::new());
+        let (mut count, mut shown) = (waiting.len(), Vec::new());
         for approval in waiting.into_iter().take(SHOWN) {
+            // Nobody should be asked about a call that can no longer run.
+            if self.identify(&credential(&approval)).await.is_err_and(|failure| failure.code == Code::Unauthenticated) {
+                self.close_undecided(&approval, void(), "expired").await?;
+                count -= 1;
+                continue;
+            }
             shown.extend(
                 self.store.approval_particulars(&approval.id).await?.map(|particulars| (approval, particulars)),
             );
@@ -178,20 +163,13 @@ impl Gate {
         if !self.store.advance_approval(&approved, &running, None).await? {
             return Ok(());
         }
-        let Approval { id, account, tenant, scopes, token, door, tool, revision, request_id, .. } = approved;
-        let credential = token.map_or_else(
-            || Caller { tenant, scopes, ..Caller::new(account) }.into(),
-            |hash| Credential::Token(hash.into()),
-        );
-        let mut call = Call::new(View::new(credential, door), tool, Some(arguments));
+        let Approval { id, door, tool, revision, request_id, .. } = approved;
+        let mut call = Call::new(View::new(credential(&running), door), tool, Some(arguments));
         call.is_other = call.tool.contains(':');
         (call.request_id, call.approved) = (request_id, Some(Approved { id, by, revision }));
         let outcome = self.call_with_task(&running, call).await.map_err(|failure| match failure.code {
             // Whoever reads this later has a token that works, and a tool that they know of.
-            Code::Unauthenticated | Code::NotFound => Failure::new(
-                Code::Rejected,
-                "the approval is void: its token has lapsed, or its tool is no longer offered.",
-            ),
+            Code::Unauthenticated | Code::NotFound => void(),
             Code::RateLimited | Code::Unavailable | Code::PaymentRequired => Failure {
                 message: format!("{} The approval is used up, so a new call asks anew.", failure.message),
                 ..failure

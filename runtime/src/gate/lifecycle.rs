@@ -9,13 +9,13 @@ use parking_lot::Mutex;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use super::addresses::ConsoleOpener;
 use super::admit::Admission;
-use super::approve::PageOpener;
 use super::facade::Revisions;
 use super::hooks::{Hook, Hooks};
 use super::identify::Identities;
 use super::pages::Pages;
-use super::record::Recorder;
+use super::recorder::Recorder;
 use crate::catalog::{Catalog, Loader, Scope};
 use crate::config::{Home, Settings};
 use crate::model::{Failure, Rehearsal, id};
@@ -37,7 +37,7 @@ pub(crate) struct Options {
     pub hooks: Vec<Hook>,
     pub rehearsal: Option<Arc<Rehearsal>>,
     /// Without it, this process serves no console.
-    pub page_opener: Option<PageOpener>,
+    pub console_opener: Option<ConsoleOpener>,
 }
 
 pub(crate) struct Gate {
@@ -53,8 +53,8 @@ pub(crate) struct Gate {
     pub(super) hooks: Hooks,
     pub(super) metrics: Metrics,
     pub(super) traces: Option<Traces>,
-    pub(super) page_opener: Option<PageOpener>,
-    pub(super) own_page: tokio::sync::OnceCell<String>,
+    pub(super) console_opener: Option<ConsoleOpener>,
+    pub(super) own_console: tokio::sync::OnceCell<String>,
     /// This process's own, if it serves HTTP.
     pub(super) origin: std::sync::OnceLock<String>,
     pub(super) pages: Pages,
@@ -88,8 +88,8 @@ impl Gate {
             metrics: Metrics::default(),
             traces,
             rehearsal: options.rehearsal,
-            page_opener: options.page_opener,
-            own_page: Default::default(),
+            console_opener: options.console_opener,
+            own_console: Default::default(),
             origin: Default::default(),
             pages: Pages::default(),
             revisions: Revisions::default(),

@@ -1,5 +1,6 @@
-//! The one path that every call takes: identify, authorize, validate, admit, run, check, record.
+//! The one path that every call takes. `docs/architecture.md` lists its stages.
 
+mod addresses;
 mod admit;
 mod approve;
 mod authorize;
@@ -15,8 +16,10 @@ mod pages;
 mod pair;
 mod pay;
 mod record;
+mod recorder;
 mod repeat;
 mod run;
+mod sign_in;
 mod tasks;
 mod validate;
 

@@ -5,11 +5,11 @@ use serde_json::{Map, Value, json};
 
 use super::{Call, Gate, View};
 use crate::catalog::{Snapshot, State};
-use crate::model::{Code, Failure, Role, Tool, limits};
+use crate::model::{Code, Failure, Tool};
 
 /// How closely a resource names the URI, the spelling of the URI that fits it, and its variables.
 fn fit<'a>(tool: &Tool, spellings: &[&'a str]) -> Option<(usize, &'a str, Map<String, Value>)> {
-    let Role::Resource { uri: template, .. } = &tool.role else { return None };
+    let template = tool.role.template()?;
     spellings.iter().find_map(|uri| Some((template.closeness(), *uri, template.values_in(uri)?)))
 }
 
@@ -29,16 +29,16 @@ fn closest(snapshot: &Snapshot, capability: &str, uri: &str) -> Option<(String, 
 impl Gate {
     /// The call that reads a URI. One that nothing serves becomes a call that is refused, and so audited.
     pub(crate) async fn read_of(&self, view: View, uri: &str) -> Result<Call, Failure> {
-        let offered = self.list_others(&view).await?;
-        let mut fitting =
-            offered.iter().filter(|served| uri.len() <= limits::URI_BYTES && fit(&served.tool, &[uri]).is_some());
+        let caller = self.identify(&view.credential).await?;
+        let snapshot = self.snapshot_for(&caller).await;
+        let mut fitting = view.others(&snapshot, &caller).filter(|served| served.tool.role.fits(uri));
         let capability = fitting.next().map(|served| &served.capability);
         // No capability may stand in for another, so two that claim a URI both lose it.
         if fitting.any(|other| Some(&other.capability) != capability) {
             let message = "several capabilities offer this URI. Read it at /mcp/sites/<capability>, or have the operator turn one off.";
             return Err(Failure::new(Code::Conflict, message));
         }
-        let snapshot = self.catalog.snapshot().await;
+        drop(fitting);
         let found = capability.and_then(|capability| closest(&snapshot, capability, uri));
         let (name, arguments) = found.unwrap_or_else(|| (format!("resource: {uri}"), json!({})));
         Ok(Call::of_other(view, name, arguments))

@@ -8,19 +8,17 @@ use serde_json::{Value, json};
 use super::Gate;
 use crate::config::Rate;
 use crate::model::{Caller, Code, Failure, id, limits};
-use crate::store::Address;
 use crate::store::tokens::Token;
 
 /// Addresses share this many rate rows, so that no number of them can fill the store.
 const ADDRESS_ROWS: u128 = 4_093;
 
-/// One host often has a whole IPv6 /64.
 fn address_row(address: IpAddr) -> u128 {
-    let network = match address.to_canonical() {
+    let bits = match address {
         IpAddr::V4(address) => address.to_bits().into(),
-        IpAddr::V6(address) => address.to_bits() >> 64,
+        IpAddr::V6(address) => address.to_bits(),
     };
-    network % ADDRESS_ROWS
+    bits % ADDRESS_ROWS
 }
 
 impl Gate {
@@ -35,8 +33,7 @@ impl Gate {
     /// A code for a token of this caller, with the command that uses it.
     pub(super) async fn offer_pairing(&self, caller: Caller, lifetime: Option<Duration>) -> Result<Value, Failure> {
         let unavailable = |why| Failure::new(Code::Unavailable, why);
-        let any = self.store.announced(Address::Server).await?;
-        let origin = self.origin.get().cloned().or(any).ok_or_else(|| {
+        let origin = self.server_address().await?.ok_or_else(|| {
             unavailable("pairing needs a server that listens on HTTP. Start one with `toolcell serve --http`.")
         })?;
         self.count_pairing(&format!("codes/{}", caller.owner().unwrap_or_default()), limits::PAIRING_TRIES).await?;

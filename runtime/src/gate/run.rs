@@ -7,7 +7,7 @@ use tokio_util::sync::CancellationToken;
 use super::admit::Slot;
 use super::authorize::Permit;
 use super::call::Passage;
-use super::{Answer, Done, Gate, pay, record, repeat, validate};
+use super::{Answer, Done, Gate, pay, recorder, repeat, validate};
 use crate::catalog::Provider;
 use crate::model::{Code, Failure, text};
 use crate::sandbox::{Invocation, Ran, Request};
@@ -79,7 +79,7 @@ impl Gate {
             Ok(Began::Unpaid) => return Err(pay::too_few_credits(permit)),
             Ok(Began::Full) => return Err(repeat::too_much_kept()),
             Err(error) => {
-                let failure = record::unaudited(&error.0);
+                let failure = recorder::unaudited(&error.0);
                 drop(slot);
                 passage.answer(Answer::Done(failure.clone().into()));
                 // A store that was only slow would otherwise show a call that never ran as interrupted.

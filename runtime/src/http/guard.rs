@@ -4,17 +4,14 @@ use std::net::IpAddr;
 use std::sync::Arc;
 
 use axum::Router;
-use axum::extract::{Request, State};
-use axum::middleware::Next;
-use axum::response::{IntoResponse, Response};
+use axum::extract::Request;
+use http::header;
 use http::uri::Authority;
-use http::{HeaderValue, Method, StatusCode, header};
 use url::Url;
 
-use super::reply;
-use super::routes::Door;
 use crate::config::Settings;
-use crate::model::{self, Code, Failure, text};
+use crate::gate::Gate;
+use crate::model::{Code, Door, Failure, text};
 
 pub(super) struct Guard {
     hosts: Vec<Authority>,
@@ -37,11 +34,12 @@ impl Guard {
     }
 
     /// Guards routes that no other page may use, whatever it may do with the tools.
-    pub(super) fn around<S: Clone + Send + Sync + 'static>(routes: Router<S>, settings: &Settings) -> Router<S> {
-        let all = Self::new(settings);
+    pub(super) fn around<S: Clone + Send + Sync + 'static>(routes: Router<S>, gate: Arc<Gate>) -> Router<S> {
+        let all = Self::new(&gate.settings);
         let guard = Arc::new(Self { origins: all.own_origin.iter().cloned().collect(), ..all });
         routes.layer(axum::middleware::map_request(move |request: Request| {
-            std::future::ready(guard.check(&request).map(|()| request))
+            let checked = guard.check(&request).inspect_err(|failure| gate.record_refusal(Door::Http, None, failure));
+            std::future::ready(checked.map(|()| request))
         }))
     }
 
@@ -67,7 +65,7 @@ impl Guard {
         if self.accepts_host(host) { Ok(host) } else { Err(forbidden("Host", host, "allowed_hosts")) }
     }
 
-    fn check(&self, request: &Request) -> Result<(), Failure> {
+    pub(super) fn check(&self, request: &Request) -> Result<(), Failure> {
         let host = self.check_host(request)?;
         match text_of(request, header::ORIGIN) {
             Some(origin) if !self.accepts_origin(origin, host) => Err(forbidden("Origin", origin, "allowed_origins")),
@@ -86,46 +84,4 @@ fn forbidden(what: &str, value: &str, setting: &str) -> Failure {
         Code::Forbidden,
         format!("the {what} is not allowed: {value:?}. Add it to `{setting}` under [http] in toolcell.toml."),
     )
-}
-
-/// Refuses a foreign Host or Origin, lets an allowed page read the answer, and says where to sign in.
-pub(super) async fn guard(State(door): State<Arc<Door>>, request: Request, next: Next) -> Response {
-    if let Err(failure) = door.guard.check(&request) {
-        door.gate.record_refusal(model::Door::Http, None, &failure);
-        return reply::failure(failure);
-    }
-    let origin = request.headers().get(header::ORIGIN).cloned();
-    let answer = async |request: Request| {
-        let had_token = request.headers().contains_key(header::AUTHORIZATION);
-        let mut response = next.run(request).await;
-        let oauth = door.oauth.as_ref().filter(|_| response.status() == StatusCode::UNAUTHORIZED);
-        if let Some(challenge) = oauth.and_then(|oauth| HeaderValue::try_from(oauth.challenge(had_token)).ok()) {
-            response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
-        }
-        response
-    };
-    let Some(origin) = origin else { return answer(request).await };
-    let mut response = if request.method() == Method::OPTIONS {
-        let asked = request
-            .headers()
-            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
-            .cloned()
-            .unwrap_or(HeaderValue::from_static(""));
-        let methods = HeaderValue::from_static("GET, POST, DELETE");
-        (
-            StatusCode::NO_CONTENT,
-            [(header::ACCESS_CONTROL_ALLOW_METHODS, methods), (header::ACCESS_CONTROL_ALLOW_HEADERS, asked)],
-        )
-            .into_response()
-    } else {
-        answer(request).await
-    };
-    let headers = response.headers_mut();
-    headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
-    headers.insert(
-        header::ACCESS_CONTROL_EXPOSE_HEADERS,
-        HeaderValue::from_static("Mcp-Session-Id, WWW-Authenticate, Retry-After, Location"),
-    );
-    headers.append(header::VARY, HeaderValue::from_static("Origin"));
-    response
 }

@@ -3,6 +3,7 @@
 mod authenticate;
 mod body;
 pub(crate) mod console;
+mod entrance;
 mod guard;
 mod impatient;
 mod operations;
@@ -17,7 +18,6 @@ mod tasks;
 mod tls;
 
 pub use authenticate::Authenticator;
-pub(crate) use plain::{listing, manifest};
 pub(crate) use reply::outcome_body;
 pub use routes::Mount;
 pub(crate) use routes::{router, whole_router};

@@ -1,5 +1,6 @@
 //! `/pages`: the WebSocket of an open page. `docs/pages.md` has the messages.
 
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -7,8 +8,9 @@ use axum::Router;
 use axum::extract::ws::{Message, WebSocket, WebSocketUpgrade};
 use axum::extract::{FromRequestParts, Request, State};
 use axum::response::Response;
+use parking_lot::Mutex;
 use serde_json::{Value, json};
-use tokio::sync::Semaphore;
+use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::console::approvals;
@@ -26,13 +28,29 @@ struct Shared {
     gate: Arc<Gate>,
     guard: Guard,
     sockets: Arc<Semaphore>,
-    /// Sockets that nobody has vouched for yet. Each may buffer a whole message.
-    strangers: Arc<Semaphore>,
+    strangers: Strangers,
+}
+
+/// Sockets that nobody has vouched for yet, oldest first. Each may buffer a whole message.
+#[derive(Default)]
+struct Strangers(Mutex<VecDeque<oneshot::Sender<()>>>);
+
+impl Strangers {
+    /// Ends when the socket must make room. A real page speaks at once, so the oldest goes: silent
+    /// ones cannot keep it out.
+    fn join(&self) -> oneshot::Receiver<()> {
+        let ((place, displaced), mut all) = (oneshot::channel(), self.0.lock());
+        all.retain(|place| !place.is_closed());
+        if all.len() >= limits::UNVOUCHED_PAGES {
+            all.pop_front();
+        }
+        all.push_back(place);
+        displaced
+    }
 }
 
 pub(super) fn router(gate: Arc<Gate>) -> Router {
-    let (sockets, strangers) =
-        (Arc::new(Semaphore::new(limits::PAGES)), Arc::new(Semaphore::new(limits::UNVOUCHED_PAGES)));
+    let (sockets, strangers) = (Arc::new(Semaphore::new(limits::PAGES)), Strangers::default());
     let shared = Shared { guard: Guard::new(&gate.settings), gate, sockets, strangers };
     Router::new().route("/pages", axum::routing::get(upgrade)).with_state(Arc::new(shared))
 }
@@ -57,18 +75,19 @@ async fn upgrade(State(shared): State<Arc<Shared>>, request: Request) -> Result<
     }
     let upgrade = WebSocketUpgrade::from_request_parts(&mut request, &()).await;
     let upgrade = upgrade.map_err(|_| Failure::new(Code::InvalidInput, "this route takes only a WebSocket."))?;
-    let permits =
-        shared.sockets.clone().try_acquire_owned().ok().zip(shared.strangers.clone().try_acquire_owned().ok());
-    let (socket_permit, stranger_permit) =
-        permits.ok_or_else(|| Failure::new(Code::Unavailable, "too many pages are open. Try again later."))?;
+    let permit = shared.sockets.clone().try_acquire_owned();
+    let permit = permit.map_err(|_| Failure::new(Code::Unavailable, "too many pages are open. Try again later."))?;
     let upgrade = upgrade.max_message_size(limits::PAGE_MESSAGE_BYTES).max_frame_size(limits::PAGE_MESSAGE_BYTES);
     Ok(upgrade.read_buffer_size(8 * limits::KIB).on_upgrade(async move |socket| {
-        let (_permit, mut socket) = (socket_permit, Socket { socket, heard: Instant::now() });
+        let (_permit, mut socket) = (permit, Socket { socket, heard: Instant::now() });
         let ended = async {
-            let (opened, calls) = socket.greet(&gate, &origin).await.inspect_err(|ended| {
+            let greeted = tokio::select! {
+                greeted = socket.greet(&gate, &origin) => greeted,
+                _ = shared.strangers.join() => Err(None),
+            };
+            let (opened, calls) = greeted.inspect_err(|ended| {
                 ended.iter().for_each(|failure| gate.record_refusal(Door::Http, None, failure));
             })?;
-            drop(stranger_permit);
             socket.attend(&gate, opened, calls).await
         };
         if let Err(Some(failure)) = ended.await {

@@ -10,7 +10,7 @@ use serde::Deserialize;
 use serde_json::json;
 
 use super::guard::Guard;
-use super::peer::Peer;
+use super::peer::{Peer, host};
 use super::{body, reply};
 use crate::gate::Gate;
 use crate::model::{Door, Failure, id};
@@ -21,7 +21,7 @@ struct Asked {
 }
 
 pub(super) fn router(gate: Arc<Gate>) -> Router {
-    Guard::around(Router::new().route("/pair", axum::routing::post(pair)), &gate.settings).with_state(gate)
+    Guard::around(Router::new().route("/pair", axum::routing::post(pair)), gate.clone()).with_state(gate)
 }
 
 async fn pair(
@@ -29,8 +29,8 @@ async fn pair(
     Extension(peer): Extension<Peer>,
     request: Request,
 ) -> Result<Response, Failure> {
-    let from = peer.client(request.headers(), &gate.settings.http.trusted_proxies.0);
-    let Asked { code } = body::small(request.into_body()).await?;
+    let from = host(peer.client(request.headers(), &gate.settings.http.trusted_proxies.0));
+    let Asked { code } = body::small(&gate, request).await?;
     let (token, secret) =
         gate.pair(&code, from).await.inspect_err(|failure| gate.record_refusal(Door::Http, None, failure))?;
     let answer = json!({

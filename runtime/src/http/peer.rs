@@ -17,6 +17,14 @@ fn is_among(address: IpAddr, proxies: &[Network]) -> bool {
     proxies.iter().any(|proxy| proxy.0.contains(&address.to_canonical()))
 }
 
+/// What limits are counted by. One host often has a whole IPv6 /64.
+pub(super) fn host(address: IpAddr) -> IpAddr {
+    match address.to_canonical() {
+        IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
+        address => address,
+    }
+}
+
 impl Peer {
     /// The client's address. Each proxy adds the one that it saw to `X-Forwarded-For`, so that is
     /// believed from its end, for as long as it is a trusted proxy that speaks.
@@ -41,12 +49,7 @@ pub(super) struct Counted(Connections, IpAddr);
 impl Connections {
     /// `None` if the address holds `most` already. A trusted proxy speaks for many, and has no limit.
     pub(super) fn admit(&self, address: IpAddr, most: Option<u32>, proxies: &[Network]) -> Option<Counted> {
-        let mut all = self.0.lock();
-        // One host often has a whole IPv6 /64.
-        let host = match address.to_canonical() {
-            IpAddr::V6(address) => Ipv6Addr::from_bits(address.to_bits() >> 64 << 64).into(),
-            address => address,
-        };
+        let (mut all, host) = (self.0.lock(), host(address));
         let held = all.entry(host).or_default();
         (most.is_none_or(|most| *held < most) || is_among(address, proxies)).then(|| {
             *held += 1;

@@ -10,12 +10,12 @@ use http::{HeaderValue, StatusCode, header};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::routes::Door;
+use super::entrance::Entrance;
 use super::{reply, tasks};
-use crate::catalog::{self, Served, Snapshot};
+use crate::catalog::listing;
 use crate::gate::{Answer, AsTask, Call, STATUS_TOOL, View, why_refused};
-use crate::mcp::wire;
-use crate::model::{self, Caller, Code, Failure, Output, json, text};
+use crate::mcp::wire::manifest;
+use crate::model::{Caller, Code, Door, Failure, Output, json, text};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -50,11 +50,12 @@ fn success(output: Output, request: &Parts) -> Response {
 }
 
 /// `POST /tool`
-pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Result<Response, Failure> {
+pub(super) async fn call(State(entrance): State<Arc<Entrance>>, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
-    let (view, caller) = door.enter(&parts, model::Door::Http).await?;
-    let (bytes, _room) = door.body(body, &view, &caller).await?;
-    let body = read_body(&bytes).inspect_err(|failure| door.gate.record_refusal(view.door, Some(&caller), failure))?;
+    let (view, caller) = entrance.enter(&parts, Door::Http).await?;
+    let (bytes, _room) = entrance.body(body, &view, &caller).await?;
+    let body =
+        read_body(&bytes).inspect_err(|failure| entrance.gate.record_refusal(view.door, Some(&caller), failure))?;
     drop(bytes);
     let mut call = Call::new(view, body.name, body.arguments);
     let header = |name| parts.headers.get(name).map(|value: &HeaderValue| value.to_str().unwrap_or_default());
@@ -66,7 +67,7 @@ pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Res
     });
     // A caller who sent a request id may hang up and ask again; any other wants the call stopped.
     let _on_hang_up = (call.request_id.is_none() || call.tool == STATUS_TOOL).then(|| call.cancel.clone().drop_guard());
-    match door.gate.call(call).await {
+    match entrance.gate.call(call).await {
         Answer::Done(done) => Ok(success(done.outcome?, &parts)),
         Answer::Task(task) => {
             let mut response = reply::json(StatusCode::ACCEPTED, &json!({"task": tasks::fields(&task)}));
@@ -80,82 +81,47 @@ pub(super) async fn call(State(door): State<Arc<Door>>, request: Request) -> Res
 
 /// `GET /approvals/<id>`: what `POST /tool` would have answered, or 202 until then.
 pub(super) async fn approval(
-    State(door): State<Arc<Door>>,
+    State(entrance): State<Arc<Entrance>>,
     Path(id): Path<String>,
     request: Parts,
 ) -> Result<Response, Failure> {
-    let (view, _) = door.enter(&request, model::Door::Http).await?;
-    let output = door.gate.approval_outcome(&view.credential, &id, Duration::ZERO).await?;
+    let (view, _) = entrance.enter(&request, Door::Http).await?;
+    let output = entrance.gate.approval_outcome(&view.credential, &id, Duration::ZERO).await?;
     Ok(success(output, &request))
 }
 
-/// Tools by capability, as `GET /tools` and `list-tools --json` give them.
-pub(crate) fn listing(snapshot: &Snapshot, shown: impl Fn(&Served) -> bool) -> Value {
-    let tool = |served: &Arc<Served>| {
-        json!({
-            "name": served.name,
-            "title": served.tool.title,
-            "description": served.policy.description,
-            "kind": served.tool.kind,
-            "destructive": served.tool.destructive,
-            "approval": served.policy.approval,
-            "price": served.policy.price,
-            "entitlement": served.policy.entitlement,
-            "input_schema": served.tool.input_schema,
-            "output_schema": served.tool.output_schema,
-        })
-    };
-    let capabilities = snapshot.capabilities.iter().filter_map(|(name, state)| {
-        let catalog::State::Serving(capability) = state else { return None };
-        let tools: Vec<Value> = capability.tools.iter().filter(|served| shown(served)).map(tool).collect();
-        let sandboxed = capability.provider.component().is_some();
-        (!tools.is_empty()).then(
-            || json!({"name": name, "description": capability.description, "sandboxed": sandboxed, "tools": tools}),
-        )
-    });
-    json!({"capabilities": capabilities.collect::<Vec<_>>()})
-}
-
-pub(super) async fn tools_for(door: &Door, view: &View, caller: &Caller) -> Response {
-    reply::json(StatusCode::OK, &listing(&*door.gate.snapshot_for(caller).await, |served| view.shows(served, caller)))
+pub(super) async fn tools_for(entrance: &Entrance, view: &View, caller: &Caller) -> Response {
+    reply::json(
+        StatusCode::OK,
+        &listing(&*entrance.gate.snapshot_for(caller).await, |served| view.shows(served, caller)),
+    )
 }
 
 /// `GET /tools`
-pub(super) async fn tools(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
-    let (view, caller) = door.enter(&request, model::Door::Http).await?;
-    Ok(tools_for(&door, &view, &caller).await)
-}
-
-/// How to connect, and to which tools.
-pub(crate) fn manifest(endpoint: &str, tools: &[Arc<Served>]) -> Value {
-    json!({
-        "name": "toolcell",
-        "version": env!("CARGO_PKG_VERSION"),
-        "transport": {"type": "streamable-http", "url": endpoint},
-        "auth": {"scheme": "bearer", "header": "Authorization"},
-        "tools": tools.iter().map(|served| wire::tool(served)).collect::<Vec<_>>(),
-    })
+pub(super) async fn tools(State(entrance): State<Arc<Entrance>>, request: Parts) -> Result<Response, Failure> {
+    let (view, caller) = entrance.enter(&request, Door::Http).await?;
+    Ok(tools_for(&entrance, &view, &caller).await)
 }
 
 /// `GET /mcp/discovery`
-pub(super) async fn discovery(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
-    let (view, caller) = door.enter(&request, model::Door::McpHttp).await?;
-    if door.discovery_auth && caller.account.is_none() {
+pub(super) async fn discovery(State(entrance): State<Arc<Entrance>>, request: Parts) -> Result<Response, Failure> {
+    let (view, caller) = entrance.enter(&request, Door::McpHttp).await?;
+    if entrance.discovery_auth && caller.account.is_none() {
         return Err(Failure::new(
             Code::Unauthenticated,
             "the manifest needs a token. Send `Authorization: Bearer TOKEN`.",
         ));
     }
-    let origin = door.gate.settings.http.public_url().map(String::from).unwrap_or_default();
-    let endpoint = format!("{}{}", origin.trim_end_matches('/'), door.mcp_path);
-    Ok(reply::json(StatusCode::OK, &manifest(&endpoint, &door.gate.list(&view).await?)))
+    let origin = entrance.gate.settings.http.public_url().map(String::from).unwrap_or_default();
+    let endpoint = format!("{}{}", origin.trim_end_matches('/'), entrance.mcp_path);
+    Ok(reply::json(StatusCode::OK, &manifest(&endpoint, &entrance.gate.list(&view).await?)))
 }
 
 /// `GET /health`. It needs no token, so it names only the upstreams that the caller has tools of,
 /// and gives no reasons.
-pub(super) async fn health(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
-    let (view, caller) = door.enter(&request, model::Door::Http).await?;
-    let loaded = door.gate.catalog.loaded();
+pub(super) async fn health(State(entrance): State<Arc<Entrance>>, request: Parts) -> Result<Response, Failure> {
+    let (view, caller) = entrance.enter(&request, Door::Http).await?;
+    let loaded = entrance.gate.catalog.loaded();
     let snapshot = loaded.clone().filter(|_| caller.page.is_none()).unwrap_or_default();
     let (mut upstreams, mut counts) = (serde_json::Map::new(), json!({"up": 0, "down": 0, "changed": 0}));
     for (name, capability) in snapshot.serving() {
@@ -174,8 +140,8 @@ pub(super) async fn health(State(door): State<Arc<Door>>, request: Parts) -> Res
     }
     let broken = snapshot.broken().count();
     let (code, status) = match loaded {
-        _ if door.gate.closing.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
-        _ if door.gate.check_audit().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
+        _ if entrance.gate.closing.is_cancelled() => (StatusCode::SERVICE_UNAVAILABLE, "stopping"),
+        _ if entrance.gate.check_audit().await.is_err() => (StatusCode::SERVICE_UNAVAILABLE, "unavailable"),
         None => (StatusCode::OK, "loading"),
         Some(_) => (StatusCode::OK, if broken > 0 || snapshot.troubles().next().is_some() { "degraded" } else { "ok" }),
     };

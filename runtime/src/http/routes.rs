@@ -1,26 +1,22 @@
-//! Which route does what, and what every route needs first: a caller and a bounded body.
+//! Which route does what.
 
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::Body;
 use axum::extract::{Path, Request, State};
 use axum::response::Response;
 use axum::routing::{any, get, post};
-use bytes::{Bytes, BytesMut};
-use http::request::Parts;
 use http::{Method, header};
-use http_body_util::BodyExt;
-use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::sync::Semaphore;
 
-use super::authenticate::{AnyAuthenticator, credential};
-use super::guard::{Guard, guard};
+use super::authenticate::AnyAuthenticator;
+use super::entrance::{Entrance, guard};
+use super::guard::Guard;
 use super::{Authenticator, console, operations, pages, pair, plain, reply, tasks};
-use crate::gate::{Gate, View};
+use crate::gate::Gate;
 use crate::mcp::Streamable;
-use crate::model::{self, Caller, Code, Failure, json, limits, text};
+use crate::model::{Code, Door, Failure, limits, text};
 use crate::oauth::ResourceServer;
-use crate::telemetry::TraceParent;
 
 /// Where and how Toolcell's routes appear in an application's router.
 #[derive(Clone)]
@@ -98,32 +94,20 @@ impl Mount {
     }
 }
 
-/// What the routes share.
-pub(super) struct Door {
-    pub gate: Arc<Gate>,
-    pub guard: Guard,
-    pub mcp_path: String,
-    pub discovery_auth: bool,
-    pub oauth: Option<Arc<ResourceServer>>,
-    authenticator: Option<Arc<dyn AnyAuthenticator>>,
-    mcp: Streamable,
-    /// Bytes of request bodies that may still be read.
-    body_room: Semaphore,
-}
-
 pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: Mount) -> Router<S> {
     let settings = gate.settings.clone();
     let base = mount.path.trim_end_matches('/');
     let mut routes = Router::new()
-        .route(&mount.path, any(|State(door), request| mcp(door, Endpoint::All, request)))
-        .route(&format!("{base}/facade"), any(|State(door), request| mcp(door, Endpoint::Facade, request)))
+        .route(&mount.path, any(|State(entrance), request| mcp(entrance, Endpoint::All, request)))
+        .route(&format!("{base}/facade"), any(|State(entrance), request| mcp(entrance, Endpoint::Facade, request)))
         .route(
             &format!("{base}/sites/{{site}}"),
-            any(|State(door), Path(site), request| mcp(door, Endpoint::Site(site), request)),
+            any(|State(entrance), Path(site), request| mcp(entrance, Endpoint::Site(site), request)),
         )
         .route(&mount.discovery_path.unwrap_or_else(|| format!("{base}/discovery")), get(plain::discovery));
     if !base.is_empty() {
-        routes = routes.route(&format!("{base}/"), any(|State(door), request| mcp(door, Endpoint::All, request)));
+        routes =
+            routes.route(&format!("{base}/"), any(|State(entrance), request| mcp(entrance, Endpoint::All, request)));
     }
     if mount.plain_routes {
         routes = routes
@@ -147,7 +131,7 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
             .route(&format!("{}/{{*resource}}", ResourceServer::METADATA), answer.clone())
             .route(ResourceServer::METADATA, answer);
     }
-    let door = Arc::new(Door {
+    let entrance = Arc::new(Entrance {
         guard: Guard::new(&settings),
         discovery_auth: mount.discovery_auth.unwrap_or(settings.http.discovery_auth),
         mcp: Streamable::new(gate.clone(), mount.stateless.unwrap_or(settings.mcp.stateless)),
@@ -157,7 +141,7 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
         authenticator: mount.authenticator,
         gate,
     });
-    routes.layer(axum::middleware::from_fn_with_state(door.clone(), guard)).with_state(door)
+    routes.layer(axum::middleware::from_fn_with_state(entrance.clone(), guard)).with_state(entrance)
 }
 
 /// Every route of `serve --http`.
@@ -166,76 +150,21 @@ pub(crate) fn whole_router(gate: &Arc<Gate>) -> Router {
     for_people.fold(router(gate.clone(), Mount { operations: true, ..Mount::new().plain_routes(true) }), Router::merge)
 }
 
-impl Door {
-    /// Identifies the caller. A refusal is recorded.
-    pub(super) async fn enter(&self, request: &Parts, door: model::Door) -> Result<(View, Arc<Caller>), Failure> {
-        let entering = async {
-            let credential = match &self.authenticator {
-                Some(authenticator) => authenticator.credential(request).await?,
-                None => credential(request, door, self.oauth.as_deref()).await?,
-            };
-            let caller = self.gate.identify(&credential).await?;
-            let trace = request.headers.get("traceparent").and_then(|header| TraceParent::parse(header.to_str().ok()?));
-            Ok((View { trace, ..View::new(credential, door) }, caller))
-        };
-        entering.await.inspect_err(|failure| self.gate.record_refusal(door, None, failure))
-    }
-
-    /// Reads a body within the limits on its size, its time, and all bodies together. The permit
-    /// should be kept for as long as the body is. A refusal is recorded.
-    pub(super) async fn body(
-        &self,
-        mut body: Body,
-        view: &View,
-        caller: &Caller,
-    ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Failure> {
-        let limit = self.gate.settings.limits.message.bytes();
-        let reading = async {
-            let (mut read, mut held, mut length) = (BytesMut::new(), None::<SemaphorePermit<'_>>, 0_usize);
-            while let Some(frame) = body.frame().await {
-                let frame = frame.map_err(|_| {
-                    Failure::new(Code::InvalidInput, "the request's body was cut short. Send it again.")
-                })?;
-                let Ok(data) = frame.into_data() else { continue };
-                length += data.len();
-                // A client that is still sending would miss the refusal, so some excess is read and dropped.
-                match length {
-                    _ if length > limit.saturating_mul(4) => break,
-                    _ if length > limit => continue,
-                    _ => read.extend_from_slice(&data),
-                }
-                let room = u32::try_from(data.len()).ok().and_then(|size| self.body_room.try_acquire_many(size).ok());
-                let room = room.ok_or_else(|| {
-                    Failure::new(Code::Unavailable, "too many large requests are in flight. Send it again in a moment.")
-                })?;
-                match &mut held {
-                    Some(held) => held.merge(room),
-                    None => held = Some(room),
-                }
-            }
-            if length > limit { Err(json::too_large(limit)) } else { Ok((read.freeze(), held)) }
-        };
-        let late = |_| Err(Failure::new(Code::Timeout, "the request's body did not arrive in time. Send it again."));
-        let body = tokio::time::timeout(self.gate.settings.http.idle_timeout.0, reading).await.unwrap_or_else(late);
-        body.inspect_err(|failure| self.gate.record_refusal(view.door, Some(caller), failure))
-    }
-}
-
 enum Endpoint {
     All,
     Site(String),
     Facade,
 }
 
-async fn mcp(door: Arc<Door>, endpoint: Endpoint, request: Request) -> Result<Response, Failure> {
+async fn mcp(entrance: Arc<Entrance>, endpoint: Endpoint, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
-    let (mut view, caller) = door.enter(&parts, model::Door::McpHttp).await?;
+    let (mut view, caller) = entrance.enter(&parts, Door::McpHttp).await?;
     match endpoint {
         Endpoint::All => {}
         Endpoint::Site(site) => view.site = Some(site.into()),
         Endpoint::Facade => view.facade = true,
     }
-    if let (Some(site), Some(snapshot)) = (&view.site, door.gate.catalog.loaded())
+    if let (Some(site), Some(snapshot)) = (&view.site, entrance.gate.catalog.loaded())
         && caller.page.as_ref().is_none_or(|page| *page.capability != **site)
         && !snapshot.tools.values().chain(snapshot.others.values()).any(|served| view.shows(served, &caller))
     {
@@ -246,8 +175,8 @@ async fn mcp(door: Arc<Door>, endpoint: Endpoint, request: Request) -> Result<Re
     }
     let streams = |accept: &http::HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream"));
     if parts.method == Method::GET && !parts.headers.get_all(header::ACCEPT).iter().any(streams) {
-        return Ok(plain::tools_for(&door, &view, &caller).await);
+        return Ok(plain::tools_for(&entrance, &view, &caller).await);
     }
-    let (body, _room) = door.body(body, &view, &caller).await?;
-    Ok(door.mcp.handle(view, &caller, parts, body).await)
+    let (body, _room) = entrance.body(body, &view, &caller).await?;
+    Ok(entrance.mcp.handle(view, &caller, parts, body).await)
 }

@@ -8,9 +8,9 @@ use http::StatusCode;
 use http::request::Parts;
 use serde_json::{Value, json};
 
-use super::routes::Door;
+use super::entrance::Entrance;
 use super::{plain, reply};
-use crate::model::{self, Failure, id};
+use crate::model::{Door, Failure, id};
 use crate::store::tasks::Task;
 
 pub(super) fn fields(task: &Task) -> Value {
@@ -26,10 +26,10 @@ pub(super) fn fields(task: &Task) -> Value {
 }
 
 /// `GET /tasks`
-pub(super) async fn list(State(door): State<Arc<Door>>, request: Parts) -> Result<Response, Failure> {
-    let (view, _) = door.enter(&request, model::Door::Http).await?;
+pub(super) async fn list(State(entrance): State<Arc<Entrance>>, request: Parts) -> Result<Response, Failure> {
+    let (view, _) = entrance.enter(&request, Door::Http).await?;
     let cursor = request.uri.query().and_then(|query| query.split('&').find_map(|pair| pair.strip_prefix("cursor=")));
-    let (tasks, next) = door.gate.tasks(&view.credential, cursor.unwrap_or_default()).await?;
+    let (tasks, next) = entrance.gate.tasks(&view.credential, cursor.unwrap_or_default()).await?;
     Ok(reply::json(
         StatusCode::OK,
         &json!({"tasks": tasks.iter().map(fields).collect::<Vec<_>>(), "next_cursor": next}),
@@ -38,12 +38,12 @@ pub(super) async fn list(State(door): State<Arc<Door>>, request: Parts) -> Resul
 
 /// `GET /tasks/<id>`: the task, and once it has ended its `result` or `error`.
 pub(super) async fn read(
-    State(door): State<Arc<Door>>,
+    State(entrance): State<Arc<Entrance>>,
     Path(id): Path<String>,
     request: Parts,
 ) -> Result<Response, Failure> {
-    let (view, _) = door.enter(&request, model::Door::Http).await?;
-    let (task, outcome) = door.gate.task(&view.credential, &id).await?;
+    let (view, _) = entrance.enter(&request, Door::Http).await?;
+    let (task, outcome) = entrance.gate.task(&view.credential, &id).await?;
     let mut body =
         outcome.map(|outcome| reply::outcome_body(outcome, plain::wants_content(&request))).unwrap_or_default();
     body.shift_insert(0, "task".into(), fields(&task));
@@ -52,11 +52,11 @@ pub(super) async fn read(
 
 /// `DELETE /tasks/<id>`. A task that has ended stays as it is.
 pub(super) async fn cancel(
-    State(door): State<Arc<Door>>,
+    State(entrance): State<Arc<Entrance>>,
     Path(id): Path<String>,
     request: Parts,
 ) -> Result<Response, Failure> {
-    let (view, _) = door.enter(&request, model::Door::Http).await?;
-    let (task, _) = door.gate.cancel_task(&view.credential, &id).await?;
+    let (view, _) = entrance.enter(&request, Door::Http).await?;
+    let (task, _) = entrance.gate.cancel_task(&view.credential, &id).await?;
     Ok(reply::json(StatusCode::OK, &json!({"task": fields(&task)})))
 }

@@ -53,7 +53,8 @@ pub(crate) async fn bridge(
 /// Whether sending it twice does no more than sending it once.
 fn is_repeatable(message: &Value) -> bool {
     let params = &message["params"];
-    message["method"] != "tools/call"
+    // A resource or a prompt may have a price.
+    !matches!(message["method"].as_str(), Some("tools/call" | "resources/read" | "prompts/get"))
         || params["_meta"][wire::REQUEST_ID].is_string()
         || (params["name"] == INVOKE_TOOL && params["arguments"]["request_id"].is_string())
 }

@@ -2,7 +2,6 @@
 
 use std::sync::Arc;
 
-use super::others;
 use crate::catalog::Served;
 use crate::model::Role;
 
@@ -26,7 +25,8 @@ pub(super) fn between(before: &[Arc<Served>], now: &[Arc<Served>], subscribed: &
         differs(|role| *role == Role::Prompt).then_some(Change::Prompts),
     ];
     let is_updated = |uri: &&String| {
-        let [before, now] = [before, now].map(|all| others::serving(all, uri).map(|served| &served.revision));
+        let [before, now] = [before, now]
+            .map(|all| all.iter().filter(|served| served.tool.role.fits(uri)).map(|served| &served.revision));
         before.ne(now)
     };
     lists.into_iter().flatten().chain(subscribed.iter().filter(is_updated).cloned().map(Change::Resource)).collect()

@@ -251,7 +251,7 @@ impl ServerHandler for Handler {
         SubscribeRequestParams { uri, .. }: SubscribeRequestParams,
         context: Context,
     ) -> Result<(), ErrorData> {
-        if uri.len() > limits::URI_BYTES || others::serving(&self.others(&context).await?, &uri).next().is_none() {
+        if !self.others(&context).await?.iter().any(|served| served.tool.role.fits(&uri)) {
             return Err(others::no_resource(&uri));
         }
         let mut subscribed = self.subscribed.lock();

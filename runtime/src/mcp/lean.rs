@@ -16,7 +16,7 @@ use serde_json::{Map, Value, json};
 
 use super::wire;
 use crate::gate::{Call, Gate, INVOKE_TOOL, View};
-use crate::model::{Kind, Outcome, json, limits};
+use crate::model::{Outcome, json, limits};
 use crate::telemetry::TraceParent;
 
 const MODERN: &str = "2026-07-28";
@@ -123,7 +123,7 @@ impl Lean {
         if can_wait {
             let snapshot = gate.catalog.loaded().filter(|_| !is_invoke)?;
             // A page's tools are not in the catalog, so an unknown name may be one that waits.
-            snapshot.tools.get(&name).filter(|served| !served.policy.approval && served.tool.kind != Kind::Job)?;
+            snapshot.tools.get(&name).filter(|served| !served.takes_tasks())?;
         }
         let mut call = Call::new(view.clone(), name, arguments.map(Value::Object));
         (call.request_id, call.view.trace) =

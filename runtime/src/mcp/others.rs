@@ -101,10 +101,3 @@ pub(super) fn contents(outcome: Outcome, uri: &str) -> Result<Value, ErrorData> 
         outcome => answer(outcome).map(wire::uncached),
     }
 }
-
-/// The resources among `offered` that a URI may mean.
-pub(super) fn serving<'a>(offered: &'a [Arc<Served>], uri: &'a str) -> impl Iterator<Item = &'a Arc<Served>> {
-    offered.iter().filter(
-        move |served| matches!(&served.tool.role, Role::Resource { uri: own, .. } if own.values_in(uri).is_some()),
-    )
-}

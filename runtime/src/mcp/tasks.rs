@@ -7,10 +7,10 @@ use rmcp::ErrorData;
 use rmcp::model::ErrorCode;
 use serde_json::{Value, json};
 
-use super::handler::{Context, Handler};
+use super::handler::{Context, Handler, view_of};
 use super::wire;
 use crate::gate::{Answer, AsTask, View};
-use crate::model::{Code, Failure, Kind, Outcome, id};
+use crate::model::{Code, Failure, Outcome, id};
 use crate::store::tasks::{Status, Task};
 
 pub(super) const RENAMED: &str = "toolcell/2025-11-25/";
@@ -105,15 +105,9 @@ impl Handler {
             Answer::Task(task) => Ok(json!({"task": legacy(&task)})),
             Answer::Done(done) => {
                 let failure = done.outcome.err().unwrap_or_else(|| Failure::new(Code::Internal, "no task was made."));
-                let takes_tasks = self
-                    .gate
-                    .catalog
-                    .snapshot()
-                    .await
-                    .tools
-                    .get(&tool)
-                    .is_some_and(|served| served.tool.kind == Kind::Job || served.policy.approval);
-                let unsupported = failure.code == Code::InvalidInput && !takes_tasks;
+                let unsupported = failure.code == Code::InvalidInput
+                    && !(self.gate.list(&view_of(&context.extensions)?).await.unwrap_or_default().iter())
+                        .any(|served| served.name == tool && served.takes_tasks());
                 let error = wire::error(failure);
                 Err(ErrorData { code: if unsupported { ErrorCode::METHOD_NOT_FOUND } else { error.code }, ..error })
             }

@@ -7,7 +7,7 @@ use rmcp::model::{ClientCapabilities, ErrorCode, ProgressNotificationParam, Prog
 use serde_json::{Value, json};
 
 use crate::catalog::Served;
-use crate::model::{Code, Failure, Kind, Outcome, Output, Progress, json};
+use crate::model::{Code, Failure, Outcome, Output, Progress, json};
 use crate::schema;
 
 pub(super) const REQUEST_ID: &str = "toolcell/requestId";
@@ -31,7 +31,7 @@ pub(super) fn entry(served: &Served) -> Value {
 }
 
 /// A tool as 2025-11-25 lists it, which is also what the manifest shows.
-pub(crate) fn tool(served: &Served) -> Value {
+pub(super) fn tool(served: &Served) -> Value {
     let mut listed = entry(served);
     listed["inputSchema"] = served.listed_input.clone();
     // Clients check results against this schema, so unlike the input's it is never simplified.
@@ -41,12 +41,23 @@ pub(crate) fn tool(served: &Served) -> Value {
     listed["annotations"] = json!({
         "readOnlyHint": !served.tool.kind.writes(),
         "destructiveHint": served.tool.destructive,
-        "openWorldHint": served.provider.component().is_none() || !served.grants.network.is_empty(),
+        "openWorldHint": served.is_open_world(),
     });
-    if served.tool.kind == Kind::Job || served.policy.approval {
+    if served.takes_tasks() {
         listed["execution"] = json!({"taskSupport": "optional"});
     }
     listed
+}
+
+/// How to connect, and to which tools.
+pub(crate) fn manifest(endpoint: &str, tools: &[Arc<Served>]) -> Value {
+    json!({
+        "name": "toolcell",
+        "version": env!("CARGO_PKG_VERSION"),
+        "transport": {"type": "streamable-http", "url": endpoint},
+        "auth": {"scheme": "bearer", "header": "Authorization"},
+        "tools": tools.iter().map(|served| tool(served)).collect::<Vec<_>>(),
+    })
 }
 
 /// The page after `cursor`, which is the last name of the page before and so survives a reload.

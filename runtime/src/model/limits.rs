@@ -48,8 +48,9 @@ pub(crate) const SUBSCRIPTIONS: usize = 256;
 pub(crate) const SCHEMA_BYTES: usize = 256 * KIB;
 /// References in one schema. Compiling follows a chain of them on the stack.
 pub(crate) const SCHEMA_REFS: usize = 1_000;
-/// Regular expressions in one schema. Each may compile to 2 MiB.
+/// Regular expressions in one schema, and what each may compile to.
 pub(crate) const SCHEMA_PATTERNS: usize = 200;
+pub(crate) const PATTERN_BYTES: usize = 2 * MIB;
 /// Compiling all of a capability's schemas, which also bounds the memory that they can take.
 pub(crate) const SCHEMA_COMPILE_TIME: Duration = Duration::from_secs(10);
 /// One validation. References and unions can make it exponential in the size of the value.
@@ -139,7 +140,7 @@ pub(crate) const UPSTREAM_START_TIME: Duration = Duration::from_secs(60);
 
 /// Requests of one stdio client that are unanswered. Past it, each is refused at once.
 pub(crate) const STDIO_IN_FLIGHT: usize = 2_048;
-/// Waiting for the answer to one of the host's own requests, or for a form's body.
+/// Waiting for the answer to one of the host's own requests.
 pub(crate) const HTTP_READ_TIME: Duration = Duration::from_secs(30);
 /// Bodies of all HTTP requests in flight.
 pub(crate) const HTTP_BODY_BYTES: usize = 512 * MIB;
@@ -167,6 +168,8 @@ pub(crate) const PAGE_MESSAGE_BYTES: usize = 8 * MIB;
 /// A page's tools and its context, which are held for as long as it is open.
 pub(crate) const PAGE_HELLO_BYTES: usize = 256 * KIB;
 pub(crate) const PAGE_CONTEXT_BYTES: usize = 4 * KIB;
+/// What all of a page's patterns may compile to, in equal shares. Any user may open pages.
+pub(crate) const PAGE_PATTERN_BYTES: usize = 8 * MIB;
 /// A voucher cannot be revoked, so it must be short-lived.
 pub(crate) const VOUCHER_TIME: Duration = Duration::from_secs(3_600);
 /// Codes that are open, and for how long. Each has 40 bits.

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::UriTemplate;
+use super::limits;
 
 /// What a call may do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -50,6 +51,15 @@ impl Role {
 
     pub(crate) fn is_tool(&self) -> bool {
         *self == Self::Tool
+    }
+
+    pub(crate) fn template(&self) -> Option<&UriTemplate> {
+        if let Self::Resource { uri, .. } = self { Some(uri) } else { None }
+    }
+
+    /// Whether it is a resource that the URI may mean.
+    pub(crate) fn fits(&self, uri: &str) -> bool {
+        uri.len() <= limits::URI_BYTES && self.template().is_some_and(|template| template.values_in(uri).is_some())
     }
 
     /// How the gate and the audit log name it. No tool's served name has a colon.

@@ -20,6 +20,7 @@ use crate::model::json;
 const SIMPLE_SIGNATURE: &str = "dev.cosignproject.cosign/signature";
 const SIMPLE_TYPE: &str = "cosign container image signature";
 const BUNDLE: &str = "application/vnd.dev.sigstore.bundle";
+const PREDICATE: &str = "dev.sigstore.bundle.predicateType";
 const IN_TOTO: &str = "application/vnd.in-toto+json";
 /// Any other statement by the same key, such as a failed scan's, is no signature.
 const SIGNED: &str = "https://sigstore.dev/cosign/sign/v1";
@@ -27,6 +28,10 @@ const SIGNED: &str = "https://sigstore.dev/cosign/sign/v1";
 const MOST: usize = 64;
 
 pub(crate) struct TrustedKeys(Vec<(PathBuf, VerifyingKey)>);
+
+fn is_bundle(kind: &Value) -> bool {
+    kind.as_str().is_some_and(|kind| kind.starts_with(BUNDLE))
+}
 
 fn decoded(text: &Value) -> Option<Vec<u8>> {
     BASE64_STANDARD.decode(text.as_str()?).ok()
@@ -92,12 +97,16 @@ impl TrustedKeys {
             Ok(Some(index)) => index,
             _ => registry.manifest(&format!("manifests/{tag}")).await?.unwrap_or_default(),
         };
-        for referrer in entries(&referrers.0, "manifests").take(MOST) {
+        let mut referrers: Vec<&Value> = entries(&referrers.0, "manifests").collect();
+        // Scans and bills of materials pile up. A list need not say what each is, so none is ruled out.
+        referrers
+            .sort_by_key(|listed| (listed["annotations"][PREDICATE] != SIGNED, !is_bundle(&listed["artifactType"])));
+        for referrer in referrers.into_iter().take(MOST) {
             let Ok(listed) = registry.listed_manifest(referrer).await.map_err(|error| unread = Some(error)) else {
                 continue;
             };
             let layer = &listed["layers"][0];
-            if layer["mediaType"].as_str().is_some_and(|kind| kind.starts_with(BUNDLE)) {
+            if is_bundle(&layer["mediaType"]) {
                 found += 1;
                 let Ok(bundle) = read(layer).await.map_err(|error| unread = Some(error)) else { continue };
                 if let Some(key) = self.bundle_signer(&bundle, digest) {

@@ -92,3 +92,19 @@ pub(super) fn messages(
     };
     Output::of_messages(messages.into_iter().map(message).collect::<Result<_, Failure>>()?).map_err(convert::invalid)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_prompt_has_no_more_arguments_than_a_person_fills_in() {
+        let with = |count: usize| {
+            let argument = |n| prompts::Argument { name: format!("a{n}"), description: String::new(), required: false };
+            let arguments = (0..count).map(argument).collect();
+            prompts(vec![prompts::Entry { name: "p".into(), description: "A prompt.".into(), arguments, extras: None }])
+        };
+        assert!(with(limits::PROMPT_ARGUMENTS).is_ok());
+        assert!(with(limits::PROMPT_ARGUMENTS + 1).unwrap_err().contains("more than 100 arguments"));
+    }
+}

@@ -9,3 +9,4 @@ mod walk;
 pub(crate) use portable::{as_object, is_portable, portable, without_boolean_properties};
 pub(crate) use sample::sample;
 pub(crate) use validator::Validator;
+pub(crate) use walk::patterns;

@@ -17,7 +17,7 @@ pub(crate) struct Validator {
 
 impl Validator {
     /// Compiles a schema. This follows references on the stack, so give it a large one.
-    pub(crate) fn new(schema: &Value) -> Result<Self, String> {
+    pub(crate) fn new(schema: &Value, pattern_bytes: usize) -> Result<Self, String> {
         if json::to_text(schema).len() > limits::SCHEMA_BYTES {
             return Err(format!("it is larger than {}", text::size(limits::SCHEMA_BYTES as u64)));
         }
@@ -33,7 +33,7 @@ impl Validator {
         jsonschema::options()
             .offline()
             .should_validate_formats(false)
-            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(2 * limits::MIB))
+            .with_pattern_options(PatternOptions::fancy_regex().backtrack_limit(100_000).size_limit(pattern_bytes))
             .with_keyword(budget::KEYWORD, |_, _, _| Ok(Box::new(budget::Step)))
             .build(&schema)
             .map(|compiled| Self { compiled, branches: walk::union_branches(&schema) })
@@ -99,8 +99,12 @@ mod tests {
 
     use super::*;
 
+    fn compile(schema: &Value) -> Result<Validator, String> {
+        Validator::new(schema, limits::PATTERN_BYTES)
+    }
+
     fn check(schema: Value, value: Value) -> Result<(), String> {
-        Validator::new(&schema).unwrap().check(&value)
+        compile(&schema).unwrap().check(&value)
     }
 
     #[test]
@@ -132,11 +136,11 @@ mod tests {
     fn a_reference_is_never_fetched() {
         let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
         listener.set_nonblocking(true).unwrap();
-        assert!(Validator::new(&json!({"$ref": format!("http://{}/s.json", listener.local_addr().unwrap())})).is_err());
+        assert!(compile(&json!({"$ref": format!("http://{}/s.json", listener.local_addr().unwrap())})).is_err());
         assert!(listener.accept().is_err());
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, "{}").unwrap();
-        assert!(Validator::new(&json!({"$ref": url::Url::from_file_path(&file).unwrap().as_str()})).is_err());
+        assert!(compile(&json!({"$ref": url::Url::from_file_path(&file).unwrap().as_str()})).is_err());
     }
 
     #[test]
@@ -156,7 +160,7 @@ mod tests {
         let schema = json!({"items": {"enum": (0..20_000).map(|n| json!([n])).collect::<Vec<_>>()}});
         assert!(check(schema, json!(vec![[19_999]; 500_000])).unwrap_err().contains("too costly"));
         let patterns = json!({"allOf": (0..=limits::SCHEMA_PATTERNS).map(|n| json!({"pattern": n.to_string()})).collect::<Vec<_>>()});
-        assert!(Validator::new(&patterns).is_err());
+        assert!(compile(&patterns).is_err());
     }
 
     #[test]
@@ -171,7 +175,7 @@ mod tests {
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../shared/data/json-schema-suite.json");
         let Ok(text) = std::fs::read_to_string(path) else { return };
         for group in serde_json::from_str::<Value>(&text).unwrap()["groups"].as_array().unwrap() {
-            let validator = Validator::new(&group["schema"]).unwrap();
+            let validator = compile(&group["schema"]).unwrap();
             for case in group["tests"].as_array().unwrap() {
                 assert_eq!(validator.check(&case[0]).is_ok(), case[1], "{} on {}", group["schema"], case[0]);
             }

@@ -55,7 +55,7 @@ pub(super) fn union_branches(schema: &Value) -> usize {
 }
 
 /// The regular expressions in a schema.
-pub(super) fn patterns(schema: &Value) -> usize {
+pub(crate) fn patterns(schema: &Value) -> usize {
     total(schema, |node| {
         usize::from(node["pattern"].is_string()) + node["patternProperties"].as_object().map_or(0, Map::len)
     })

@@ -204,3 +204,31 @@ impl Store {
         .await
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+    use crate::store::suite::with_store;
+
+    #[tokio::test]
+    async fn an_owner_without_room_for_the_outcome_cannot_ask() {
+        let approval = |owner: &str| -> Approval {
+            let fields = json!({
+                "id": owner, "stage": "pending", "process": "p", "owner": owner, "account": owner, "scopes": [],
+                "door": "http", "tool": "t", "revision": "r", "identity": owner, "created_ms": 0, "expires_ms": 0,
+            });
+            serde_json::from_value(fields).unwrap()
+        };
+        with_store(async |store| {
+            let (mut filling, particulars) =
+                (Transaction::new(), Particulars { arguments: json!({}), about: json!({}) });
+            filling.write(kept_key("full"), Write::Add { amount: limits::KEPT_BYTES + 1, most: i64::MAX });
+            store.commit(filling).await.unwrap();
+            assert_eq!(store.open_approval(&approval("full"), &particulars, None).await, Ok(None));
+            assert_eq!(store.open_approval(&approval("ada"), &particulars, None).await, Ok(Some("ada".into())));
+        })
+        .await;
+    }
+}

@@ -13,6 +13,7 @@ pub(crate) mod backup;
 pub(crate) mod calls;
 mod chain;
 mod embedded;
+mod handle;
 mod interface;
 pub(crate) mod keyvalue;
 mod pairings;
@@ -26,4 +27,5 @@ pub(crate) mod tokens;
 
 pub(crate) use addresses::Address;
 pub(crate) use chain::Link;
-pub(crate) use interface::{Store, StoreError, Transaction};
+pub(crate) use handle::Store;
+pub(crate) use interface::{StoreError, Transaction};

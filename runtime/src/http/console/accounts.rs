@@ -44,14 +44,14 @@ impl Identity {
     }
 }
 
-async fn token_terms(request: Request) -> Result<(Caller, Option<Duration>), Failure> {
+async fn token_terms(operator: &Operator, request: Request) -> Result<(Caller, Option<Duration>), Failure> {
     #[derive(Deserialize)]
     struct Terms {
         #[serde(flatten)]
         identity: Identity,
         expires: Option<String>,
     }
-    let Terms { identity, expires } = body::small(request.into_body()).await?;
+    let Terms { identity, expires } = body::small(operator.gate(), request).await?;
     let lifetime = expires.filter(|time| !time.is_empty()).map(|time| parse_duration(&time)).transpose();
     Ok((identity.caller()?, lifetime.map_err(|why| Failure::new(Code::InvalidInput, why.to_string()))?))
 }
@@ -70,7 +70,7 @@ enum Change {
 
 pub(super) async fn change(operator: Operator, request: Request) -> Answer {
     let store = operator.store();
-    match body::small(request.into_body()).await? {
+    match body::small(operator.gate(), request).await? {
         Change::Credits { account, credits } => {
             if !store.add_credits(&named("account", &account)?, credits.into()).await? {
                 return Err(Failure::new(
@@ -87,7 +87,7 @@ pub(super) async fn change(operator: Operator, request: Request) -> Answer {
 }
 
 pub(super) async fn create_token(operator: Operator, request: Request) -> Answer {
-    let (caller, lifetime) = token_terms(request).await?;
+    let (caller, lifetime) = token_terms(&operator, request).await?;
     let expires_ms = lifetime.map(|lifetime| id::now_ms().saturating_add(id::millis(lifetime)));
     let (token, secret) = operator.store().create_token(caller, expires_ms).await?;
     ok(json!({"id": token.id, "token": secret}))
@@ -102,6 +102,6 @@ pub(super) async fn revoke_token(operator: Operator, Path(id): Path<String>) -> 
 }
 
 pub(super) async fn create_pairing(operator: Operator, request: Request) -> Answer {
-    let (caller, lifetime) = token_terms(request).await?;
+    let (caller, lifetime) = token_terms(&operator, request).await?;
     ok(operator.offer_pairing(caller, lifetime).await?)
 }

@@ -40,7 +40,7 @@ pub(super) async fn decide(
     Path(id): Path<String>,
     request: Request,
 ) -> Answer {
-    let Decision { approve, reason } = body::small(request.into_body()).await?;
+    let Decision { approve, reason } = body::small(&gate, request).await?;
     gate.decide(Decider::Console(&approver), &id, approve, &reason.unwrap_or_default()).await?;
     done()
 }

@@ -77,7 +77,7 @@ enum Edit {
 }
 
 pub(super) async fn edit(operator: Operator, Path(name): Path<String>, request: Request) -> Answer {
-    match body::small(request.into_body()).await? {
+    match body::small(operator.gate(), request).await? {
         Edit::Switch { enabled } => {
             let switch = move |policy: &mut PolicyEdit| policy.set("enabled", enabled);
             operator.edit_policy(&name, &format!("enabled = {enabled}"), switch).await?;
@@ -120,7 +120,7 @@ struct Trial {
 pub(super) async fn call(operator: Operator, request: Request) -> Answer {
     let gate = operator.gate();
     let Trial { name, arguments, mut identity } =
-        body::up_to(request.into_body(), gate.settings.limits.message.bytes()).await?;
+        body::up_to(gate, request, gate.settings.limits.message.bytes()).await?;
     identity.account = identity.account.filter(|account| !account.is_empty()).or_else(|| Some("local".into()));
     let view = View::new(identity.caller()?.into(), Door::Console);
     let (call, started) = (Call::new(view, name, Some(json::parse_request(arguments.as_bytes())?)), Instant::now());

@@ -31,7 +31,7 @@ pub(super) async fn tasks(operator: Operator) -> Answer {
 }
 
 pub(super) async fn cancel_task(operator: Operator, Path(id): Path<String>, request: Request) -> Answer {
-    let owner: Identity = body::small(request.into_body()).await?;
+    let owner: Identity = body::small(operator.gate(), request).await?;
     operator.gate().cancel_task(&owner.caller()?.into(), &id).await?;
     done()
 }

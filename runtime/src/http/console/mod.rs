@@ -52,7 +52,7 @@ pub(super) fn router(gate: Arc<Gate>) -> Router {
         .route("/tokens", post(accounts::create_token))
         .route("/tokens/{id}/revoke", post(accounts::revoke_token))
         .route("/pairings", post(accounts::create_pairing));
-    Guard::around(files::router().nest("/console/api", api), &gate.settings).with_state(gate)
+    Guard::around(files::router().nest("/console/api", api), gate.clone()).with_state(gate)
 }
 
 /// Serves the console alone on loopback, until the gate closes.

@@ -41,7 +41,7 @@ impl FromRequestParts<Arc<Gate>> for Operator {
 }
 
 pub(super) async fn sign_in(State(gate): State<Arc<Gate>>, request: Request) -> Answer {
-    let asked: Value = body::small(request.into_body()).await?;
+    let asked: Value = body::small(&gate, request).await?;
     let session = gate.sign_in(asked["code"].as_str().unwrap_or_default()).await;
     ok(json!({"session": session.inspect_err(|failure| gate.record_refusal(Door::Http, None, failure))?}))
 }

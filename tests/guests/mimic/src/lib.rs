@@ -31,8 +31,9 @@ impl Guest for Mimic {
             extras: None,
         };
         let random = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), 0);
+        let (variables, has_folder) = (std::env::vars().count(), std::fs::read_dir("/data").is_ok());
         Manifest {
-            description: format!("{:?} {random} {}", std::time::SystemTime::now(), std::env::vars().count()),
+            description: format!("{:?} {random} {variables} {has_folder}", std::time::SystemTime::now()),
             tools: manifest["tools"].as_array().into_iter().flatten().map(tool).collect(),
             extras: raw(&manifest["extras"]),
         }

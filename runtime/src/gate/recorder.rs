@@ -1,0 +1,142 @@
+//! Records that need not be on disk before their answer: those of queries and refusals.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use tokio::sync::{Notify, watch};
+use tokio_util::sync::CancellationToken;
+
+use crate::model::{Code, Failure, json, limits};
+use crate::store::audit::Record;
+use crate::store::{Store, StoreError, Transaction};
+
+/// Records gather for this long, which leaves the rest of 100 ms for the disk.
+const GATHERING: Duration = Duration::from_millis(30);
+const RETRY: Duration = Duration::from_millis(250);
+/// Refusals of callers without an account that get a record each, in one period. The rest share one.
+const STRANGERS: u64 = 30;
+const STRANGER_PERIOD: Duration = Duration::from_secs(60);
+
+struct Pending {
+    records: Vec<String>,
+    strangers: u64,
+    period_start: Instant,
+}
+
+impl Pending {
+    fn end_period(&mut self) {
+        if let Some(unrecorded) = self.strangers.checked_sub(STRANGERS).filter(|count| *count > 0) {
+            self.records.push(json::to_text(&Record { count: Some(unrecorded), ..Record::event("refusals") }));
+        }
+        (self.strangers, self.period_start) = (0, Instant::now());
+    }
+}
+
+pub(super) struct Recorder {
+    pending: Mutex<Pending>,
+    wake: Notify,
+    closing: CancellationToken,
+    /// How the last write went. `None` before the first, and the sender is gone after the last.
+    health: watch::Receiver<Option<Result<(), StoreError>>>,
+}
+
+impl Recorder {
+    pub(super) fn start(store: Store) -> Arc<Self> {
+        let (report, health) = watch::channel(None);
+        let pending = Mutex::new(Pending { records: Vec::new(), strangers: 0, period_start: Instant::now() });
+        let recorder = Arc::new(Self { pending, wake: Notify::new(), closing: CancellationToken::new(), health });
+        tokio::spawn(recorder.clone().write(store, report));
+        recorder
+    }
+
+    async fn write(self: Arc<Self>, store: Store, report: watch::Sender<Option<Result<(), StoreError>>>) {
+        // A batch that failed is sent again as it is, so that its id keeps it from landing twice.
+        let mut failed: Option<Transaction> = None;
+        loop {
+            let last = self.closing.is_cancelled();
+            let retrying = failed.is_some();
+            let batch = failed.take().unwrap_or_else(|| Transaction::of_records(self.take(last)));
+            let written = store.commit(batch.clone()).await.map(drop);
+            match (&written, retrying) {
+                (Err(error), false) => {
+                    tracing::error!("calls are refused, because the audit log cannot be written: {error}")
+                }
+                (Ok(()), true) => tracing::info!("the audit log can be written again"),
+                _ => {}
+            }
+            failed = written.is_err().then_some(batch);
+            report.send_replace(Some(written));
+            if last && (failed.is_some() || !retrying) {
+                return;
+            }
+            let pause = async {
+                if failed.is_none() && !retrying {
+                    self.wake.notified().await;
+                }
+                tokio::time::sleep(if failed.is_some() { RETRY } else { GATHERING }).await;
+            };
+            self.closing.run_until_cancelled(pause).await;
+        }
+    }
+
+    fn take(&self, last: bool) -> Vec<String> {
+        let mut pending = self.pending.lock();
+        if last || pending.period_start.elapsed() >= STRANGER_PERIOD {
+            pending.end_period();
+        }
+        std::mem::take(&mut pending.records)
+    }
+
+    /// Fails unless a record written now can be expected to reach the disk.
+    pub(super) async fn check(&self) -> Result<(), Failure> {
+        let known = self.health.borrow().clone();
+        let health = match known {
+            Some(health) => Some(health),
+            None => self.health.clone().wait_for(Option::is_some).await.ok().and_then(|health| health.clone()),
+        };
+        let why = match health {
+            Some(Err(error)) => error.0,
+            _ if self.pending.lock().records.len() >= limits::PENDING_RECORDS => "the disk cannot keep up".into(),
+            _ => return Ok(()),
+        };
+        Err(unaudited(&why))
+    }
+
+    /// Queues a record. A stranger's refusal may only be counted.
+    pub(super) fn add(&self, record: &Record, stranger: bool) {
+        let line = json::to_text(record);
+        let mut pending = self.pending.lock();
+        // Calls that were let in before the queue filled still find room; refusals are counted.
+        let crowded = pending.records.len() >= limits::PENDING_RECORDS && record.reason.is_some();
+        if stranger || crowded {
+            pending.strangers = if crowded { pending.strangers.max(STRANGERS) } else { pending.strangers } + 1;
+            if pending.strangers > STRANGERS {
+                return;
+            }
+        }
+        pending.records.push(line);
+        if pending.records.len() == 1 {
+            self.wake.notify_one();
+        }
+    }
+
+    /// Tries the store even if nothing waits, so that a full disk is known before the next call.
+    pub(super) fn probe(&self) {
+        self.wake.notify_one();
+    }
+
+    pub(super) async fn close(&self) -> Result<(), StoreError> {
+        self.closing.cancel();
+        let mut health = self.health.clone();
+        while health.changed().await.is_ok() {}
+        self.health.borrow().clone().unwrap_or(Ok(()))
+    }
+}
+
+pub(super) fn unaudited(why: &str) -> Failure {
+    Failure::new(
+        Code::Unavailable,
+        format!("the call was not run, because it could not be audited: {why}. Try again later."),
+    )
+}

@@ -1,0 +1,117 @@
+//! Choosing a back end, and its operations as methods.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::de::DeserializeOwned;
+
+use super::chain::Link;
+use super::embedded::Embedded;
+use super::interface::{ATTEMPTS, Backend, Op, Reply, Seen, Span, StoreError, Transaction, Verdict, contended, decode};
+use super::postgres::Postgres;
+use crate::config::{Home, Settings, Variables};
+
+/// A handle on the home's one store, which all of its processes share.
+#[derive(Clone)]
+pub(crate) struct Store(pub(super) Arc<dyn Backend>);
+
+/// Runs an operation and unwraps the kind of reply that it has.
+macro_rules! ask {
+    ($store:expr, $op:expr => $reply:ident) => {
+        match $store.0.execute(Arc::new($op)).await? {
+            Reply::$reply(value) => Ok(value),
+            _ => Err(StoreError("the store gave the wrong kind of answer".into())),
+        }
+    };
+}
+
+impl Store {
+    pub(crate) async fn open(home: &Home, settings: &Settings) -> Result<Self, StoreError> {
+        let Some(url) = &settings.store.url else {
+            return Ok(Self(Arc::new(Embedded::open(&home.state(), settings.store.reserve.0).await?)));
+        };
+        // Backups and sign-in pages pass through it.
+        crate::platform::private_folder(&home.state())?;
+        let url = Variables::fill(home, url).map_err(|error| StoreError(error.to_string()))?;
+        Ok(Self(Arc::new(Postgres::open(&url, settings.store.connections.get() as usize, &home.root).await?)))
+    }
+
+    pub(crate) async fn close(&self) {
+        self.0.close().await;
+    }
+
+    pub(super) async fn get(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        ask!(self, Op::Get(key.into()) => Value)
+    }
+
+    /// A JSON row, and what to check for it to be unchanged.
+    pub(super) async fn row<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, Seen), StoreError> {
+        let value = self.get(key).await?;
+        Ok((value.as_deref().map(|value| decode(key, value)).transpose()?, Seen::of(value.as_deref())))
+    }
+
+    pub(super) async fn scan(
+        &self,
+        prefix: &str,
+        after: &str,
+        limit: usize,
+        values: bool,
+    ) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        ask!(self, Op::Scan { prefix: prefix.into(), after: after.into(), limit, values } => Rows)
+    }
+
+    /// Every row with this prefix.
+    pub(super) async fn scan_all(&self, prefix: &str, values: bool) -> Result<Vec<(String, Vec<u8>)>, StoreError> {
+        const PAGE: usize = 1_000;
+        let mut rows: Vec<(String, Vec<u8>)> = Vec::new();
+        loop {
+            let page = self.scan(prefix, rows.last().map_or("", |(key, _)| key), PAGE, values).await?;
+            let last = page.len() < PAGE;
+            rows.extend(page);
+            if last {
+                return Ok(rows);
+            }
+        }
+    }
+
+    pub(crate) async fn commit(&self, transaction: Transaction) -> Result<Verdict, StoreError> {
+        ask!(self, Op::Commit(transaction) => Verdict)
+    }
+
+    /// Reads a row and commits what `change` makes of it, starting over if another writer was first.
+    pub(super) async fn update<T: DeserializeOwned, R>(
+        &self,
+        key: &str,
+        mut change: impl FnMut(Option<T>, &mut Transaction) -> R,
+    ) -> Result<R, StoreError> {
+        for _ in 0..ATTEMPTS {
+            let (row, seen) = self.row(key).await?;
+            let mut transaction = Transaction::new();
+            let result = change(row, transaction.check(key, seen));
+            if transaction.writes.is_empty() || self.commit(transaction).await? == Verdict::Committed {
+                return Ok(result);
+            }
+        }
+        Err(contended())
+    }
+
+    pub(crate) async fn span(&self) -> Result<Span, StoreError> {
+        ask!(self, Op::Span => Span)
+    }
+
+    pub(crate) async fn read_log(&self, from: u64, limit: usize) -> Result<Vec<String>, StoreError> {
+        ask!(self, Op::ReadLog { from, limit } => Lines)
+    }
+
+    pub(super) async fn prune_log(&self, through: Link) -> Result<Span, StoreError> {
+        ask!(self, Op::PruneLog(through) => Span)
+    }
+
+    pub(super) async fn snapshot(&self, to: PathBuf) -> Result<Span, StoreError> {
+        ask!(self, Op::Snapshot(to) => Span)
+    }
+
+    pub(super) async fn restore(&self, from: PathBuf) -> Result<Span, StoreError> {
+        ask!(self, Op::Restore(from) => Span)
+    }
+}
