@@ -7,11 +7,21 @@ import fs from "node:fs";
 import net from "node:net";
 import path from "node:path";
 import readline from "node:readline";
+import { after } from "node:test";
 
 import { BINARY, CACHE, Host, REPOSITORY, until } from "./harness.mjs";
 import { folderFor, program, run, succeeded } from "./programs.mjs";
 
 const PATH = [path.join(REPOSITORY, ".local/postgres/bin"), process.env.PATH].join(path.delimiter);
+
+/** Ends what it is given when its suite does. */
+export function owner() {
+  const endings = [];
+  after(async () => {
+    for (const end of endings.reverse()) await end();
+  });
+  return { after: (end) => endings.push(end) };
+}
 
 /** Runs a program that ends with its owner, which is a test or anything else with an `after`. */
 function start(owner, command, args, env, signal) {
@@ -64,6 +74,39 @@ export async function postgres(owner) {
 export async function psql(url, ...args) {
   const flags = ["--no-psqlrc", "--quiet", "--tuples-only", "--no-align", "--set=ON_ERROR_STOP=1"];
   return succeeded(await run("psql", [...flags, ...args, url], { env: { PATH } }));
+}
+
+/**
+ * A way to the database that a test can break. `cut()` silences the connections that exist, as a lost route does, and
+ * `cutAfter(text)` does so once a node has sent that. While `down` is set, new ones are silent too.
+ */
+export async function route(owner, url) {
+  const [target, pairs] = [new URL(url), []];
+  let awaited;
+  const link = {
+    down: false,
+    cut: () => pairs.flat().forEach((socket) => socket.removeAllListeners("data").removeAllListeners("close").pause()),
+    close: () => pairs.flat().forEach((socket) => socket.destroy()),
+    cutAfter: (text, count = 1) => new Promise((done) => (awaited = { text, count, done })),
+  };
+  const server = net.createServer({ noDelay: true }, (near) => {
+    const far = net.connect({ port: target.port, host: target.hostname, noDelay: true });
+    pairs.push([near, far].map((socket) => socket.on("error", () => {})));
+    if (link.down) return;
+    far.on("data", (bytes) => near.write(bytes)).on("close", () => near.destroy());
+    near.on("close", () => far.destroy()).on("data", (bytes) => {
+      far.write(bytes);
+      if (!awaited || !bytes.includes(awaited.text) || --awaited.count) return;
+      link.cut();
+      awaited = void awaited.done();
+    });
+  });
+  await once(server.listen(0, "127.0.0.1"), "listening");
+  owner.after(() => {
+    link.close();
+    server.close();
+  });
+  return Object.assign(link, { url: url.replace(`:${target.port}`, `:${server.address().port}`) });
 }
 
 /** Writes `NAME.crt` and `NAME.key` for 127.0.0.1, signed by `issuer`, or else those of an authority. */

@@ -5,9 +5,9 @@ import { once } from "node:events";
 import fs from "node:fs";
 import https from "node:https";
 import path from "node:path";
-import { after, before, describe, it } from "node:test";
+import { before, describe, it } from "node:test";
 
-import { certify, nginx, nodeFor, postgres, psql } from "./cluster-harness.mjs";
+import { certify, nginx, nodeFor, owner, postgres, psql } from "./cluster-harness.mjs";
 import { CLIENT_INFO, CLIENTS, ONE_ENDLESS_CALL, REPOSITORY, SDK_1, until } from "./harness.mjs";
 import { folderFor } from "./programs.mjs";
 
@@ -18,14 +18,6 @@ const SETTINGS = `[http]\npublic_url = "https://tools.example.com"\n[mcp]\nstate
 const policy = (rest) => `expose = ["mcp", "http"]\napproval = "never"\n[access]\npublic = true\n${rest}`;
 const PAID = policy(`[keyvalue]\n[tools.action]\nprice = ${PRICE}\n[tools.job]\nprice = ${PRICE}\n`);
 const FREE = policy(`${ONE_ENDLESS_CALL}[keyvalue]\n[tools.action]\nrate = "3/h"\n[tools.destroy]\napproval = true\n`);
-
-function owner() {
-  const endings = [];
-  after(async () => {
-    for (const end of endings.reverse()) await end();
-  });
-  return { after: (end) => endings.push(end) };
-}
 
 const ended = (client, id) =>
   until("the task to end", async () => {
@@ -299,6 +291,13 @@ describe("a store on PostgreSQL", () => {
     assert.equal(await count(second), 1);
     await second.run("remove", "paid");
     assert.equal(await count(first), null);
+  });
+
+  it("is refused if its encoding cannot hold every record", async (t) => {
+    await psql(database.url, "--command", "CREATE DATABASE latin ENCODING 'LATIN1' TEMPLATE template0");
+    const { status, output } = await nodeFor(t, new URL("latin", database.url).href).attempt(["token", "list"]);
+    assert.equal(status, 1);
+    assert.match(output, /encoding is LATIN1.*UTF8/);
   });
 
   it("is refused if a newer release has written it", async (t) => {

@@ -79,6 +79,9 @@ describe("TLS", { concurrency: 3 }, () => {
     const host = hostFor(t, "http", TLS);
     const ca = await Promise.all([certify(host), certify(host, "new-")]);
     const [old, renewed] = ca.map((pem) => new X509Certificate(pem).fingerprint256);
+    // As in a container's image, every file has the same time.
+    const freeze = (name) => fs.utimesSync(path.join(host.home, name), 0, 0);
+    ["cert.pem", "key.pem"].forEach(freeze);
     const server = await serving(t, host);
     const shown = async () => {
       const { socket } = await open(t, server, "", { ca, rejectUnauthorized: false });
@@ -86,7 +89,10 @@ describe("TLS", { concurrency: 3 }, () => {
       socket.destroy();
       return fingerprint256;
     };
-    const renew = (name) => fs.copyFileSync(path.join(host.home, `new-${name}`), path.join(host.home, name));
+    const renew = (name) => {
+      freeze(`new-${name}`);
+      fs.renameSync(path.join(host.home, `new-${name}`), path.join(host.home, name));
+    };
     renew("cert.pem");
     await until("the warning", async () => {
       assert.equal(await shown(), old);
@@ -139,6 +145,39 @@ describe("connections", { concurrency: 3 }, () => {
     assert.match(await ask(""), /^HTTP\/1.1 503/);
     held[0].socket.destroy();
     await until("room for another", async () => (await ask(HEALTH)).startsWith("HTTP/1.1 200"));
+  });
+
+  it("counts a page's WebSocket among them", async (t) => {
+    const host = hostFor(t, "http", `[http]\nconnections_per_address = 1`);
+    fs.mkdirSync(path.join(host.home, "capabilities/desk"), { recursive: true });
+    const page = `[page]\norigins = ["https://app.test"]\nsecret = "\${UNSET:${"s".repeat(40)}}"\n`;
+    fs.writeFileSync(path.join(host.home, "capabilities/desk/policy.toml"), page);
+    const server = await serving(t, host);
+    const upgrade = `connection: upgrade\r\nupgrade: websocket\r\nsec-websocket-version: 13\r\nsec-websocket-key: ${"A".repeat(22)}==`;
+    const socket = await open(t, server, `GET /pages HTTP/1.1\r\nhost: localhost\r\norigin: https://app.test\r\n${upgrade}\r\n\r\n`);
+    assert.deepEqual([await statusOf(socket), await statusOf(await open(t, server, HEALTH))], [101, 503]);
+  });
+
+  it("keeps room for small bodies, and for accounts, while strangers hold theirs", async (t) => {
+    const server = await serving(t, probeHost(t, ""));
+    const [token, large] = [(await server.host.run("token", "create", "--account", "ada")).trim(), { print: ["x".repeat(1 << 20), 0] }];
+    const unfinished = `POST /tool HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${16 << 20}\r\n\r\n${" ".repeat((16 << 20) - 1)}`;
+    for (let n = 0; n < 8; n++) {
+      const { socket } = await open(t, server, unfinished);
+      await new Promise((written) => socket.write("", written));
+    }
+    await until("the strangers' room to be full", async () => {
+      const next = await open(t, server, post("/tool", { name: "probe_query", arguments: { steps: [large] } }));
+      return (await statusOf(next)) === 503;
+    });
+    assert.deepEqual([(await probe(server, undefined, "caller")).status, (await probe(server, token, large)).status], [200, 200]);
+  });
+
+  it("refuses headers without end", async (t) => {
+    const server = await serving(t, hostFor(t, "http"));
+    const endless = await open(t, server, `GET /health HTTP/1.1\r\nx: ${"a".repeat(200 << 10)}`);
+    await until("the connection to end", () => endless.socket.closed);
+    assert.ok(Date.now() - endless.opened < 20_000, "it was ended only as idle");
   });
 
   it("does not limit those of a trusted proxy", async (t) => {

@@ -84,13 +84,13 @@ export function sign(key, claims, { secret, ...header } = {}) {
   return `${signed}.${signature.toString("base64url")}`;
 }
 
-/** An issuer of metadata and keys only. A test may change `keys`, `metadata`, `metadataPath` and `down`. */
+/** An issuer of metadata and keys only. A test may change `keys`, `metadata`, `metadataPath`, `down` and `delay`. */
 export async function mockIssuer(t, keys = [newKey()]) {
-  const issuer = { keys, fetches: 0, down: false, metadataPath: "/realm/.well-known/openid-configuration" };
+  const issuer = { keys, fetches: 0, down: false, delay: 0, metadataPath: "/realm/.well-known/openid-configuration" };
   const server = http.createServer(({ url }, response) => {
     if (url === "/keys") issuer.fetches++;
     const body = { "/keys": { keys: issuer.keys.map((key) => key.jwk) }, [issuer.metadataPath]: issuer.metadata }[url];
-    response.writeHead(issuer.down ? 503 : body ? 200 : 404).end(JSON.stringify(body));
+    setTimeout(() => response.writeHead(issuer.down ? 503 : body ? 200 : 404).end(JSON.stringify(body)), issuer.delay);
   });
   const origin = await listening(t, server);
   const url = `${origin}/realm`;

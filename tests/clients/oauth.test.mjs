@@ -161,10 +161,53 @@ describe("OAuth", { concurrency: 3 }, () => {
 
     issuer.down = true;
     await until("another fetch to fail", async () => {
-      assert.notEqual((await probe(server, issuer.token({}, { kid: "unknown" }), "caller")).status, 200);
-      return server.log.match(/cannot get the keys/g).length > 1;
+      const { status } = await probe(server, issuer.token({}, { kid: "unknown" }), "caller");
+      assert.notEqual(status, 200);
+      return status === 503;
     });
     assert.equal((await identity(server, issuer.token()))[0], "oauth:alice");
+  });
+
+  it("follows a key that changes and keeps its id", async (t) => {
+    const { issuer, server } = await setUp(t);
+    await identity(server, issuer.token());
+    const [{ kid }, next] = [issuer.keys[0], newKey()];
+    issuer.keys = [{ ...next, kid, jwk: { ...next.jwk, kid } }];
+    await until("the new key to be believed", async () => (await probe(server, issuer.token(), "caller")).status === 200);
+  });
+
+  it("gets the keys though the caller who first needed them hangs up", async (t) => {
+    const { issuer, server } = await setUp(t);
+    issuer.delay = 500;
+    const hangUp = new AbortController();
+    const first = fetch(`${server.origin}/tools`, { headers: { authorization: `Bearer ${issuer.token()}` }, signal: hangUp.signal });
+    await until("the fetch to begin", () => issuer.fetches);
+    hangUp.abort();
+    await first.catch(() => {});
+    await identity(server, issuer.token());
+    assert.equal(issuer.fetches, 1);
+  });
+
+  it("logs no secret of `jwks_url`", async (t) => {
+    const issuer = await mockIssuer(t);
+    const server = await serving(t, probeHost(t, issuer.settings(`jwks_url = "${issuer.url}/hush?key=hush"`)));
+    assert.equal((await probe(server, issuer.token(), "caller")).status, 503);
+    await until("the reason in the log", () => server.log.includes("answered 404"));
+    assert.doesNotMatch(server.log, /hush/);
+  });
+
+  it("serves no page whose users could be the issuer's, and needs no token of Toolcell's", async (t) => {
+    const host = probeHost(t, (await mockIssuer(t)).settings(), OPEN.replace("public = true", 'scopes = ["tools"]'));
+    const policy = `expose = ["mcp"]\n[access]\npublic = true\n[page]\norigins = ["https://app.test"]\nsecret = "\${UNSET:${"s".repeat(40)}}"\n`;
+    for (const name of ["oauth", "desk"]) {
+      fs.mkdirSync(path.join(host.home, "capabilities", name));
+      fs.writeFileSync(path.join(host.home, "capabilities", name, "policy.toml"), policy);
+    }
+    const { off } = JSON.parse(await host.run("list-tools", "--json"));
+    assert.deepEqual(off.map(({ name }) => name), ["oauth"]);
+    assert.match(off[0].reason, /account_prefix/);
+    fs.rmSync(path.join(host.home, "capabilities/oauth"), { recursive: true });
+    assert.doesNotMatch(await host.run("doctor"), /no token/);
   });
 
   it("takes no keys from metadata that names another issuer", async (t) => {

@@ -213,6 +213,14 @@ it("gives nothing to a token once the application has taken one of its scopes aw
   assertFailure(await agent.invoke("bare_who"), "unavailable");
 });
 
+it("lets no voucher's scope open the metrics", async (test) => {
+  const { stage, visit } = await scene(test);
+  const user = await visit({ scopes: ["toolcell:metrics"] });
+  await user.connect();
+  const headers = { authorization: `Bearer ${(await user.pair()).token}` };
+  assert.equal((await fetch(`${stage.url}/metrics`, { headers })).status, 403);
+});
+
 it("passes values and failures on, and keeps exceptions in the page", async (test) => {
   const { page, connect, pair } = await scene(test);
   await connect();

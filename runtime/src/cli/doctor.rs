@@ -45,7 +45,10 @@ impl Doctor {
         }
         findings.check(
             &snapshot,
-            tokens.map_or(true, |tokens| tokens.iter().any(|token| token.revoked_ms.is_none() && !token.is_expired())),
+            settings.oauth.is_some()
+                || tokens.map_or(true, |tokens| {
+                    tokens.iter().any(|token| token.revoked_ms.is_none() && !token.is_expired())
+                }),
         );
         let folder = self.generated.clone().unwrap_or_else(|| generate::default_folder(&home));
         let stale = if folder.exists() || self.generated.is_some() {

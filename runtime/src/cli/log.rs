@@ -104,6 +104,9 @@ pub(super) fn start(with_time: bool) {
             UNWRITTEN.fetch_sub(1, SeqCst);
         }
     });
+    if matches!(form, Form::Json) {
+        std::panic::set_hook(Box::new(|panic| fatal(&anyhow::anyhow!("{panic}"))));
+    }
     if writing.is_ok() {
         let ours = Targets::new().with_target("toolcell", level.unwrap_or(LevelFilter::INFO));
         let _ = tracing::subscriber::set_global_default(

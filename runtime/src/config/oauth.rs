@@ -51,6 +51,12 @@ fn is_safe(url: &str) -> bool {
 }
 
 impl OAuth {
+    /// Whether one of its accounts may begin like this. An empty prefix shares all on purpose.
+    pub(crate) fn may_name(&self, start: &str) -> bool {
+        let prefix = &self.account_prefix;
+        !prefix.is_empty() && (prefix.starts_with(start) || start.starts_with(prefix))
+    }
+
     /// The problem and its fix.
     pub(super) fn check(&self, has_public_url: bool) -> Result<(), (&'static str, &'static str)> {
         let is_scope = |scope: &String| {

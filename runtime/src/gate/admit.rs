@@ -11,7 +11,8 @@ use super::Gate;
 use super::authorize::Permit;
 use crate::catalog::Served;
 use crate::config::Settings;
-use crate::model::{Code, Failure, text};
+use crate::model::{Code, Failure, limits, text};
+use crate::store::StoreError;
 
 /// What a call counts against. All anonymous callers share the empty account.
 #[derive(Clone)]
@@ -167,8 +168,12 @@ impl Gate {
         if let Some(rate) = served.policy.rate {
             let name = format!("{}/{}", served.name, text::segment(account));
             let turns = &self.admission.rate_turns;
-            let _turn = turns[name.bytes().map(usize::from).sum::<usize>() % turns.len()].lock().await;
-            if let Some(wait) = Box::pin(self.store.count_call(&name, rate)).await? {
+            let counting = async {
+                let _turn = turns[name.bytes().map(usize::from).sum::<usize>() % turns.len()].lock().await;
+                self.store.count_call(&name, rate).await
+            };
+            let counted = Box::pin(tokio::time::timeout(limits::STORE_TIME, counting)).await;
+            if let Some(wait) = counted.unwrap_or_else(|_| Err(StoreError("the store does not answer".into())))? {
                 let seconds = wait.as_secs() + 1;
                 let message = format!("this account may call the tool {rate}. Call again in {seconds} s.");
                 return Err(Failure { retry_after: Some(seconds), ..Failure::new(Code::RateLimited, message) });

@@ -13,6 +13,8 @@ use crate::store::{Store, StoreError, Transaction};
 
 /// Records gather for this long, which leaves the rest of 100 ms for the disk.
 const GATHERING: Duration = Duration::from_millis(30);
+/// One commit. A backlog in one piece might never fit in its time limit.
+const BATCH_BYTES: usize = 8 * limits::MIB;
 const RETRY: Duration = Duration::from_millis(250);
 /// Refusals of callers without an account that get a record each, in one period. The rest share one.
 const STRANGERS: u64 = 30;
@@ -20,11 +22,25 @@ const STRANGER_PERIOD: Duration = Duration::from_secs(60);
 
 struct Pending {
     records: Vec<String>,
+    /// Whether the last batch left some.
+    is_behind: bool,
     strangers: u64,
     period_start: Instant,
 }
 
 impl Pending {
+    fn next_batch(&mut self) -> Vec<String> {
+        let mut bytes = 0;
+        let fits = |record: &&String| {
+            bytes += record.len();
+            bytes - record.len() < BATCH_BYTES
+        };
+        let count = self.records.iter().take_while(fits).count();
+        let rest = self.records.split_off(count);
+        self.is_behind = !rest.is_empty();
+        std::mem::replace(&mut self.records, rest)
+    }
+
     fn end_period(&mut self) {
         if let Some(unrecorded) = self.strangers.checked_sub(STRANGERS).filter(|count| *count > 0) {
             self.records.push(json::to_text(&Record { count: Some(unrecorded), ..Record::event("refusals") }));
@@ -44,7 +60,8 @@ pub(super) struct Recorder {
 impl Recorder {
     pub(super) fn start(store: Store) -> Arc<Self> {
         let (report, health) = watch::channel(None);
-        let pending = Mutex::new(Pending { records: Vec::new(), strangers: 0, period_start: Instant::now() });
+        let pending =
+            Mutex::new(Pending { records: Vec::new(), is_behind: false, strangers: 0, period_start: Instant::now() });
         let recorder = Arc::new(Self { pending, wake: Notify::new(), closing: CancellationToken::new(), health });
         tokio::spawn(recorder.clone().write(store, report));
         recorder
@@ -67,6 +84,9 @@ impl Recorder {
             }
             failed = written.is_err().then_some(batch);
             report.send_replace(Some(written));
+            if failed.is_none() && self.pending.lock().is_behind {
+                continue;
+            }
             if last && (failed.is_some() || !retrying) {
                 return;
             }
@@ -85,7 +105,7 @@ impl Recorder {
         if last || pending.period_start.elapsed() >= STRANGER_PERIOD {
             pending.end_period();
         }
-        std::mem::take(&mut pending.records)
+        pending.next_batch()
     }
 
     /// Fails unless a record written now can be expected to reach the disk.
@@ -139,4 +159,24 @@ pub(super) fn unaudited(why: &str) -> Failure {
         Code::Unavailable,
         format!("the call was not run, because it could not be audited: {why}. Try again later."),
     )
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn a_backlog_is_written_in_pieces_and_whole_before_a_stop() {
+        let record = Record { summary: Some("x".repeat(limits::MIB)), ..Record::event("call") };
+        let records = vec![json::to_text(&record); 20];
+        let mut pending = Pending { records, is_behind: false, strangers: 0, period_start: Instant::now() };
+        assert_eq!([(); 4].map(|()| pending.next_batch().len()), [8, 8, 4, 0]);
+        crate::store::with_store(async |store| {
+            let recorder = Recorder::start(store.clone());
+            (0..20).for_each(|_| recorder.add(&record, false));
+            recorder.close().await.unwrap();
+            assert_eq!(store.span().await.unwrap().head.seq, 20);
+        })
+        .await;
+    }
 }

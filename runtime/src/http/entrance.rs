@@ -17,7 +17,7 @@ use super::guard::Guard;
 use super::{body, reply};
 use crate::gate::{Gate, View};
 use crate::mcp::Streamable;
-use crate::model::{Caller, Code, Door, Failure, json};
+use crate::model::{Caller, Code, Door, Failure, json, limits};
 use crate::oauth::ResourceServer;
 use crate::telemetry::TraceParent;
 
@@ -32,6 +32,7 @@ pub(super) struct Entrance {
     pub mcp: Streamable,
     /// Bytes of request bodies that may still be read.
     pub body_room: Semaphore,
+    pub anonymous_room: Semaphore,
 }
 
 impl Entrance {
@@ -58,6 +59,7 @@ impl Entrance {
         caller: &Caller,
     ) -> Result<(Bytes, Option<SemaphorePermit<'_>>), Failure> {
         let limit = self.gate.settings.limits.message.bytes();
+        let pool = if caller.account.is_some() { &self.body_room } else { &self.anonymous_room };
         let reading = async {
             let (mut read, mut held, mut length) = (BytesMut::new(), None::<SemaphorePermit<'_>>, 0_usize);
             while let Some(frame) = body.frame().await {
@@ -72,7 +74,8 @@ impl Entrance {
                     _ if length > limit => continue,
                     _ => read.extend_from_slice(&data),
                 }
-                let room = u32::try_from(data.len()).ok().and_then(|size| self.body_room.try_acquire_many(size).ok());
+                let counted @ 1.. = data.len().min(length.saturating_sub(limits::FREE_BODY_BYTES)) else { continue };
+                let room = u32::try_from(counted).ok().and_then(|size| pool.try_acquire_many(size).ok());
                 let room = room.ok_or_else(|| {
                     Failure::new(Code::Unavailable, "too many large requests are in flight. Send it again in a moment.")
                 })?;

@@ -15,6 +15,7 @@ use tokio::time::timeout;
 
 use super::console::approvals;
 use super::guard::Guard;
+use super::server::Place;
 use crate::gate::{Gate, Opened};
 use crate::model::{Code, Door, Failure, id, json, limits, text};
 use crate::page::{Hello, Page};
@@ -77,9 +78,10 @@ async fn upgrade(State(shared): State<Arc<Shared>>, request: Request) -> Result<
     let upgrade = upgrade.map_err(|_| Failure::new(Code::InvalidInput, "this route takes only a WebSocket."))?;
     let permit = shared.sockets.clone().try_acquire_owned();
     let permit = permit.map_err(|_| Failure::new(Code::Unavailable, "too many pages are open. Try again later."))?;
+    let place = request.extensions.remove::<Place>();
     let upgrade = upgrade.max_message_size(limits::PAGE_MESSAGE_BYTES).max_frame_size(limits::PAGE_MESSAGE_BYTES);
     Ok(upgrade.read_buffer_size(8 * limits::KIB).on_upgrade(async move |socket| {
-        let (_permit, mut socket) = (permit, Socket { socket, heard: Instant::now() });
+        let (_held, mut socket) = ((permit, place), Socket { socket, heard: Instant::now() });
         let ended = async {
             let greeted = tokio::select! {
                 greeted = socket.greet(&gate, &origin) => greeted,

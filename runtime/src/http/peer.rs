@@ -1,7 +1,7 @@
 //! Where a request came from, and how many connections each address holds.
 
 use std::collections::HashMap;
-use std::net::{IpAddr, Ipv6Addr};
+use std::net::{IpAddr, Ipv6Addr, SocketAddr};
 use std::sync::Arc;
 
 use http::HeaderMap;
@@ -17,6 +17,12 @@ fn is_among(address: IpAddr, proxies: &[Network]) -> bool {
     proxies.iter().any(|proxy| proxy.0.contains(&address.to_canonical()))
 }
 
+/// Some proxies add the port.
+fn forwarded_address(entry: &[u8]) -> Option<IpAddr> {
+    let text = str::from_utf8(entry).ok()?.trim();
+    text.parse().or_else(|_| text.parse().map(|socket: SocketAddr| socket.ip())).ok()
+}
+
 /// What limits are counted by. One host often has a whole IPv6 /64.
 pub(super) fn host(address: IpAddr) -> IpAddr {
     match address.to_canonical() {
@@ -30,10 +36,10 @@ impl Peer {
     /// believed from its end, for as long as it is a trusted proxy that speaks.
     pub(super) fn client(self, headers: &HeaderMap, proxies: &[Network]) -> IpAddr {
         let mut forwarded =
-            headers.get_all("x-forwarded-for").iter().flat_map(|all| all.to_str().unwrap_or_default().split(',')).rev();
+            headers.get_all("x-forwarded-for").iter().flat_map(|all| all.as_bytes().split(|byte| *byte == b',')).rev();
         let mut address = self.0;
         while is_among(address, proxies)
-            && let Some(before) = forwarded.next().and_then(|text| text.trim().parse().ok())
+            && let Some(before) = forwarded.next().and_then(forwarded_address)
         {
             address = before;
         }
@@ -90,5 +96,6 @@ mod tests {
         assert_eq!(client("192.0.2.1", "192.0.2.9"), "192.0.2.1");
         assert_eq!(client("::ffff:10.0.0.1", "192.0.2.9, 192.0.2.7, 10.1.1.1"), "192.0.2.7");
         assert_eq!(client("::1", "192.0.2.9, unknown"), "::1");
+        assert_eq!(client("::1", "é, 192.0.2.9:4711, [::1]:80"), "192.0.2.9");
     }
 }

@@ -136,6 +136,7 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(gate: Arc<Gate>, mount: M
         discovery_auth: mount.discovery_auth.unwrap_or(settings.http.discovery_auth),
         mcp: Streamable::new(gate.clone(), mount.stateless.unwrap_or(settings.mcp.stateless)),
         body_room: Semaphore::new(limits::HTTP_BODY_BYTES.max(settings.limits.message.bytes())),
+        anonymous_room: Semaphore::new(limits::ANONYMOUS_BODY_BYTES.max(settings.limits.message.bytes())),
         oauth,
         mcp_path: mount.path,
         authenticator: mount.authenticator,

@@ -10,17 +10,23 @@ use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use super::Tls;
 use super::impatient::Impatient;
-use super::peer::{Connections, Peer};
+use super::peer::{Connections, Counted, Peer};
 use crate::gate::Gate;
 use crate::model::{Code, Failure, limits};
 
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
+
+/// A connection's place among all, and among its address's. A WebSocket keeps it.
+#[derive(Clone)]
+pub(super) struct Place {
+    _held: Arc<(Counted, OwnedSemaphorePermit)>,
+}
 
 /// Serves until the gate closes, then returns once every request in flight has its answer.
 pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Router, gate: Arc<Gate>) {
@@ -48,7 +54,8 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Route
         };
         let _ = stream.set_nodelay(true);
         let (stream, tls) = (Impatient::new(stream, patience), tls.as_ref().map(Tls::acceptor));
-        let (routes, peer, stop) = (routes.clone(), Peer(from.ip()), gate.closing.child_token());
+        let (routes, peer, stop) =
+            (routes.clone(), (Peer(from.ip()), Place { _held: Arc::new(permits) }), gate.closing.child_token());
         draining.spawn(async move {
             match tls {
                 None => converse(stream, routes, peer, patience, stop).await,
@@ -60,7 +67,6 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Route
                     }
                 }
             }
-            drop(permits);
         });
     }
     drop(listener);
@@ -71,13 +77,16 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Route
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
     routes: Router,
-    peer: Peer,
+    (peer, place): (Peer, Place),
     patience: Duration,
     stop: CancellationToken,
 ) {
     let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: http::Request<_>| {
         request.extensions_mut().insert(peer);
+        if request.headers().contains_key(http::header::UPGRADE) {
+            request.extensions_mut().insert(place.clone());
+        }
         routes.call(request)
     });
     let mut http = http1::Builder::new();

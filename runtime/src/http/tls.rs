@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, ensure};
 use parking_lot::Mutex;
@@ -11,11 +11,13 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer};
 use tokio_rustls::TlsAcceptor;
 
 use crate::config::Document;
+use crate::model::id;
 use crate::platform;
 
 const RECHECK: Duration = Duration::from_secs(1);
 
-type Stamp = [Option<SystemTime>; 2];
+/// The digest of each file that can be read. Image builders give every file the same time.
+type Stamp = [Option<String>; 2];
 
 pub(crate) struct Tls {
     /// The certificate with its chain, and the key.
@@ -24,7 +26,7 @@ pub(crate) struct Tls {
 }
 
 fn stamp(files: &[PathBuf; 2]) -> Stamp {
-    files.each_ref().map(|file| file.metadata().and_then(|found| found.modified()).ok())
+    files.each_ref().map(|file| Document::read(file).ok().map(|found| id::sha256(found.text)))
 }
 
 fn read([chain, key]: &[PathBuf; 2]) -> Result<TlsAcceptor> {

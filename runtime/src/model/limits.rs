@@ -142,8 +142,11 @@ pub(crate) const UPSTREAM_START_TIME: Duration = Duration::from_secs(60);
 pub(crate) const STDIO_IN_FLIGHT: usize = 2_048;
 /// Waiting for the answer to one of the host's own requests.
 pub(crate) const HTTP_READ_TIME: Duration = Duration::from_secs(30);
-/// Bodies of all HTTP requests in flight.
+/// Bodies of all HTTP requests in flight: accounts', and apart from those, anonymous callers'.
 pub(crate) const HTTP_BODY_BYTES: usize = 512 * MIB;
+pub(crate) const ANONYMOUS_BODY_BYTES: usize = 128 * MIB;
+/// The start of each body does not count, so that large ones cannot keep out an ordinary call.
+pub(crate) const FREE_BODY_BYTES: usize = 64 * KIB;
 /// Open HTTP connections.
 pub(crate) const HTTP_CONNECTIONS: usize = 4_096;
 

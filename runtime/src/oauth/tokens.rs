@@ -1,8 +1,10 @@
 //! From an access token to a caller, and what a client without one is told.
 
+use std::sync::Arc;
+
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine as _};
-use jsonwebtoken::Validation;
 use jsonwebtoken::errors::ErrorKind;
+use jsonwebtoken::{DecodingKey, Validation};
 use serde_json::{Value, json};
 use url::Url;
 
@@ -17,11 +19,25 @@ pub(crate) struct ResourceServer {
     pub settings: OAuth,
     /// The MCP endpoint's address, as RFC 8707 and RFC 9728 name a resource.
     resource: Url,
-    keys: Keys,
+    keys: Arc<Keys>,
 }
 
 fn refused(why: &str) -> Failure {
     Failure::new(Code::Unauthenticated, format!("the access token {why}. Sign in again."))
+}
+
+/// The token's claims, or what is wrong with them. `None` if this key has not signed it.
+fn claims(token: &str, key: &DecodingKey, rules: &Validation) -> Option<Result<Value, &'static str>> {
+    Some(Err(match jsonwebtoken::decode::<Value>(token, key, rules).map_err(|error| error.into_kind()) {
+        Ok(decoded) if decoded.claims["iss"].is_string() => return Some(Ok(decoded.claims)),
+        Ok(_) | Err(ErrorKind::InvalidIssuer) => "is from another issuer",
+        Err(ErrorKind::InvalidAudience) => "is for another audience",
+        Err(ErrorKind::ExpiredSignature) => "has expired",
+        Err(ErrorKind::ImmatureSignature) => "is not valid yet",
+        Err(ErrorKind::MissingRequiredClaim(_)) => "lacks one of the claims iss, aud and exp",
+        Err(ErrorKind::InvalidClaimFormat(_)) => "has a malformed claim",
+        Err(_) => return None,
+    }))
 }
 
 /// A claim by its whole name, which may be a URL, or else by a path with dots.
@@ -37,7 +53,7 @@ impl ResourceServer {
     pub(crate) const METADATA: &str = "/.well-known/oauth-protected-resource";
 
     pub(crate) fn new(settings: OAuth, resource: Url) -> Self {
-        Self { keys: Keys::new(settings.clone()), settings, resource }
+        Self { keys: Keys::new(settings.clone()).into(), settings, resource }
     }
 
     pub(crate) fn metadata(&self) -> Value {
@@ -74,20 +90,13 @@ impl ResourceServer {
         rules.set_audience(&[self.settings.audience.as_deref().unwrap_or(self.resource.as_str())]);
         rules.set_required_spec_claims(&["exp", "iss", "aud"]);
         (rules.leeway, rules.validate_nbf) = (LEEWAY_SECONDS, true);
-        let mut why = "is not signed with a key of the issuer";
-        for key in self.keys.for_token(&header).await? {
-            why = match jsonwebtoken::decode::<Value>(token, &key, &rules).map_err(|error| error.into_kind()) {
-                Ok(decoded) if decoded.claims["iss"].is_string() => return self.caller(&decoded.claims),
-                Ok(_) | Err(ErrorKind::InvalidIssuer) => "is from another issuer",
-                Err(ErrorKind::InvalidAudience) => "is for another audience",
-                Err(ErrorKind::ExpiredSignature) => "has expired",
-                Err(ErrorKind::ImmatureSignature) => "is not valid yet",
-                Err(ErrorKind::MissingRequiredClaim(_)) => "lacks one of the claims iss, aud and exp",
-                Err(ErrorKind::InvalidClaimFormat(_)) => "has a malformed claim",
-                Err(_) => why,
-            };
-        }
-        Err(refused(why))
+        let signed_by = |keys: Vec<DecodingKey>| keys.iter().find_map(|key| claims(token, key, &rules));
+        let claims = match signed_by(self.keys.for_token(&header).await?) {
+            Some(claims) => Some(claims),
+            // An issuer may change a key and keep its id.
+            None => signed_by(self.keys.renewed_for_token(&header).await?),
+        };
+        self.caller(&claims.unwrap_or(Err("is not signed with a key of the issuer")).map_err(refused)?)
     }
 
     fn caller(&self, claims: &Value) -> Result<(Caller, u64), Failure> {

@@ -86,6 +86,23 @@ impl Approval {
         format!("approval/identity/{}", self.identity)
     }
 
+    fn close(&self, task: Option<Task>, outcome: &Outcome, transaction: &mut Transaction) {
+        transaction.urgent = true;
+        match task {
+            Some(task) if task.status == Status::Cancelled => {
+                _ = keep_task(transaction, &self.owner, task, &Err(Failure::cancelled()))
+            }
+            Some(task) => _ = keep_task(transaction, &self.owner, task, outcome),
+            None => {}
+        }
+        for key in [format!("{OPEN}{}", self.id), particulars_key(&self.id), self.index_key()] {
+            transaction.write(key, Write::Delete);
+        }
+        self.count(transaction, -1);
+        let rows = vec![(outcome_key(&self.owner, &self.id), json::to_text(outcome))];
+        keep(transaction, &self.owner, rows, id::millis(limits::REQUEST_ID_TIME));
+    }
+
     fn count(&self, transaction: &mut Transaction, amount: i64) {
         transaction
             .write(format!("{ALL_OPEN}/{}", self.owner), Write::Add { amount, most: limits::APPROVALS_OF_OWNER });
@@ -155,7 +172,8 @@ impl Store {
     ) -> Result<bool, StoreError> {
         let (key, task_key) = (format!("{OPEN}{}", seen.id), task_key(&seen.owner, &seen.id));
         for _ in 0..ATTEMPTS {
-            let ((now, row), (task, task_row)) = (self.row::<Approval>(&key).await?, self.row(&task_key).await?);
+            let ((now, row), (task, task_row)) =
+                (self.row_patiently::<Approval>(&key).await?, self.row_patiently(&task_key).await?);
             if !now.is_some_and(|now| now.stage == seen.stage && now.process == seen.process) {
                 return Ok(false);
             }
@@ -185,23 +203,22 @@ impl Store {
         outcome: &Outcome,
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
-        self.step_approval(seen, record, |key, task, transaction| {
-            transaction.urgent = true;
-            match task {
-                Some(task) if task.status == Status::Cancelled => {
-                    _ = keep_task(transaction, &seen.owner, task, &Err(Failure::cancelled()))
-                }
-                Some(task) => _ = keep_task(transaction, &seen.owner, task, outcome),
-                None => {}
-            }
-            for key in [key.to_owned(), particulars_key(&seen.id), seen.index_key()] {
-                transaction.write(key, Write::Delete);
-            }
-            seen.count(transaction, -1);
-            let rows = vec![(outcome_key(&seen.owner, &seen.id), json::to_text(outcome))];
-            keep(transaction, &seen.owner, rows, id::millis(limits::REQUEST_ID_TIME));
-        })
-        .await
+        self.step_approval(seen, record, |_, task, transaction| seen.close(task, outcome, transaction)).await
+    }
+
+    /// Adds the end of a running approval to the transaction that ends its call.
+    pub(super) async fn stage_approved_end(
+        &self,
+        id: &str,
+        outcome: &Outcome,
+        transaction: &mut Transaction,
+    ) -> Result<(), StoreError> {
+        let key = format!("{OPEN}{id}");
+        let (Some(approval), row) = self.row_patiently::<Approval>(&key).await? else { return Ok(()) };
+        let task_key = task_key(&approval.owner, id);
+        let (task, task_row) = self.row_patiently(&task_key).await?;
+        approval.close(task, outcome, transaction.check(key, row).check(task_key, task_row));
+        Ok(())
     }
 }
 
@@ -212,22 +229,35 @@ mod tests {
     use super::*;
     use crate::store::suite::with_store;
 
+    async fn ask(store: &Store, owner: &str) -> Option<String> {
+        let fields = json!({
+            "id": owner, "stage": "pending", "process": "p", "owner": owner, "account": owner, "scopes": [],
+            "door": "http", "tool": "t", "revision": "r", "identity": owner, "created_ms": 0, "expires_ms": 0,
+        });
+        let particulars = Particulars { arguments: json!({}), about: json!({}) };
+        store.open_approval(&serde_json::from_value(fields).unwrap(), &particulars, None).await.unwrap()
+    }
+
     #[tokio::test]
     async fn an_owner_without_room_for_the_outcome_cannot_ask() {
-        let approval = |owner: &str| -> Approval {
-            let fields = json!({
-                "id": owner, "stage": "pending", "process": "p", "owner": owner, "account": owner, "scopes": [],
-                "door": "http", "tool": "t", "revision": "r", "identity": owner, "created_ms": 0, "expires_ms": 0,
-            });
-            serde_json::from_value(fields).unwrap()
-        };
         with_store(async |store| {
-            let (mut filling, particulars) =
-                (Transaction::new(), Particulars { arguments: json!({}), about: json!({}) });
+            let mut filling = Transaction::new();
             filling.write(kept_key("full"), Write::Add { amount: limits::KEPT_BYTES + 1, most: i64::MAX });
             store.commit(filling).await.unwrap();
-            assert_eq!(store.open_approval(&approval("full"), &particulars, None).await, Ok(None));
-            assert_eq!(store.open_approval(&approval("ada"), &particulars, None).await, Ok(Some("ada".into())));
+            assert_eq!([ask(store, "full").await, ask(store, "ada").await], [None, Some("ada".into())]);
+        })
+        .await;
+    }
+
+    #[tokio::test]
+    async fn a_success_ends_its_approval_in_the_same_commit() {
+        with_store(async |store| {
+            let record = Record { approval: ask(store, "ada").await, ..Record::event("call") };
+            let call = serde_json::from_value(json!({"id": "c", "process": "p", "record": record, "task": false}));
+            let (mut begun, _) = store.begin(call.unwrap(), None).await;
+            store.finish(&mut begun, Ok(Default::default()), None).await.unwrap().unwrap();
+            assert!(store.approval("ada").await.unwrap().is_none());
+            assert!(store.approval_outcome("ada", "ada").await.unwrap().unwrap().is_ok());
         })
         .await;
     }

@@ -187,7 +187,7 @@ impl Store {
             transaction.check(call.key(), *stored).write(call.key(), Write::Delete);
             let mut task = None;
             if let Some(owner) = call.owner.as_ref().filter(|_| call.task) {
-                let (row, seen) = self.row::<Task>(&task_key(owner, &call.id)).await?;
+                let (row, seen) = self.row_patiently::<Task>(&task_key(owner, &call.id)).await?;
                 transaction.check(task_key(owner, &call.id), seen);
                 if row.as_ref().is_some_and(|task| task.status == Status::Cancelled) {
                     outcome = Err(Failure::cancelled());
@@ -211,6 +211,10 @@ impl Store {
                         id::millis(limits::REQUEST_ID_TIME),
                     );
                 }
+            }
+            // Together, or a crash could show a call that was charged as interrupted.
+            if let Some(approval) = call.record.approval.as_ref().filter(|_| outcome.is_ok()) {
+                self.stage_approved_end(approval, &outcome, &mut transaction).await?;
             }
             match &call.charge {
                 Some(charge) if outcome.is_ok() => charge.count_as_used(&call.record, &mut transaction),

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 
@@ -10,6 +11,7 @@ use super::embedded::Embedded;
 use super::interface::{ATTEMPTS, Backend, Op, Reply, Seen, Span, StoreError, Transaction, Verdict, contended, decode};
 use super::postgres::Postgres;
 use crate::config::{Home, Settings, Variables};
+use crate::model::limits;
 
 /// A handle on the home's one store, which all of its processes share.
 #[derive(Clone)]
@@ -23,6 +25,12 @@ macro_rules! ask {
             _ => Err(StoreError("the store gave the wrong kind of answer".into())),
         }
     };
+}
+
+const PAUSE: Duration = Duration::from_millis(100);
+
+fn row_of<T: DeserializeOwned>(key: &str, value: Option<Vec<u8>>) -> Result<(Option<T>, Seen), StoreError> {
+    Ok((value.as_deref().map(|value| decode(key, value)).transpose()?, Seen::of(value.as_deref())))
 }
 
 impl Store {
@@ -44,10 +52,24 @@ impl Store {
         ask!(self, Op::Get(key.into()) => Value)
     }
 
+    /// As `get`, for the end of a call, which waits out a database's restart.
+    pub(super) async fn get_patiently(&self, key: &str) -> Result<Option<Vec<u8>>, StoreError> {
+        let since = Instant::now();
+        loop {
+            match self.get(key).await {
+                Err(_) if since.elapsed() < limits::STORE_TIME => tokio::time::sleep(PAUSE).await,
+                got => return got,
+            }
+        }
+    }
+
+    pub(super) async fn row_patiently<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, Seen), StoreError> {
+        row_of(key, self.get_patiently(key).await?)
+    }
+
     /// A JSON row, and what to check for it to be unchanged.
     pub(super) async fn row<T: DeserializeOwned>(&self, key: &str) -> Result<(Option<T>, Seen), StoreError> {
-        let value = self.get(key).await?;
-        Ok((value.as_deref().map(|value| decode(key, value)).transpose()?, Seen::of(value.as_deref())))
+        row_of(key, self.get(key).await?)
     }
 
     pub(super) async fn scan(

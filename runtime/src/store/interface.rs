@@ -17,6 +17,13 @@ use crate::model::{Code, Failure, id, json, limits};
 #[error("{0}")]
 pub(crate) struct StoreError(pub String);
 
+impl StoreError {
+    /// A commit that was sent may have landed without its answer.
+    pub(super) fn unanswered(why: &str, in_doubt: bool) -> Self {
+        Self(format!("{why}{}", if in_doubt { " (what was being written may have been stored)" } else { "" }))
+    }
+}
+
 impl From<std::io::Error> for StoreError {
     fn from(error: std::io::Error) -> Self {
         Self(format!("the store's files cannot be used: {error}"))

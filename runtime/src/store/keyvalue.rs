@@ -140,7 +140,7 @@ impl Scratch {
         }
         let (mut growth, mut changes) = (0, 0);
         for (row, value) in &self.writes {
-            let before = self.store.get(row).await?;
+            let before = self.store.get_patiently(row).await?;
             let cost = |value: &Option<Vec<u8>>| {
                 value.as_ref().map_or(0, |value| (row.len() - self.space.len() + value.len() + KEY_OVERHEAD) as i64)
             };

@@ -29,3 +29,5 @@ pub(crate) use addresses::Address;
 pub(crate) use chain::Link;
 pub(crate) use handle::Store;
 pub(crate) use interface::{StoreError, Transaction};
+#[cfg(test)]
+pub(crate) use suite::with_store;

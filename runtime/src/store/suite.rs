@@ -54,7 +54,7 @@ async fn postgres() -> Pair {
 }
 
 /// Runs a test of one kind of row on an empty store.
-pub(super) async fn with_store(test: impl AsyncFnOnce(&Store)) {
+pub(crate) async fn with_store(test: impl AsyncFnOnce(&Store)) {
     test(&embedded(true).await.one).await;
 }
 

@@ -108,7 +108,7 @@ async fn send_all(
     resource: Value,
     closing: CancellationToken,
 ) {
-    let mut was_failing = false;
+    let (mut was_failing, mut was_full) = (false, false);
     loop {
         let mut spans = Vec::new();
         tokio::select! {
@@ -126,6 +126,9 @@ async fn send_all(
         let sent = sending.await;
         if let (Err(error), false) = (&sent, std::mem::replace(&mut was_failing, sent.is_err())) {
             tracing::warn!("spans are dropped, because the collector does not take them: {error:#}");
+        }
+        if !std::mem::replace(&mut was_full, queued.capacity() == 0) && was_full {
+            tracing::warn!("spans are dropped, because the collector is too slow");
         }
         if queued.len() < BATCH {
             closing.run_until_cancelled(tokio::time::sleep(GATHERING)).await;

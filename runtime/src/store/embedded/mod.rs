@@ -107,9 +107,10 @@ impl Backend for Embedded {
     async fn execute(&self, op: Arc<Op>) -> Answer {
         tokio::time::timeout(op.time_limit(), self.execute_until_answered(&op)).await.unwrap_or_else(|_| {
             let holder = fs::read_to_string(self.folder.join("holder")).unwrap_or_default();
-            Err(StoreError(format!(
+            let why = format!(
                 "the store does not answer; process {holder} holds it and may be suspended, so resume or end that"
-            )))
+            );
+            Err(StoreError::unanswered(&why, matches!(*op, Op::Commit(_))))
         })
     }
 

@@ -5,7 +5,6 @@ use std::io::{self, BufReader, BufWriter, Write};
 use std::path::Path;
 
 use deadpool_postgres::Object;
-use futures::TryStreamExt;
 use tokio::sync::mpsc;
 use tokio_postgres::IsolationLevel;
 
@@ -15,8 +14,8 @@ use crate::store::backup::{self, Item, OWN};
 use crate::store::chain::Link;
 use crate::store::interface::{Span, Staged};
 
-/// Both may pause for their file in the middle of a transaction.
-const UNHURRIED: &str = "SET LOCAL idle_in_transaction_session_timeout = '1h'";
+/// An import pauses for its file in the middle of a transaction.
+const UNHURRIED: &str = "SET LOCAL idle_in_transaction_session_timeout = '60s'";
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
@@ -26,19 +25,24 @@ impl From<io::Error> for Fault {
 
 pub(super) async fn snapshot(client: &mut Object, path: &Path) -> Result<Span, Fault> {
     let transaction = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
-    transaction.batch_execute(UNHURRIED).await?;
     // The log then holds the record of every call whose rows are seen, and of no other.
     let mut span = log::lock(&transaction).await?;
     log::chain(&transaction, &mut span, i64::MAX, usize::MAX).await?;
-    let mut file = BufWriter::new(File::create(path)?);
-    let query = "SELECT key, value FROM toolcell_rows WHERE start < $1 ORDER BY start, key";
-    let mut all = std::pin::pin!(transaction.query_raw(query, [OWN.as_bytes()]).await?);
-    while let Some(row) = all.try_next().await? {
-        let (key, value) = rows::pair(&row)?;
-        writeln!(file, "{}", backup::row_line(&key, &value))?;
+    // The database copies the rows as it commits, so the log is not locked while they travel.
+    let query = format!("SELECT key, value FROM toolcell_rows WHERE start < '{OWN}' ORDER BY start, key");
+    transaction.batch_execute(&format!("DECLARE backup NO SCROLL CURSOR WITH HOLD FOR {query}")).await?;
+    let (span, mut file) = (log::store(transaction, span).await?, BufWriter::new(File::create(path)?));
+    loop {
+        let some = client.query_typed("FETCH 64 FROM backup", &[]).await?;
+        for row in &some {
+            let (key, value) = rows::pair(row)?;
+            writeln!(file, "{}", backup::row_line(&key, &value))?;
+        }
+        if some.is_empty() {
+            file.flush()?;
+            return Ok(client.batch_execute("CLOSE backup").await.map(|()| span)?);
+        }
     }
-    file.flush()?;
-    log::store(transaction, span).await
 }
 
 /// Some megabytes of a backup, and the log's span after them.

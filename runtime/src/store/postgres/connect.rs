@@ -21,8 +21,10 @@ use crate::store::interface::Span;
 const MIGRATIONS: [&str; 1] = [include_str!("schema.sql")];
 /// The first half of each advisory lock, which keeps Toolcell's apart from others'.
 pub(super) const LOCKS: i32 = 0x7463_656c;
-/// A node that vanishes must not keep its locks, nor one that is ended its place in their queue.
-const SESSION: &str = "SET idle_in_transaction_session_timeout = '10s'; SET lock_timeout = '10s'; \
+/// A node that vanishes must not keep its locks, whether the database waits for it or writes to it;
+/// nor one that is ended its place in their queue. Others wait a little longer than this for a lock.
+const SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; SET tcp_user_timeout = '4s'; \
+    SET tcp_keepalives_idle = '60s'; SET lock_timeout = '10s'; \
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = 'warning'";
 
 /// The connection's settings, and the file of `sslrootcert`. TLS always checks the server's
@@ -109,6 +111,15 @@ pub(super) async fn migrate(client: &mut Object) -> Result<(), Fault> {
             "it has format {format}, written by {writer}, and {ours} reads format {known}; upgrade Toolcell"
         )));
     };
+    let encoding: String = transaction.query_one("SHOW server_encoding", &[]).await?.try_get(0)?;
+    if !matches!(encoding.as_str(), "UTF8" | "SQL_ASCII") {
+        let why =
+            format!("its encoding is {encoding}, which cannot hold every audit record; make one with ENCODING 'UTF8'");
+        if format == 0 {
+            return Err(Fault::Refused(why));
+        }
+        tracing::warn!("the database is unfit: {why}, and move the store with `export` and `import`");
+    }
     for (reached, step) in (format + 1..).zip(steps) {
         transaction.batch_execute(step).await?;
         transaction.execute("INSERT INTO toolcell_format VALUES ($1, $2)", &[&reached, &ours]).await?;

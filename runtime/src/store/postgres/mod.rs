@@ -19,6 +19,8 @@ use crate::model::{limits, text};
 /// How long an operation waits for a database that is away. The end of a call waits the whole
 /// `STORE_TIME`, so that a restart does not lose its outcome.
 const PATIENCE: Duration = Duration::from_secs(2);
+/// A connection that is silent for this long is given up, which leaves time to try a new one.
+const SILENCE: Duration = Duration::from_secs(5);
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Why an operation failed.
@@ -90,14 +92,15 @@ impl Postgres {
         Ok(Self { pool, presence, tending: tending.map(AbortOnDropHandle::new) })
     }
 
-    async fn attempt(&self, op: &Op) -> Result<Reply, Fault> {
+    /// `in_doubt` is set once a commit is on its way.
+    async fn attempt(&self, op: &Op, in_doubt: &mut bool) -> Result<Reply, Fault> {
         with(&self.pool, async |client| {
             Ok(match op {
                 Op::Get(key) => Reply::Value(rows::get(client, key).await?),
                 Op::Scan { prefix, after, limit, values } => {
                     Reply::Rows(rows::scan(client, prefix, after, *limit, *values).await?)
                 }
-                Op::Commit(transaction) => Reply::Verdict(rows::commit(client, transaction).await?),
+                Op::Commit(transaction) => Reply::Verdict(rows::commit(client, transaction, in_doubt).await?),
                 Op::Span => Reply::Span(log::span(client).await?),
                 Op::ReadLog { from, limit } => Reply::Lines(log::read(client, *from, *limit).await?),
                 Op::PruneLog(through) => Reply::Span(log::prune(client, through).await?),
@@ -114,20 +117,24 @@ impl Backend for Postgres {
     async fn execute(&self, op: Arc<Op>) -> Result<Reply, StoreError> {
         let patience =
             if matches!(&*op, Op::Commit(transaction) if transaction.urgent) { limits::STORE_TIME } else { PATIENCE };
-        let (since, mut pause) = (Instant::now(), Duration::ZERO);
-        loop {
-            match tokio::time::timeout(op.time_limit(), self.attempt(&op)).await {
+        let (since, mut pause, mut in_doubt) = (Instant::now(), Duration::ZERO, false);
+        let limit = if op.time_limit() > limits::STORE_TIME { op.time_limit() } else { SILENCE };
+        let trouble = loop {
+            let Some(left) = op.time_limit().checked_sub(since.elapsed()) else { break "the database does not answer" };
+            match tokio::time::timeout(left.min(limit), self.attempt(&op, &mut in_doubt)).await {
                 Ok(Ok(reply)) => return Ok(reply),
                 Ok(Err(Fault::Refused(why))) => return Err(StoreError(why)),
                 Ok(Err(Fault::Away(why))) if since.elapsed() >= patience => {
                     // The reason may name the database's host or user, which no caller should learn.
                     tracing::warn!("the database is away: {why}");
-                    return Err(StoreError("the database is away".into()));
+                    break "the database is away";
                 }
                 Ok(Err(Fault::Away(_))) => tokio::time::sleep(std::mem::replace(&mut pause, PAUSE)).await,
-                Err(_) => return Err(StoreError("the database does not answer".into())),
+                // After a failover the idle ones are dead too, and each would cost some call this wait.
+                Err(_) => drop(self.pool.retain(|_, _| false)),
             }
-        }
+        };
+        Err(StoreError::unanswered(trouble, in_doubt))
     }
 
     fn process(&self) -> &str {

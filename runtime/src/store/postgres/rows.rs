@@ -73,7 +73,7 @@ pub(super) async fn write(client: &impl GenericClient, staged: &Staged) -> Resul
     Ok(client.execute(&client.prepare_cached(QUERY).await?, &[&starts, &rests, &keys, &values]).await.map(drop)?)
 }
 
-pub(super) async fn commit(client: &mut Object, own: &Transaction) -> Result<Verdict, Fault> {
+pub(super) async fn commit(client: &mut Object, own: &Transaction, in_doubt: &mut bool) -> Result<Verdict, Fault> {
     // In order, so that no two transactions wait for each other.
     const LOCK: &str = "SELECT pg_advisory_xact_lock($1, stripe) FROM unnest($2::integer[]) AS stripe";
     const CLAIM: &str = "WITH claimed AS (INSERT INTO toolcell_applied (id) VALUES ($1) ON CONFLICT DO NOTHING RETURNING id), \
@@ -99,5 +99,6 @@ pub(super) async fn commit(client: &mut Object, own: &Transaction) -> Result<Ver
         Ok(staged) => write(&transaction, &staged).await?,
         Err(verdict) => return Ok(transaction.rollback().await.map(|()| verdict)?),
     }
+    *in_doubt = true;
     Ok(transaction.commit().await.map(|()| Verdict::Committed)?)
 }
