@@ -10,10 +10,4 @@ mod properties;
 mod store;
 
 pub use properties::{json, template, units, url_rule};
-pub use store::properties::{backup, store_message};
-
-mod platform {
-    pub(crate) fn private_folder(_: &std::path::Path) -> std::io::Result<()> {
-        unreachable!("no store is opened")
-    }
-}
+pub use store::properties::{backup, store_message, store_socket};

@@ -1,5 +1,7 @@
 //! Everything that differs between Linux, macOS and Windows.
 
+pub(crate) mod cached;
+
 use std::io::{self, Write};
 use std::path::Path;
 use std::{fs, process};

@@ -10,6 +10,7 @@ import http from "node:http";
 import path from "node:path";
 import { it } from "node:test";
 
+import { nginx } from "./cluster-harness.mjs";
 import { assertFailure, REPOSITORY, until } from "./harness.mjs";
 import { SECRET, Stage, valueOf } from "./pages-harness.mjs";
 
@@ -158,6 +159,12 @@ it("refuses a bad voucher, and an origin that the policy does not list", async (
 
   const foreign = { origin: await site(test) };
   assert.equal((await (await visit(foreign)).dial(voucher(foreign))).first, undefined);
+});
+
+it("admits a page through nginx", async (test) => {
+  const { stage, page, voucher } = await scene(test);
+  const node = { address: () => new URL(stage.url).host };
+  assert.equal((await dial(page, (await nginx(test, [node, node])).origin, voucher())).first?.account, "bare:one");
 });
 
 it("admits a page while silent sockets hold every place for strangers", async (test) => {

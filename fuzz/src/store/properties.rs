@@ -1,14 +1,16 @@
 //! What must hold for the store's messages and backups.
 
 use std::convert::Infallible;
+use std::io::Cursor;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use tokio::sync::mpsc;
 
 use super::backup::{self, Item};
 use super::interface::{Op, Reply, Write};
-use super::{Link, StoreError};
+use super::{Link, StoreError, frames};
 
 const HEADER: &str = r#"{"toolcell_export":{"format":1,"version":"0"}}"#;
 
@@ -33,6 +35,29 @@ pub fn store_message(frame: &[u8]) {
         Some((key, Write::Delete)) => assert_eq!(staged[key], None),
         _ => {}
     }
+}
+
+/// The input is all that the other side sends.
+pub fn store_socket(bytes: &[u8]) {
+    let (stream, (_open, outgoing)) =
+        (tokio::io::join(Cursor::new(bytes.to_vec()), tokio::io::sink()), mpsc::channel(1));
+    let mut received = Vec::new();
+    futures::executor::block_on(async {
+        match frames::greet(stream).await {
+            Some(Ok(frames)) => {
+                assert!(bytes[4..].starts_with(b"toolcell-store/1 "));
+                frames::pump(frames, outgoing, |frame| {
+                    received.extend((frame.len() as u32).to_be_bytes().iter().chain(frame));
+                    Some(())
+                })
+                .await;
+                let greeting = u32::from_be_bytes(*bytes.first_chunk().unwrap()) as usize;
+                assert!(bytes[4 + greeting..].starts_with(&received));
+            }
+            Some(Err(StoreError(why))) => assert!(why.len() < 4_096 && !why.contains(char::is_control)),
+            None => {}
+        }
+    });
 }
 
 /// The lines as a backup, with the header and the checksum that a fuzzer would not guess.

@@ -15,10 +15,12 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 use super::links;
 use super::mounts::{Files, Place};
 use super::quota::{Allowance, Metered};
+use super::reader::Reader;
 use crate::model::limits;
+use crate::platform::cached;
 use crate::sandbox::guest::Guest;
 
-type Fd = Resource<Descriptor>;
+pub(super) type Fd = Resource<Descriptor>;
 
 const NO_LINKS: &str =
     "a tool may not make links, or move one or a folder that holds one, since they would mislead other programs";
@@ -29,9 +31,9 @@ impl HasData for Checked {
     type Data<'a> = View<'a>;
 }
 
-struct View<'a> {
-    wasi: WasiFilesystemCtxView<'a>,
-    files: &'a mut Files,
+pub(super) struct View<'a> {
+    pub wasi: WasiFilesystemCtxView<'a>,
+    pub files: &'a mut Files,
 }
 
 /// Takes the place of wasmtime-wasi's own wasi:filesystem.
@@ -53,6 +55,17 @@ fn borrow(fd: &Fd) -> Fd {
     Resource::new_borrow(fd.rep())
 }
 
+/// Answers a question about a file's status from its stand-in, if it can have one.
+macro_rules! answer_at_once {
+    ($view:ident.$question:ident($fd:ident, $path:expr)) => {
+        if let Some(stand_in) = $view.stand_in(&$fd, $path) {
+            let answer = $view.wasi.$question(borrow(&stand_in)).await;
+            $view.wasi.table.delete(stand_in)?;
+            return answer;
+        }
+    };
+}
+
 impl View<'_> {
     fn readable(&self, fd: &Fd, path: &str) -> FsResult<Place> {
         let place = self.files.place(fd, path)?;
@@ -66,6 +79,10 @@ impl View<'_> {
 
     fn is_outside(&self, fd: &Fd) -> bool {
         self.files.places.get(&fd.rep()).is_some_and(|place| place.mount.is_none())
+    }
+
+    fn check_inside(&self, fd: &Fd) -> FsResult<()> {
+        if self.is_outside(fd) { Err(ErrorCode::Access.into()) } else { Ok(()) }
     }
 
     /// A file that was opened for writing, with its allowance.
@@ -108,6 +125,7 @@ impl preopens::Host for View<'_> {
                 None => (FsPerms::ReadOnly, OpenMode::READ),
             };
             let fd = self.wasi.table.push(Descriptor::Dir(Dir::new(mount.root.try_clone()?, perms, mode, false)))?;
+            self.files.local.extend(cached::is_local(&mount.root).then(|| fd.rep()));
             opened.push((fd.rep(), Place { path: mount.guest.clone(), mount: Some(mount) }));
         }
         if !opened.iter().any(|(_, place)| place.path == "/") {
@@ -133,9 +151,7 @@ impl types::Host for View<'_> {
 macro_rules! pass_on {
     ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
         async fn $name(&mut self, fd: Fd, $($argument: $type),*) -> FsResult<$result> {
-            if self.is_outside(&fd) {
-                return Err(ErrorCode::Access.into());
-            }
+            self.check_inside(&fd)?;
             self.wasi.$name(fd, $($argument),*).await
         }
     )*};
@@ -148,16 +164,28 @@ impl HostDescriptor for View<'_> {
         sync() -> ();
         set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
         read(length: u64, offset: u64) -> (Vec<u8>, bool);
-        stat() -> DescriptorStat;
-        metadata_hash() -> MetadataHashValue;
+    }
+
+    async fn stat(&mut self, fd: Fd) -> FsResult<DescriptorStat> {
+        self.check_inside(&fd)?;
+        answer_at_once!(self.stat(fd, None));
+        self.wasi.stat(fd).await
+    }
+
+    async fn metadata_hash(&mut self, fd: Fd) -> FsResult<MetadataHashValue> {
+        self.check_inside(&fd)?;
+        answer_at_once!(self.metadata_hash(fd, None));
+        self.wasi.metadata_hash(fd).await
     }
 
     /// The empty root has no flags, which is how a guest can tell it from a granted folder.
     async fn get_flags(&mut self, fd: Fd) -> FsResult<DescriptorFlags> {
+        answer_at_once!(self.get_flags(fd, None));
         if self.is_outside(&fd) { Ok(DescriptorFlags::empty()) } else { self.wasi.get_flags(fd).await }
     }
 
     async fn get_type(&mut self, fd: Fd) -> FsResult<DescriptorType> {
+        answer_at_once!(self.get_type(fd, None));
         if self.is_outside(&fd) { Ok(DescriptorType::Directory) } else { self.wasi.get_type(fd).await }
     }
 
@@ -182,6 +210,10 @@ impl HostDescriptor for View<'_> {
             true => self.writable(&fd, &path).await.map(|(place, allowance)| (place, Some(allowance)))?,
             false => (self.readable(&fd, &path)?, None),
         };
+        if let Some(opened) = self.open_cached(&fd, &path, open, flags) {
+            self.files.places.insert(opened.rep(), place.clone());
+            return self.files.noted(action, &place, Ok(opened));
+        }
         let _landing = match (self.kind_at(&fd, follow, &path).await, &allowance) {
             (None, Some(allowance)) if open.contains(OpenFlags::CREATE) => Some(allowance.charge_entry(&place.path)?),
             (
@@ -201,6 +233,7 @@ impl HostDescriptor for View<'_> {
     }
 
     fn drop(&mut self, fd: Fd) -> wasmtime::Result<()> {
+        self.files.local.remove(&fd.rep());
         match self.files.places.remove(&fd.rep()) {
             Some(Place { mount: None, .. }) => {
                 Ok(self.wasi.table.delete(Resource::<Outside>::new_own(fd.rep())).map(drop)?)
@@ -211,7 +244,10 @@ impl HostDescriptor for View<'_> {
 
     fn read_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynInputStream>> {
         self.readable(&fd, "")?;
-        self.wasi.read_via_stream(fd, offset)
+        match self.local_file(&fd).map(|file| Reader::new(file.file.clone(), offset)) {
+            Some(reader) => Ok(self.wasi.table.push(Box::new(reader) as DynInputStream)?),
+            None => self.wasi.read_via_stream(fd, offset),
+        }
     }
 
     fn write_via_stream(&mut self, fd: Fd, offset: u64) -> FsResult<Resource<DynOutputStream>> {
@@ -244,12 +280,14 @@ impl HostDescriptor for View<'_> {
 
     async fn stat_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<DescriptorStat> {
         let place = self.readable(&fd, &path)?;
+        answer_at_once!(self.stat(fd, Some(&path)));
         let result = self.wasi.stat_at(fd, follow, path).await;
         self.files.confined("read", &place, result)
     }
 
     async fn metadata_hash_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<MetadataHashValue> {
         self.readable(&fd, &path)?;
+        answer_at_once!(self.metadata_hash(fd, Some(&path)));
         self.wasi.metadata_hash_at(fd, follow, path).await
     }
 

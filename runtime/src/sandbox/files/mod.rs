@@ -5,6 +5,8 @@ mod filesystem;
 mod links;
 mod mounts;
 mod quota;
+mod reader;
+mod shortcuts;
 
 pub(super) use filesystem::replace_in;
 pub(super) use mounts::Files;

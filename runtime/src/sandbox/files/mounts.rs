@@ -1,6 +1,6 @@
 //! The folders of one call, and which of them each open descriptor belongs to.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 
@@ -41,12 +41,14 @@ pub(in crate::sandbox) struct Files {
     folders: Arc<Folders>,
     mounts: Option<Vec<Arc<Mount>>>,
     pub(super) places: HashMap<u32, Place>,
+    /// Descriptors on a local file system, whose status needs no other thread.
+    pub(super) local: HashSet<u32>,
     pub(super) listings: usize,
 }
 
 impl Files {
     pub(in crate::sandbox) fn new(terms: Arc<Terms>, folders: Arc<Folders>) -> Self {
-        Self { terms, folders, mounts: None, places: HashMap::new(), listings: 0 }
+        Self { terms, folders, mounts: None, places: HashMap::new(), local: HashSet::new(), listings: 0 }
     }
 
     /// Opens the granted folders, on first use. One that cannot be opened is left out.

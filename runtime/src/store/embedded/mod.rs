@@ -2,6 +2,7 @@
 //! over a socket, and when it ends another takes over.
 
 mod database;
+mod frames;
 mod log;
 mod presence;
 mod socket;

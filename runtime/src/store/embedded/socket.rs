@@ -1,5 +1,4 @@
-//! The store's interface between processes: a greeting each way, then numbered postcard frames,
-//! each behind its length. Answers may come in any order.
+//! The store's interface between processes: numbered postcard messages, whose answers may come in any order.
 
 use std::collections::HashMap;
 use std::path::Path;
@@ -7,56 +6,20 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use bytes::Bytes;
-use futures::{SinkExt, StreamExt};
 use parking_lot::Mutex;
-use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinSet;
-use tokio_util::codec::{Framed, LengthDelimitedCodec};
 use tokio_util::task::AbortOnDropHandle;
 
+use super::frames::{FRAME_BYTES, Stream, greet, pump};
 use super::worker::Worker;
 use super::{Answer, Lost, PAUSE};
 use crate::model::limits;
 use crate::platform::{self, LocalListener};
 use crate::store::interface::{Op, StoreError};
 
-/// The first word of the greeting. It changes whenever `Op` or `Reply` does.
-const PROTOCOL: &str = "toolcell-store/1";
-/// Room for a call's key-value writes together with its outcome.
-const FRAME_BYTES: usize = 256 * limits::MIB;
 /// Frames that wait to be written. A sender waits when the other side stops reading.
 const BACKLOG: usize = 256;
-
-trait Stream: AsyncRead + AsyncWrite + Send + Unpin + 'static {}
-impl<T: AsyncRead + AsyncWrite + Send + Unpin + 'static> Stream for T {}
-
-/// Exchanges greetings. `None` if the other side went away.
-async fn greet<S: Stream>(stream: S) -> Option<Result<Framed<S, LengthDelimitedCodec>, StoreError>> {
-    let mut frames = LengthDelimitedCodec::builder().max_frame_length(FRAME_BYTES).new_framed(stream);
-    let ours = format!("{PROTOCOL} toolcell {}, process {}", env!("CARGO_PKG_VERSION"), std::process::id());
-    frames.send(Bytes::from(ours)).await.ok()?;
-    let theirs = frames.next().await?.ok()?;
-    Some(match String::from_utf8_lossy(&theirs).split_once(' ') {
-        Some((PROTOCOL, _)) => Ok(frames),
-        other => Err(StoreError(format!(
-            "the store is held by another release ({}); restart that process with this one",
-            other.map_or("unknown", |(_, who)| who)
-        ))),
-    })
-}
-
-/// Writes `outgoing`, and hands each frame that arrives to `receive`, until either side ends.
-async fn pump<S: Stream>(
-    frames: Framed<S, LengthDelimitedCodec>,
-    mut outgoing: mpsc::Receiver<Bytes>,
-    mut receive: impl FnMut(&[u8]) -> Option<()>,
-) {
-    let (sink, mut source) = frames.split();
-    let writing = futures::stream::poll_fn(|cx| outgoing.poll_recv(cx)).map(Ok).forward(sink);
-    let reading = async { while source.next().await.and_then(|frame| receive(&frame.ok()?)).is_some() {} };
-    tokio::select! { _ = writing => {}, () = reading => {} }
-}
 
 /// Serves the other processes until it is dropped.
 pub(super) async fn serve(mut listener: LocalListener, worker: Worker) {
