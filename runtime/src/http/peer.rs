@@ -90,7 +90,8 @@ mod tests {
     fn only_a_trusted_proxy_is_believed() {
         let proxies = ["10.0.0.0/8", "::1"].map(|text| Network::try_from(text.to_owned()).unwrap());
         let client = |peer: &str, forwarded: &str| {
-            let headers = HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), forwarded.parse().unwrap())]);
+            let headers =
+                HeaderMap::from_iter([("x-forwarded-for".parse().unwrap(), forwarded.as_bytes().try_into().unwrap())]);
             Peer(peer.parse().unwrap()).client(&headers, &proxies).to_string()
         };
         assert_eq!(client("192.0.2.1", "192.0.2.9"), "192.0.2.1");

@@ -118,3 +118,34 @@ impl Schemas {
         })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use wasmtime::component::Component;
+    use wasmtime::component::types::ComponentItem;
+
+    use super::*;
+
+    /// The schema of an enum with three names of this length, from a component that only exports it.
+    fn schema_of_enum(length: usize) -> Result<Value, &'static str> {
+        let sized = |bytes: &[u8]| {
+            let size = bytes.len();
+            [&[size as u8 | 0x80, (size >> 7) as u8 | 0x80, (size >> 14) as u8], bytes].concat()
+        };
+        let names = b"abc".map(|letter| sized(&vec![letter; length])).concat();
+        let (types, exports) = (sized(&[b"\x01\x6d\x03", &*names].concat()), sized(b"\x01\x00\x01e\x03\x00\x00"));
+        let engine = wasmtime::Engine::default();
+        let component =
+            Component::new(&engine, [b"\0asm\x0d\0\x01\0\x07", &*types, b"\x0b", &exports].concat()).unwrap();
+        let Some((ComponentItem::Type(kind), _)) = component.get_export(None, "e") else {
+            panic!("it exports no type")
+        };
+        Schemas::default().of(&kind, 0)
+    }
+
+    #[test]
+    fn long_names_count_towards_a_types_size() {
+        assert_eq!(schema_of_enum(1).unwrap()["enum"], json!(["a", "b", "c"]));
+        assert!(schema_of_enum(90_000).unwrap_err().contains("too large"));
+    }
+}
