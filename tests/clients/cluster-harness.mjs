@@ -79,6 +79,7 @@ export async function psql(url, ...args) {
 /**
  * A way to the database that a test can break. `cut()` silences the connections that exist, as a lost route does, and
  * `cutAfter(text)` does so once a node has sent that. While `down` is set, new ones are silent too.
+ * `delay` is a text, and how long the statement that holds it takes to arrive.
  */
 export async function route(owner, url) {
   const [target, pairs] = [new URL(url), []];
@@ -93,9 +94,14 @@ export async function route(owner, url) {
     const far = net.connect({ port: target.port, host: target.hostname, noDelay: true });
     pairs.push([near, far].map((socket) => socket.on("error", () => {})));
     if (link.down) return;
+    let delayed;
     far.on("data", (bytes) => near.write(bytes)).on("close", () => near.destroy());
     near.on("close", () => far.destroy()).on("data", (bytes) => {
       far.write(bytes);
+      if (link.delay && !delayed && bytes.includes(link.delay[0])) {
+        delayed = near.pause();
+        setTimeout(() => near.resume(), link.delay[1]);
+      }
       if (!awaited || !bytes.includes(awaited.text) || --awaited.count) return;
       link.cut();
       awaited = void awaited.done();

@@ -5,7 +5,7 @@ import path from "node:path";
 import { before, describe, it } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { nodeFor, owner, postgres, route } from "./cluster-harness.mjs";
+import { nodeFor, owner, postgres, psql, route } from "./cluster-harness.mjs";
 import { until } from "./harness.mjs";
 
 const POLICY = `expose = ["http"]
@@ -57,6 +57,22 @@ describe("an outage", { concurrency: 3, timeout: 300_000 }, () => {
     link.cutAfter("COMMIT", 2).then(() => (link.down = true));
     assert.match((await far.attempt(["account", "credit", "ada", "20"])).output, /may have been stored/);
     assert.equal(await near.credits("ada"), 125);
+  });
+
+  it("is not seen in a database that is only slow", async (t) => {
+    const url = await database.create();
+    const node = nodeFor(t, url);
+    await node.token("ada");
+    const slow = "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN PERFORM pg_sleep(6); RETURN NULL; END'";
+    await psql(url, "--command", `${slow}; CREATE TRIGGER slow AFTER INSERT ON toolcell_rows EXECUTE FUNCTION slow()`);
+    await node.run("account", "credit", "ada", "5");
+    assert.equal(await node.credits("ada"), 5);
+  });
+
+  it("is not seen in a large write that is slow to arrive", async (t) => {
+    const { link, far, token } = await scene(t);
+    link.delay = ["large-value", 4_500];
+    assert.equal((await far.as(token).call("p_action", [{ set: ["key", "large-value".repeat(20_000)] }])).status, 200);
   });
 
   it("refuses calls that wait for one rate together, not one after another", async (t) => {

@@ -196,18 +196,15 @@ describe("OAuth", { concurrency: 3 }, () => {
     assert.doesNotMatch(server.log, /hush/);
   });
 
-  it("serves no page whose users could be the issuer's, and needs no token of Toolcell's", async (t) => {
+  it("has doctor name a page whose users could be the issuer's, and ask for no token of Toolcell's", async (t) => {
     const host = probeHost(t, (await mockIssuer(t)).settings(), OPEN.replace("public = true", 'scopes = ["tools"]'));
     const policy = `expose = ["mcp"]\n[access]\npublic = true\n[page]\norigins = ["https://app.test"]\nsecret = "\${UNSET:${"s".repeat(40)}}"\n`;
     for (const name of ["oauth", "desk"]) {
       fs.mkdirSync(path.join(host.home, "capabilities", name));
       fs.writeFileSync(path.join(host.home, "capabilities", name, "policy.toml"), policy);
     }
-    const { off } = JSON.parse(await host.run("list-tools", "--json"));
-    assert.deepEqual(off.map(({ name }) => name), ["oauth"]);
-    assert.match(off[0].reason, /account_prefix/);
-    fs.rmSync(path.join(host.home, "capabilities/oauth"), { recursive: true });
-    assert.doesNotMatch(await host.run("doctor"), /no token/);
+    const { findings } = JSON.parse(await host.run("doctor", "--json"));
+    assert.deepEqual(findings.filter(({ fix }) => /account_prefix|token create/.test(fix)).map(({ subject }) => subject), ["oauth"]);
   });
 
   it("takes no keys from metadata that names another issuer", async (t) => {

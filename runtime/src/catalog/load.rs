@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail};
 use tokio::task::spawn_blocking;
 
 use super::{Capability, Provider, State, serve_tools};
@@ -71,11 +71,6 @@ impl Loader {
 
     async fn capability(&self, name: &str, policy: Policy, before: Option<Arc<Capability>>) -> Result<Capability> {
         let (provider, own_words, tools) = if policy.page.is_some() {
-            ensure!(
-                !self.settings.oauth.as_ref().is_some_and(|oauth| oauth.may_name(&format!("{name}:"))),
-                "its users' accounts, {name}:USER, could be those of the OAuth issuer's\n\
-                 help: rename the capability, or change `account_prefix` under [oauth]"
-            );
             (Provider::Page(None), String::new(), Vec::new())
         } else {
             let last_good = before.as_ref().and_then(|before| before.provider.component());

@@ -60,21 +60,23 @@ impl Values<'_> {
 
     /// Moves all of a value's own text, its variables' defaults included.
     fn secret(&mut self, name: &str, text: &str) -> String {
-        let (mut literal, mut moved, mut rest) = (String::new(), String::new(), text);
+        let (mut literal, mut moved, mut rest) = (String::new(), String::new(), text.to_owned());
         while let Some((before, (inside, after))) =
             rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
         {
             literal += before;
-            match inside.split_once(":-") {
-                Some((_, default)) => literal += default,
+            rest = match inside.split_once(":-").filter(|(_, default)| !default.is_empty()) {
+                // The first brace closed a variable within the default.
+                Some((_, default)) if default.contains("${") => format!("{default}}}{}", after.replacen('}', "", 1)),
+                Some((_, default)) => format!("{default}{after}"),
                 None => {
                     moved += &self.part(name, &std::mem::take(&mut literal));
                     moved += &self.plain(&format!("${{{inside}}}"));
+                    after.into()
                 }
-            }
-            rest = after;
+            };
         }
-        literal += rest;
+        literal += &rest;
         // As a secret, a switch such as `true` would be blanked wherever the log has that word.
         match literal.len() {
             _ if !moved.is_empty() => moved + &self.part(name, &literal),
@@ -86,7 +88,11 @@ impl Values<'_> {
 
     /// Text beside a variable. A separator or a scheme such as `Bearer` stays.
     fn part(&mut self, name: &str, text: &str) -> String {
-        if text.trim().len() <= "Bearer".len() { self.plain(text) } else { self.store(name, text.into()) }
+        if text.trim().len() <= "Bearer".len() {
+            self.plain(text)
+        } else {
+            self.store(&format!("{name}_PART"), text.into())
+        }
     }
 
     fn store(&mut self, name: &str, secret: String) -> String {
@@ -254,4 +260,23 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
         file.display()
     ));
     if failed { Err(Reported.into()) } else { Ok(()) }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn variables_stay_and_the_text_around_them_moves() {
+        for (written, expected, stored) in [
+            ("postgres://${input:url}", "${TOOL_S__URL_PART}${TOOL_S__URL}", vec!["postgres://"]),
+            ("Bearer ${TOKEN:-}", "Bearer ${TOKEN:-}", vec![]),
+            ("${A:-${B}}/", "${B}/", vec![]),
+            ("Bearer ${A:-${B:-hush}}", "${TOOL_S__URL}", vec!["Bearer hush"]),
+        ] {
+            let mut values = Values { capability: "s", project: Path::new("."), secrets: BTreeMap::new() };
+            assert_eq!(values.secret("URL", written), expected);
+            assert_eq!(values.secrets.values().collect::<Vec<_>>(), stored);
+        }
+    }
 }

@@ -30,9 +30,11 @@ struct Shared {
     guard: Guard,
     sockets: Arc<Semaphore>,
     strangers: Strangers,
+    /// Pages that have spoken, and wait for their schemas to be compiled.
+    opening: Semaphore,
 }
 
-/// Sockets that nobody has vouched for yet, oldest first. Each may buffer a whole message.
+/// Sockets that have not spoken yet, oldest first. Each may buffer a whole message.
 #[derive(Default)]
 struct Strangers(Mutex<VecDeque<oneshot::Sender<()>>>);
 
@@ -52,7 +54,13 @@ impl Strangers {
 
 pub(super) fn router(gate: Arc<Gate>) -> Router {
     let (sockets, strangers) = (Arc::new(Semaphore::new(limits::PAGES)), Strangers::default());
-    let shared = Shared { guard: Guard::new(&gate.settings), gate, sockets, strangers };
+    let shared = Shared {
+        guard: Guard::new(&gate.settings),
+        gate,
+        sockets,
+        strangers,
+        opening: Semaphore::new(limits::UNVOUCHED_PAGES),
+    };
     Router::new().route("/pages", axum::routing::get(upgrade)).with_state(Arc::new(shared))
 }
 
@@ -77,16 +85,13 @@ async fn upgrade(State(shared): State<Arc<Shared>>, request: Request) -> Result<
     let upgrade = WebSocketUpgrade::from_request_parts(&mut request, &()).await;
     let upgrade = upgrade.map_err(|_| Failure::new(Code::InvalidInput, "this route takes only a WebSocket."))?;
     let permit = shared.sockets.clone().try_acquire_owned();
-    let permit = permit.map_err(|_| Failure::new(Code::Unavailable, "too many pages are open. Try again later."))?;
+    let permit = permit.map_err(|_| too_many())?;
     let place = request.extensions.remove::<Place>();
     let upgrade = upgrade.max_message_size(limits::PAGE_MESSAGE_BYTES).max_frame_size(limits::PAGE_MESSAGE_BYTES);
     Ok(upgrade.read_buffer_size(8 * limits::KIB).on_upgrade(async move |socket| {
         let (_held, mut socket) = ((permit, place), Socket { socket, heard: Instant::now() });
         let ended = async {
-            let greeted = tokio::select! {
-                greeted = socket.greet(&gate, &origin) => greeted,
-                _ = shared.strangers.join() => Err(None),
-            };
+            let greeted = socket.greet(&shared, &origin).await;
             let (opened, calls) = greeted.inspect_err(|ended| {
                 ended.iter().for_each(|failure| gate.record_refusal(Door::Http, None, failure));
             })?;
@@ -106,6 +111,10 @@ type Calls = tokio::sync::mpsc::Receiver<String>;
 struct Socket {
     socket: WebSocket,
     heard: Instant,
+}
+
+fn too_many() -> Failure {
+    Failure::new(Code::Unavailable, "too many pages are open. Try again later.")
 }
 
 fn malformed(why: impl std::fmt::Display) -> Failure {
@@ -137,8 +146,13 @@ impl Socket {
         }
     }
 
-    async fn greet(&mut self, gate: &Arc<Gate>, origin: &str) -> Result<(Opened, Calls), Ended> {
-        let (hello, size) = timeout(PATIENCE, self.receive()).await.map_err(|_| None)??;
+    async fn greet(&mut self, shared: &Shared, origin: &str) -> Result<(Opened, Calls), Ended> {
+        let (hello, size) = tokio::select! {
+            biased;
+            received = timeout(PATIENCE, self.receive()) => received.map_err(|_| None)??,
+            _ = shared.strangers.join() => return Err(None),
+        };
+        let _opening = shared.opening.try_acquire().map_err(|_| too_many())?;
         if hello["type"] != "hello" || size > limits::PAGE_HELLO_BYTES {
             return Err(Some(malformed(format!(
                 "the first must be a `hello` of at most {}",
@@ -149,7 +163,7 @@ impl Socket {
         if hello.version != 1 {
             return Err(Some(malformed("this host speaks only version 1")));
         }
-        let (opened, tools, ignored) = gate.open_page(hello, origin, link).await?;
+        let (opened, tools, ignored) = shared.gate.open_page(hello, origin, link).await?;
         let (account, tools) =
             (&opened.page.caller.account, tools.into_iter().map(|tool| tool.name).collect::<Value>());
         self.send(&json!({"type": "ready", "account": account, "expires_ms": opened.expires_ms, "tools": tools, "ignored": ignored}))

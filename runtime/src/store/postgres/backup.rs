@@ -80,8 +80,8 @@ fn read_in_parts(file: File, parts: &mpsc::Sender<Part>) -> Result<(), String> {
 
 pub(super) async fn restore(client: &mut Object, path: &Path) -> Result<Span, Fault> {
     let transaction = client.transaction().await?;
-    transaction.batch_execute(UNHURRIED).await?;
     let mut span = log::lock(&transaction).await?;
+    transaction.batch_execute(UNHURRIED).await?;
     transaction.batch_execute("LOCK TABLE toolcell_inbox, toolcell_rows IN EXCLUSIVE MODE").await?;
     let query = "SELECT EXISTS (SELECT FROM toolcell_inbox) OR EXISTS (SELECT FROM toolcell_rows WHERE start < $1)";
     if span.head.seq > 0 || transaction.query_one(query, &[&OWN.as_bytes()]).await?.try_get::<_, bool>(0)? {

@@ -27,6 +27,9 @@ const SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; SET tcp_u
     SET tcp_keepalives_idle = '60s'; SET lock_timeout = '10s'; \
     SET default_transaction_isolation = 'read committed'; SET client_min_messages = 'warning'";
 
+/// The database counts the time that a statement takes to arrive as idle.
+pub(super) const UPLOADING: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'";
+
 /// The connection's settings, and the file of `sslrootcert`. TLS always checks the server's
 /// certificate, and is off only on this machine or where the URL says so.
 fn settings(url: &str) -> Result<(tokio_postgres::Config, Option<String>), String> {

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use deadpool_postgres::{Object, Pool, Transaction};
 
+use super::connect::UPLOADING;
 use super::{Fault, with};
 use crate::model::{json, limits};
 use crate::store::chain::Link;
@@ -21,7 +22,7 @@ fn number(seq: u64) -> i64 {
 
 /// Takes the right to change the log, and returns its span. Unlike a query, the lock fixes no snapshot.
 pub(super) async fn lock(transaction: &Transaction<'_>) -> Result<Span, Fault> {
-    transaction.batch_execute("LOCK TABLE toolcell_span IN EXCLUSIVE MODE").await?;
+    transaction.batch_execute(&format!("{UPLOADING}; LOCK TABLE toolcell_span IN EXCLUSIVE MODE")).await?;
     let row = transaction.query_one("SELECT span FROM toolcell_span", &[]).await?;
     Ok(decode("toolcell_span", row.try_get::<_, &str>(0)?.as_bytes())?)
 }

@@ -6,21 +6,26 @@ mod log;
 mod presence;
 mod rows;
 
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::{Duration, Instant};
 
 use deadpool_postgres::{Object, Pool};
+use futures::future::{Either, select};
 use tokio_util::task::AbortOnDropHandle;
 
 use self::presence::Presence;
-use super::interface::{Backend, Op, Reply, StoreError};
+use super::interface::{Backend, Op, Reply, StoreError, Verdict};
 use crate::model::{limits, text};
 
 /// How long an operation waits for a database that is away. The end of a call waits the whole
 /// `STORE_TIME`, so that a restart does not lose its outcome.
 const PATIENCE: Duration = Duration::from_secs(2);
-/// A connection that is silent for this long is given up, which leaves time to try a new one.
+/// After this long an operation is also sent on a new connection, in case its own is dead and not slow.
 const SILENCE: Duration = Duration::from_secs(5);
+/// Connections for that. They are few, since the database may only be overloaded.
+const SPARES: usize = 2;
 const PAUSE: Duration = Duration::from_millis(100);
 
 /// Why an operation failed.
@@ -66,6 +71,7 @@ async fn with<T>(pool: &Pool, work: impl AsyncFnOnce(&mut Object) -> Result<T, F
 
 pub(super) struct Postgres {
     pool: Pool,
+    spares: Pool,
     presence: Arc<Presence>,
     tending: [AbortOnDropHandle<()>; 2],
 }
@@ -89,52 +95,90 @@ impl Postgres {
             }
         }
         let tending = [tokio::spawn(presence.clone().keep_beating()), tokio::spawn(log::keep_chaining(pool.clone()))];
-        Ok(Self { pool, presence, tending: tending.map(AbortOnDropHandle::new) })
+        Ok(Self {
+            pool,
+            spares: connect::pool(url, SPARES, folder)?,
+            presence,
+            tending: tending.map(AbortOnDropHandle::new),
+        })
     }
 
-    /// `in_doubt` is set once a commit is on its way.
-    async fn attempt(&self, op: &Op, in_doubt: &mut bool) -> Result<Reply, Fault> {
-        with(&self.pool, async |client| {
-            Ok(match op {
-                Op::Get(key) => Reply::Value(rows::get(client, key).await?),
-                Op::Scan { prefix, after, limit, values } => {
-                    Reply::Rows(rows::scan(client, prefix, after, *limit, *values).await?)
-                }
-                Op::Commit(transaction) => Reply::Verdict(rows::commit(client, transaction, in_doubt).await?),
-                Op::Span => Reply::Span(log::span(client).await?),
-                Op::ReadLog { from, limit } => Reply::Lines(log::read(client, *from, *limit).await?),
-                Op::PruneLog(through) => Reply::Span(log::prune(client, through).await?),
-                Op::Snapshot(path) => Reply::Span(backup::snapshot(client, path).await?),
-                Op::Restore(path) => Reply::Span(backup::restore(client, path).await?),
-            })
+    async fn send_again(&self, op: &Op, in_doubt: &AtomicBool) -> Result<Reply, Fault> {
+        if op.time_limit() > limits::STORE_TIME {
+            std::future::pending::<()>().await;
+        }
+        tokio::time::sleep(SILENCE).await;
+        // After a failover the idle ones are dead too, and each would cost some call this wait.
+        for pool in [&self.pool, &self.spares] {
+            pool.retain(|_, _| false);
+        }
+        persist(&self.spares, op, in_doubt).await
+    }
+}
+
+/// `in_doubt` is set once a commit is on its way.
+async fn attempt(pool: &Pool, op: &Op, in_doubt: &AtomicBool) -> Result<Reply, Fault> {
+    with(pool, async |client| {
+        Ok(match op {
+            Op::Get(key) => Reply::Value(rows::get(client, key).await?),
+            Op::Scan { prefix, after, limit, values } => {
+                Reply::Rows(rows::scan(client, prefix, after, *limit, *values).await?)
+            }
+            Op::Commit(transaction) => Reply::Verdict(rows::commit(client, transaction, in_doubt).await?),
+            Op::Span => Reply::Span(log::span(client).await?),
+            Op::ReadLog { from, limit } => Reply::Lines(log::read(client, *from, *limit).await?),
+            Op::PruneLog(through) => Reply::Span(log::prune(client, through).await?),
+            Op::Snapshot(path) => Reply::Span(backup::snapshot(client, path).await?),
+            Op::Restore(path) => Reply::Span(backup::restore(client, path).await?),
         })
-        .await
+    })
+    .await
+}
+
+/// Tries until the database is back, or has been away for too long.
+async fn persist(pool: &Pool, op: &Op, in_doubt: &AtomicBool) -> Result<Reply, Fault> {
+    let patience =
+        if matches!(op, Op::Commit(transaction) if transaction.urgent) { limits::STORE_TIME } else { PATIENCE };
+    let (since, mut pause) = (Instant::now(), Duration::ZERO);
+    loop {
+        match attempt(pool, op, in_doubt).await {
+            Err(Fault::Away(_)) if since.elapsed() < patience => {
+                tokio::time::sleep(std::mem::replace(&mut pause, PAUSE)).await
+            }
+            done => return done,
+        }
     }
 }
 
 #[async_trait::async_trait]
 impl Backend for Postgres {
     async fn execute(&self, op: Arc<Op>) -> Result<Reply, StoreError> {
-        let patience =
-            if matches!(&*op, Op::Commit(transaction) if transaction.urgent) { limits::STORE_TIME } else { PATIENCE };
-        let (since, mut pause, mut in_doubt) = (Instant::now(), Duration::ZERO, false);
-        let limit = if op.time_limit() > limits::STORE_TIME { op.time_limit() } else { SILENCE };
-        let trouble = loop {
-            let Some(left) = op.time_limit().checked_sub(since.elapsed()) else { break "the database does not answer" };
-            match tokio::time::timeout(left.min(limit), self.attempt(&op, &mut in_doubt)).await {
-                Ok(Ok(reply)) => return Ok(reply),
-                Ok(Err(Fault::Refused(why))) => return Err(StoreError(why)),
-                Ok(Err(Fault::Away(why))) if since.elapsed() >= patience => {
-                    // The reason may name the database's host or user, which no caller should learn.
-                    tracing::warn!("the database is away: {why}");
-                    break "the database is away";
-                }
-                Ok(Err(Fault::Away(_))) => tokio::time::sleep(std::mem::replace(&mut pause, PAUSE)).await,
-                // After a failover the idle ones are dead too, and each would cost some call this wait.
-                Err(_) => drop(self.pool.retain(|_, _| false)),
+        let [first_in_doubt, second_in_doubt] = [(); 2].map(|()| AtomicBool::new(false));
+        // A refusal does not stand while the other copy's commit is on its way.
+        let stands = |reply: &Reply, other: &AtomicBool| {
+            !other.load(SeqCst) || matches!(reply, Reply::Verdict(Verdict::Committed))
+        };
+        let racing = async {
+            let (first, second) =
+                (pin!(persist(&self.pool, &op, &first_in_doubt)), pin!(self.send_again(&op, &second_in_doubt)));
+            match select(first, second).await {
+                Either::Left((Ok(reply), second)) if !stands(&reply, &second_in_doubt) => second.await,
+                Either::Left((done, _)) => done,
+                Either::Right((Ok(reply), _)) if stands(&reply, &first_in_doubt) => Ok(reply),
+                Either::Right((_, first)) => first.await,
             }
         };
-        Err(StoreError::unanswered(trouble, in_doubt))
+        let trouble = match tokio::time::timeout(op.time_limit(), racing).await {
+            Ok(Ok(reply)) => return Ok(reply),
+            Ok(Err(Fault::Refused(why))) => return Err(StoreError(why)),
+            Ok(Err(Fault::Away(why))) => {
+                // The reason may name the database's host or user, which no caller should learn.
+                tracing::warn!("the database is away: {why}");
+                "the database is away"
+            }
+            Err(_) => "the database does not answer",
+        };
+        Err(StoreError::unanswered(trouble, first_in_doubt.load(SeqCst) || second_in_doubt.load(SeqCst)))
     }
 
     fn process(&self) -> &str {
@@ -152,5 +196,6 @@ impl Backend for Postgres {
             async { tokio::join!(with(&self.pool, async |client| log::span(client).await), self.presence.withdraw()) };
         let _ = tokio::time::timeout(PATIENCE, leaving).await;
         self.pool.close();
+        self.spares.close();
     }
 }

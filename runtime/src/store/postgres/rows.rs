@@ -1,16 +1,18 @@
 //! Rows and transactions. A transaction locks only the keys that it touches, present or not.
 
 use std::collections::{BTreeSet, HashMap};
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
 use deadpool_postgres::{GenericClient, Object};
 use sha2::{Digest, Sha256};
 
 use super::Fault;
-use super::connect::LOCKS;
+use super::connect::{LOCKS, UPLOADING};
 use crate::store::interface::{Staged, Transaction, Verdict};
 
 /// How much of a key the index holds as it is.
 const START_BYTES: usize = 1_024;
+const LARGE_BYTES: u64 = 64 << 10;
 /// Keys share this many locks, since PostgreSQL has room for only some thousands.
 const STRIPES: u16 = 512;
 
@@ -73,7 +75,7 @@ pub(super) async fn write(client: &impl GenericClient, staged: &Staged) -> Resul
     Ok(client.execute(&client.prepare_cached(QUERY).await?, &[&starts, &rests, &keys, &values]).await.map(drop)?)
 }
 
-pub(super) async fn commit(client: &mut Object, own: &Transaction, in_doubt: &mut bool) -> Result<Verdict, Fault> {
+pub(super) async fn commit(client: &mut Object, own: &Transaction, in_doubt: &AtomicBool) -> Result<Verdict, Fault> {
     // In order, so that no two transactions wait for each other.
     const LOCK: &str = "SELECT pg_advisory_xact_lock($1, stripe) FROM unnest($2::integer[]) AS stripe";
     const CLAIM: &str = "WITH claimed AS (INSERT INTO toolcell_applied (id) VALUES ($1) ON CONFLICT DO NOTHING RETURNING id), \
@@ -86,6 +88,9 @@ pub(super) async fn commit(client: &mut Object, own: &Transaction, in_doubt: &mu
         (client.prepare_cached(LOCK).await?, client.prepare_cached(CLAIM).await?, client.prepare_cached(READ).await?);
 
     let transaction = client.transaction().await?;
+    if own.size() > LARGE_BYTES {
+        transaction.batch_execute(UPLOADING).await?;
+    }
     transaction.execute(&lock, &[&LOCKS, &stripes]).await?;
     let (claiming, reading) = (async { transaction.execute(&claim, &[&own.id, &own.records]).await }, async {
         transaction.query(&read, &[&starts, &rests]).await
@@ -99,6 +104,6 @@ pub(super) async fn commit(client: &mut Object, own: &Transaction, in_doubt: &mu
         Ok(staged) => write(&transaction, &staged).await?,
         Err(verdict) => return Ok(transaction.rollback().await.map(|()| verdict)?),
     }
-    *in_doubt = true;
+    in_doubt.store(true, SeqCst);
     Ok(transaction.commit().await.map(|()| Verdict::Committed)?)
 }
