@@ -231,7 +231,7 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
     let project = folders
         .find(|folder| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
         .unwrap_or(file);
-    let mut failed = false;
+    let (mut failed, mut tried) = (false, false);
     for (written, server) in &servers {
         let words = written.to_lowercase();
         let name = words
@@ -246,6 +246,7 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
             terminal::say(format_args!("{written}: left out, because it is disabled or is Toolcell itself"));
             continue;
         }
+        tried = true;
         match import(context, &name, server, project).await {
             Ok(count) => terminal::say(format_args!("{written}: pinned {} as {name}", text::count(count, "tool"))),
             Err(error) => {
@@ -253,6 +254,9 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
                 terminal::say(format_args!("error: {written}: {error:#}"));
             }
         }
+    }
+    if !tried {
+        return Ok(());
     }
     terminal::say(format_args!(
         "Imported servers are not sandboxed, and their descriptions are as they came: read the policies.\n\

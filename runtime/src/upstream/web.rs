@@ -70,7 +70,12 @@ fn describe(error: reqwest::Error) -> Fault {
     let cause = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source())
         .last()
         .map(ToString::to_string)
-        .unwrap_or_default();
+        .unwrap_or_default()
+        // What `openssl req -x509` makes by default, and rustls has no words for.
+        .replace(
+            "Other(OtherError(CaUsedAsEndEntity))",
+            "it is an authority's; make one with basicConstraints=CA:FALSE",
+        );
     if unreached {
         Fault::Unreached(format!("it cannot be reached: {cause}"))
     } else {
