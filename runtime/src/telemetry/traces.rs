@@ -1,5 +1,7 @@
 //! A span for each call, sent in batches as OTLP's JSON over HTTP.
 
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context as _, Result, ensure};
@@ -29,6 +31,8 @@ const ERROR: u8 = 2;
 
 pub(crate) struct Traces {
     spans: mpsc::Sender<Value>,
+    /// Whether a span found no room since the last batch was sent.
+    dropped: Arc<AtomicBool>,
     closing: CancellationToken,
     sending: Mutex<JoinHandle<()>>,
 }
@@ -57,16 +61,17 @@ impl Traces {
         let request = transfer::client(&url)?.post(url).headers(headers).timeout(SEND_TIME);
         let service = settings.service_name.as_deref().or(Some("toolcell"));
         let resource = json!({"attributes": attributes([("service.name", service), ("service.version", Some(env!("CARGO_PKG_VERSION")))])});
-        let ((spans, queued), closing) = (mpsc::channel(BACKLOG), CancellationToken::new());
-        let sending = tokio::spawn(send_all(queued, request, resource, closing.clone()));
-        Ok(Some(Self { spans, closing, sending: Mutex::new(sending) }))
+        let ((spans, queued), dropped, closing) = (mpsc::channel(BACKLOG), Arc::default(), CancellationToken::new());
+        let sending = tokio::spawn(send_all(queued, Arc::clone(&dropped), request, resource, closing.clone()));
+        Ok(Some(Self { spans, dropped, closing, sending: Mutex::new(sending) }))
     }
 
     /// A caller's trace is continued, and is not recorded if the caller does not record it.
     pub(crate) fn add(&self, record: &Record, status: &str, took: Duration, parent: Option<TraceParent>) {
-        let Some(room) = self.spans.try_reserve().ok().filter(|_| parent.is_none_or(|parent| parent.sampled)) else {
+        if parent.is_some_and(|parent| !parent.sampled) {
             return;
-        };
+        }
+        let Ok(room) = self.spans.try_reserve() else { return self.dropped.store(true, Ordering::Relaxed) };
         let end = SystemTime::now().duration_since(UNIX_EPOCH).unwrap_or_default();
         let (tool, failed) =
             (record.tool.as_deref().filter(|_| record.kind.is_some()), !matches!(status, "ok" | "pending_approval"));
@@ -104,6 +109,7 @@ impl Traces {
 
 async fn send_all(
     mut queued: mpsc::Receiver<Value>,
+    dropped: Arc<AtomicBool>,
     request: reqwest::RequestBuilder,
     resource: Value,
     closing: CancellationToken,
@@ -127,11 +133,42 @@ async fn send_all(
         if let (Err(error), false) = (&sent, std::mem::replace(&mut was_failing, sent.is_err())) {
             tracing::warn!("spans are dropped, because the collector does not take them: {error:#}");
         }
-        if !std::mem::replace(&mut was_full, queued.capacity() == 0) && was_full {
+        if !std::mem::replace(&mut was_full, dropped.swap(false, Ordering::Relaxed)) && was_full {
             tracing::warn!("spans are dropped, because the collector is too slow");
         }
         if queued.len() < BATCH {
             closing.run_until_cancelled(tokio::time::sleep(GATHERING)).await;
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{Read as _, Seek as _};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn a_burst_past_the_backlog_is_dropped_with_one_warning() {
+        let mut log = Arc::new(tempfile::tempfile().unwrap());
+        let _logging = tracing::subscriber::set_default(tracing_subscriber::fmt().with_writer(log.clone()).finish());
+        let (listener, (counts, mut counted)) =
+            (tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap(), mpsc::unbounded_channel());
+        let otlp_endpoint = Some(format!("http://{}", listener.local_addr().unwrap()));
+        let collect = async move |batch: String| counts.send(batch.matches("traceId").count()).unwrap();
+        tokio::spawn(axum::serve(listener, axum::Router::new().fallback(collect)).into_future());
+        let folder = tempfile::tempdir().unwrap();
+        let home = Home::locate(Some(&folder.path().join("home")), Some(&folder.path().join("cache"))).unwrap();
+        let traces = Traces::start(&Telemetry { otlp_endpoint, ..Telemetry::default() }, &home).unwrap().unwrap();
+
+        // The runtime has one thread, so nothing is sent meanwhile.
+        (0..10_000).for_each(|_| traces.add(&Record::default(), "ok", Duration::ZERO, None));
+        traces.closing.cancel();
+        traces.sending.into_inner().await.unwrap();
+
+        assert_eq!(std::iter::from_fn(|| counted.try_recv().ok()).sum::<usize>(), 8_192);
+        let mut written = String::new();
+        log.rewind().and_then(|()| log.read_to_string(&mut written)).unwrap();
+        assert_eq!(written.matches("the collector is too slow").count(), 1, "{written}");
     }
 }
