@@ -147,6 +147,17 @@ describe("connections", { concurrency: 3 }, () => {
     await until("room for another", async () => (await ask(HEALTH)).startsWith("HTTP/1.1 200"));
   });
 
+  it("holds 4,096 in all, and refuses the next", async (t) => {
+    const server = await serving(t, hostFor(t, "http", `[http]\nidle_timeout = "10m"`));
+    const held = [];
+    while (held.length < 4_096) {
+      const batch = await Promise.all(Array.from({ length: 64 }, () => open(t, server, HEALTH)));
+      assert.deepEqual(new Set(await Promise.all(batch.map(statusOf))), new Set([200]));
+      held.push(...batch);
+    }
+    assert.equal(await statusOf(await open(t, server)), 503);
+  });
+
   it("counts a page's WebSocket among them", async (t) => {
     const host = hostFor(t, "http", `[http]\nconnections_per_address = 1`);
     fs.mkdirSync(path.join(host.home, "capabilities/desk"), { recursive: true });
@@ -162,11 +173,13 @@ describe("connections", { concurrency: 3 }, () => {
     const server = await serving(t, probeHost(t, ""));
     const [token, large] = [(await server.host.run("token", "create", "--account", "ada")).trim(), { print: ["x".repeat(1 << 20), 0] }];
     const unfinished = `POST /tool HTTP/1.1\r\nhost: localhost\r\ncontent-length: ${16 << 20}\r\n\r\n${" ".repeat((16 << 20) - 1)}`;
-    for (let n = 0; n < 8; n++) {
-      const { socket } = await open(t, server, unfinished);
-      await new Promise((written) => socket.write("", written));
-    }
+    let held = [];
     await until("the strangers' room to be full", async () => {
+      // A body whose end is still on its way can lose the last room to the call below, and is then replaced.
+      for (held = held.filter(({ heard, socket }) => !heard && !socket.closed); held.length < 8; ) {
+        held.push(await open(t, server, unfinished));
+        await new Promise((written) => held.at(-1).socket.write("", written));
+      }
       const next = await open(t, server, post("/tool", { name: "probe_query", arguments: { steps: [large] } }));
       return (await statusOf(next)) === 503;
     });
