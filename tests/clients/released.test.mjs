@@ -1,9 +1,4 @@
 // What a release stored works in every later one. Never change a file in tests/fixtures.
-//
-// The home has the ticket desk, where opening a ticket costs 2 credits. `alice` of `acme` was given 10 credits,
-// opened a ticket, replied to it under a request id, ran a task, paired a client, and asked to delete the ticket.
-// `made.json` has her tokens, those ids and the audit's head. A request id lasts a day, so the reply was made
-// with the clock set to 2096; the task and the approval last 30,000 days by the home's settings.
 
 import assert from "node:assert/strict";
 import { execFileSync } from "node:child_process";
@@ -11,13 +6,22 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 
+import { nodeFor, postgres } from "./cluster-harness.mjs";
 import { hostFor, REPOSITORY, until } from "./harness.mjs";
 import { start } from "./operations-harness.mjs";
 
+function unpack(fixture, folder, ...members) {
+  const archive = path.join(REPOSITORY, "tests/fixtures", fixture);
+  execFileSync("tar", ["-xzf", archive, "--no-same-owner", "-C", folder, ...members]);
+}
+
+// The home has the ticket desk, where opening a ticket costs 2 credits. `alice` of `acme` was given 10 credits,
+// opened a ticket, replied to it under a request id, ran a task, paired a client, and asked to delete the ticket.
+// `made.json` has her tokens, those ids and the audit's head. A request id lasts a day, so the reply was made
+// with the clock set to 2096; the task and the approval last 30,000 days by the home's settings.
 test("a home of format 1 with work in progress opens whole", async (t) => {
   const host = hostFor(t, "http");
-  const archive = path.join(REPOSITORY, "tests/fixtures/work-format-1.tar.gz");
-  execFileSync("tar", ["-xzf", archive, "--no-same-owner", "-C", path.dirname(host.home)]);
+  unpack("work-format-1.tar.gz", path.dirname(host.home));
   const { token, paired, task, approval, head } = JSON.parse(fs.readFileSync(path.join(host.home, "made.json"), "utf8"));
   const json = async (...words) => JSON.parse(await host.run(...words, "--json"));
   assert.match(await host.run("audit", "verify", "--head", head), /records verify/);
@@ -49,3 +53,38 @@ test("a home of format 1 with work in progress opens whole", async (t) => {
   assert.equal((await json("account", "list"))[0].credits, 6);
   assert.match(await host.run("audit", "verify", "--head", head), /records verify/);
 });
+
+// `alice` was given 10 credits and began four tasks at 3 each. One completed, one failed, one was cancelled, and one
+// still ran when `backup.jsonl` was exported and the server was killed. `bob`'s token was revoked.
+async function assertRecovers(node) {
+  const { token, revoked, tasks, rejected, head } = JSON.parse(fs.readFileSync(path.join(node.home, "made.json"), "utf8"));
+  node.add("paid", `expose = ["http"]\n[access]\npublic = true\n[keyvalue]\n`);
+  await node.start();
+  const task = (name) => node.as(token).get(`/tasks/${tasks[name]}`);
+  await until("the running task to be ended", async () => (await task("running")).error);
+  assert.equal((await task("running")).error.code, "interrupted");
+  assert.equal((await task("completed")).result.value[0], "alice");
+  assert.equal((await task("failed")).error.tool_code, "sold_out");
+  assert.equal((await task("cancelled")).task.status, "cancelled");
+  assert.equal(await node.credits("alice"), 7);
+  assert.equal((await node.as(revoked).get("/tools")).status, 401);
+  assert.equal((await node.as(token).call("paid_query", [{ get: "Schlüssel\0" }])).result.value, "grün");
+  const rejection = (await node.records()).find(({ event }) => event === "rejected");
+  assert.deepEqual([rejection.approval, rejection.reason], [rejected, "Not today"]);
+  await node.run("audit", "verify", "--head", head);
+}
+
+test("a store of format 1 whose server was killed is recovered", async (t) => {
+  const node = nodeFor(t);
+  unpack("crash-format-1.tar.gz", node.home, "state", "made.json");
+  await assertRecovers(node);
+});
+
+for (const store of ["the embedded store", "PostgreSQL"]) {
+  test(`a backup of format 1 loads whole into ${store}`, async (t) => {
+    const node = nodeFor(t, store === "PostgreSQL" ? (await postgres(t)).url : undefined);
+    unpack("crash-format-1.tar.gz", node.home, "backup.jsonl", "made.json");
+    await node.run("import", path.join(node.home, "backup.jsonl"));
+    await assertRecovers(node);
+  });
+}
