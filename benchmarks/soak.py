@@ -32,6 +32,7 @@ Sample = dict[str, float]
 class Caller:
     ordinary: list[Errand]
     rough: list[Errand]
+    pause: float
     done: int = 0
 
     def work(self, stop: threading.Event) -> None:
@@ -41,7 +42,7 @@ class Caller:
             for errand in [*itertools.islice(ordinary, ORDINARY_FOR_EACH_ROUGH), rough]:
                 errand()
                 self.done += 1
-                stop.wait(PAUSE)
+                stop.wait(self.pause)
             if stop.is_set() and number >= len(self.rough):
                 return
 
@@ -95,6 +96,7 @@ def is_flat(samples: list[Sample]) -> bool:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="scripts/benchmark soak", description=__doc__)
     parser.add_argument("--minutes", type=float, default=10, help="how long the mixed load lasts (default: 10)")
+    parser.add_argument("--no-pause", action="store_true", help="the callers do not rest between errands")
     parser.add_argument("--quick", action="store_true", help="a second of it, to see that everything runs")
     options = parser.parse_args()
     # The overload needs more connections than the usual soft limit allows.
@@ -109,7 +111,8 @@ def main() -> None:
         address, started = address_of(server.pid), time.monotonic()
         errands = [stdio_errands(server), *(stack.enter_context(http_errands(address, bearer)) for bearer in bearers)]
         seconds = 1 if options.quick else options.minutes * 60
-        samples = watch(server.pid, [Caller(*pair) for pair in errands], pool, seconds)
+        callers = [Caller(*pair, pause=0 if options.no_pause else PAUSE) for pair in errands]
+        samples = watch(server.pid, callers, pool, seconds)
         share = processor_seconds(server.pid) / (time.monotonic() - started)
         flat = is_flat(samples) or options.quick
         print(f"The server used {share:.0%} of a core. {hardware()}.\n")
