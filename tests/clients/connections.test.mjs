@@ -176,7 +176,8 @@ describe("connections", { concurrency: 3 }, () => {
     let held = [];
     await until("the strangers' room to be full", async () => {
       // A body whose end is still on its way can lose the last room to the call below, and is then replaced.
-      for (held = held.filter(({ heard, socket }) => !heard && !socket.closed); held.length < 8; ) {
+      held = held.filter(({ heard, socket }) => !heard && !socket.closed);
+      while (held.length < 8) {
         held.push(await open(t, server, unfinished));
         await new Promise((written) => held.at(-1).socket.write("", written));
       }

@@ -15,6 +15,8 @@ function unpack(fixture, folder, ...members) {
   execFileSync("tar", ["-xzf", archive, "--no-same-owner", "-C", folder, ...members]);
 }
 
+const madeIn = (home) => JSON.parse(fs.readFileSync(path.join(home, "made.json"), "utf8"));
+
 // The home has the ticket desk, where opening a ticket costs 2 credits. `alice` of `acme` was given 10 credits,
 // opened a ticket, replied to it under a request id, ran a task, paired a client, and asked to delete the ticket.
 // `made.json` has her tokens, those ids and the audit's head. A request id lasts a day, so the reply was made
@@ -22,7 +24,7 @@ function unpack(fixture, folder, ...members) {
 test("a home of format 1 with work in progress opens whole", async (t) => {
   const host = hostFor(t, "http");
   unpack("work-format-1.tar.gz", path.dirname(host.home));
-  const { token, paired, task, approval, head } = JSON.parse(fs.readFileSync(path.join(host.home, "made.json"), "utf8"));
+  const { token, paired, task, approval, head } = madeIn(host.home);
   const json = async (...words) => JSON.parse(await host.run(...words, "--json"));
   assert.match(await host.run("audit", "verify", "--head", head), /records verify/);
   assert.deepEqual(await json("account", "list"), [{ account: "alice", credits: 8, entitlements: ["pro"] }]);
@@ -57,7 +59,7 @@ test("a home of format 1 with work in progress opens whole", async (t) => {
 // `alice` was given 10 credits and began four tasks at 3 each. One completed, one failed, one was cancelled, and one
 // still ran when `backup.jsonl` was exported and the server was killed. `bob`'s token was revoked.
 async function assertRecovers(node) {
-  const { token, revoked, tasks, rejected, head } = JSON.parse(fs.readFileSync(path.join(node.home, "made.json"), "utf8"));
+  const { token, revoked, tasks, rejected, head } = madeIn(node.home);
   node.add("paid", `expose = ["http"]\n[access]\npublic = true\n[keyvalue]\n`);
   await node.start();
   const task = (name) => node.as(token).get(`/tasks/${tasks[name]}`);
