@@ -29,6 +29,11 @@ impl Budgets {
         MessageRoom(self.messages.hold(party(door, caller)))
     }
 
+    /// Whether so few answers are unread that no caller need wait.
+    pub(crate) fn are_answers_read(&self) -> bool {
+        self.unread.is_slack()
+    }
+
     pub(crate) fn for_answer(&self, door: Door, caller: &Caller) -> Hold {
         self.unread.hold(party(door, caller))
     }

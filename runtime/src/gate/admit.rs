@@ -1,9 +1,9 @@
 //! Admission: rates, and a fair share of the slots that calls run in.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
+use foldhash::{HashMap, HashMapExt};
 use parking_lot::Mutex;
 use tokio::sync::oneshot;
 
@@ -18,7 +18,7 @@ use crate::store::StoreError;
 /// What a call counts against. All anonymous callers share the empty account.
 #[derive(Clone)]
 struct Claim {
-    account: String,
+    account: Arc<str>,
     capability: (Arc<str>, u32),
     tool: Option<(Arc<str>, u32)>,
 }
@@ -46,7 +46,7 @@ struct Waiter {
 struct Slots {
     total: u32,
     running: u32,
-    by_account: HashMap<String, u32>,
+    by_account: HashMap<Arc<str>, u32>,
     by_pool: HashMap<Arc<str>, u32>,
     /// Oldest first. None of them fits at present.
     queue: Vec<Waiter>,
@@ -86,7 +86,8 @@ impl Slots {
         self.queue.iter().for_each(|waiter| *waiting.entry(&waiter.claim.account).or_default() += 1);
         let own = waiting.get(account).copied().unwrap_or(0);
         let greediest = waiting.into_iter().max_by_key(|(_, count)| *count).filter(|(_, count)| *count > own + 1);
-        let newest = greediest.and_then(|(name, _)| self.queue.iter().rposition(|waiter| waiter.claim.account == name));
+        let newest =
+            greediest.and_then(|(name, _)| self.queue.iter().rposition(|waiter| *waiter.claim.account == *name));
         newest.map(|index| self.queue.remove(index)).is_some()
     }
 }
@@ -175,7 +176,7 @@ impl Admission {
             slots.queue.push(Waiter { claim, wake });
             woken
         };
-        tokio::time::timeout(self.patience, woken).await.ok()?.ok()
+        Box::pin(tokio::time::timeout(self.patience, woken)).await.ok()?.ok()
     }
 }
 
@@ -201,18 +202,23 @@ impl Gate {
                 });
             }
         }
-        // A caller that does not read its answers waits without a slot.
-        let mut unread = self.services.budgets.for_answer(door, authorized.caller());
-        while unread.wait_for_room(self.admission.patience).await {
+        let budgets = &self.services.budgets;
+        let unread = || (!budgets.are_answers_read()).then(|| budgets.for_answer(door, authorized.caller()));
+        loop {
+            // A caller that does not read its answers waits without a slot.
+            if let Some(mut unread) = unread()
+                && !unread.wait_for_room(self.admission.patience).await
+            {
+                return Err(too_much_unread());
+            }
             let slot = self.admission.slot(Claim::new(account, served)).await.ok_or_else(|| {
                 Failure::new(Code::Unavailable, "too many calls are running, and this one was not started")
                     .advice("Call again in a moment.")
             })?;
-            if unread.has_room() {
+            if unread().is_none_or(|unread| unread.has_room()) {
                 return Ok(slot);
             }
         }
-        Err(too_much_unread())
     }
 }
 

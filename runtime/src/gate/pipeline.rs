@@ -19,22 +19,24 @@ use crate::store::audit::Decision;
 use crate::telemetry::Subject;
 
 impl Gate {
-    /// Takes a call through the gate. It goes on, and is recorded, even if this future is dropped.
-    pub(crate) async fn call(self: &Arc<Self>, call: Call) -> Answer {
-        let (reply, answer) = oneshot::channel();
+    /// Takes a call through the gate. Once polled, it goes on and is recorded even if this future is dropped.
+    pub(crate) fn call(self: &Arc<Self>, call: Call) -> impl Future<Output = Answer> + use<> {
         let gate = self.clone();
-        let tracked = self.services.shutdown.calls.token();
-        // Most calls end without waiting for anything, and so need no task of their own.
-        let mut passing = Box::pin(async move {
-            let _tracked = tracked;
-            let mut state = CallState::new(call);
-            let passing = pin!(gate.pass(&mut state, reply));
-            unless_panicked(passing).await;
-        });
-        if futures::poll!(&mut passing).is_pending() {
-            tokio::spawn(passing);
+        // Boxed, so that the futures around it stay small.
+        let mut state = Box::new(CallState::new(call));
+        async move {
+            let (reply, answer) = oneshot::channel();
+            let tracked = gate.services.shutdown.calls.token();
+            let mut passing = Box::pin(async move {
+                let _tracked = tracked;
+                unless_panicked(pin!(gate.pass(&mut state, reply))).await;
+            });
+            // Most calls end without waiting for anything, and so need no task of their own.
+            if futures::poll!(&mut passing).is_pending() {
+                tokio::spawn(passing);
+            }
+            answer.await.unwrap_or_else(|_| Answer::Done(host_failed().into()))
         }
-        answer.await.unwrap_or_else(|_| Answer::Done(host_failed().into()))
     }
 
     async fn pass(&self, state: &mut CallState, reply: oneshot::Sender<Answer>) {

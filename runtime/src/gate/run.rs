@@ -41,7 +41,7 @@ impl Gate {
         if let Some(on_disk) = on_disk {
             outcome = Box::pin(self.finish(on_disk, outcome, keys, state)).await;
         }
-        Done { ran: true, room: Some(room), ..outcome.into() }
+        Done { ran: true, room, ..outcome.into() }
     }
 
     async fn reason_to_stop(
@@ -77,22 +77,22 @@ impl Gate {
         state: &mut CallState,
         slot: &mut Slot,
         is_on_disk: bool,
-    ) -> Hold {
-        let mut room = self.services.budgets.for_answer(state.call.view.door, caller);
+    ) -> Option<Hold> {
         // A result is sent both as a tree and as text.
         let cost = 2 * outcome.as_ref().map_or(0, Output::cost);
-        if cost > limits::SMALL_MESSAGE_BYTES && state.call.task.is_none() {
-            slot.leave_tool();
-            let growing =
-                self.services.shutdown.halt.run_until_cancelled(room.grow_in_turn(cost, self.admission.patience));
-            match Box::pin(growing).await {
-                Some(true) => {}
-                // What has had an effect or a price is never dropped.
-                _ if is_on_disk => room.set(cost),
-                _ => *outcome = Err(too_much_unread()),
-            }
+        if cost <= limits::SMALL_MESSAGE_BYTES || state.call.task.is_some() {
+            return None;
         }
-        room
+        let mut room = self.services.budgets.for_answer(state.call.view.door, caller);
+        slot.leave_tool();
+        let growing = self.services.shutdown.halt.run_until_cancelled(room.grow_in_turn(cost, self.admission.patience));
+        match Box::pin(growing).await {
+            Some(true) => {}
+            // What has had an effect or a price is never dropped.
+            _ if is_on_disk => room.set(cost),
+            _ => *outcome = Err(too_much_unread()),
+        }
+        Some(room)
     }
 
     /// Commits the record, the outcome, the charge and the keys together. Returns the outcome that stands.

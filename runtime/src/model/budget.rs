@@ -4,12 +4,14 @@
 //! quarters of the rest, and so on. A small claim may go further, so that a party's large ones do not
 //! keep out its ordinary ones.
 
-use std::collections::HashMap;
-use std::hash::{BuildHasher, Hash, RandomState};
+use std::hash::{BuildHasher, Hash};
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
+use foldhash::HashMap;
+use foldhash::quality::RandomState;
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
@@ -35,6 +37,8 @@ struct Shared {
     total: usize,
     small: usize,
     ledger: Mutex<Ledger>,
+    /// Whether so little is held that every party has room. Reading it spares most calls the lock.
+    is_slack: AtomicBool,
     freed: Notify,
     names: RandomState,
 }
@@ -56,9 +60,15 @@ impl Budget {
             total,
             small,
             ledger: Mutex::default(),
+            is_slack: true.into(),
             freed: Notify::new(),
-            names: RandomState::new(),
+            names: RandomState::default(),
         }))
+    }
+
+    /// If so, every party has room.
+    pub(crate) fn is_slack(&self) -> bool {
+        self.0.is_slack.load(Relaxed)
     }
 
     /// A hold on nothing yet.
@@ -111,6 +121,7 @@ impl Hold {
             0 => ledger.parties.remove(&self.party),
             _ => ledger.parties.insert(self.party, Party { held, ..before }),
         };
+        self.budget.is_slack.store(ledger.used <= self.budget.small, Relaxed);
         if amount < self.amount && ledger.waiters > 0 {
             self.budget.freed.notify_waiters();
         }
@@ -143,6 +154,9 @@ impl Hold {
 
     /// Whether its party is within its share.
     pub(crate) fn has_room(&self) -> bool {
+        if self.budget.is_slack.load(Relaxed) {
+            return true;
+        }
         let ledger = self.budget.ledger.lock();
         let held = self.party(&ledger).held;
         held <= self.budget.small || self.fits(&ledger, held, 0)

@@ -1,5 +1,7 @@
 //! Counts of this process's calls, in Prometheus's text format.
 
+use foldhash::HashMap;
+use parking_lot::RwLock;
 use prometheus_client::encoding::EncodeLabelSet;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -26,6 +28,8 @@ pub(crate) struct Metrics {
     calls: Family<ByStatus, Counter>,
     durations: Family<ByTool, Histogram, fn() -> Histogram>,
     credits: Family<ByTool, Counter>,
+    /// Each tool's count of successes and its durations. Finding them in their families would cost far more.
+    of_successes: RwLock<HashMap<String, (Counter, Histogram)>>,
 }
 
 /// How things stand at the moment of a scrape.
@@ -43,6 +47,7 @@ impl Default for Metrics {
             calls: Family::default(),
             durations: Family::new_with_constructor(|| Histogram::new(SECONDS)),
             credits: Family::default(),
+            of_successes: RwLock::default(),
         }
     }
 }
@@ -50,16 +55,28 @@ impl Default for Metrics {
 impl Metrics {
     /// Only a tool that exists has a kind. A caller's own words never become a label.
     pub(crate) fn count(&self, record: &Record, status: &'static str) {
-        let by_tool = ByTool { tool: record.tool.clone().filter(|_| record.kind.is_some()).unwrap_or_default() };
-        if let Some(micros) =
-            record.duration_us.filter(|_| record.decision == Some(Decision::Allowed) && record.kind.is_some())
-        {
-            self.durations.get_or_create(&by_tool).observe(micros as f64 / 1e6);
-        }
+        let tool = record.tool.as_deref().filter(|_| record.kind.is_some()).unwrap_or_default();
+        let by_tool = || ByTool { tool: tool.into() };
+        let micros = record.duration_us.filter(|_| record.decision == Some(Decision::Allowed) && record.kind.is_some());
+        let seconds = micros.map(|micros| micros as f64 / 1e6);
         if let Some(credits) = record.credits {
-            self.credits.get_or_create(&by_tool).inc_by(credits.unsigned_abs());
+            self.credits.get_or_create(&by_tool()).inc_by(credits.unsigned_abs());
         }
-        self.calls.get_or_create(&ByStatus { tool: by_tool.tool, status }).inc();
+        if let (Some(seconds), "ok") = (seconds, status)
+            && let Some((calls, durations)) = self.of_successes.read().get(tool)
+        {
+            calls.inc();
+            return durations.observe(seconds);
+        }
+        let calls = self.calls.get_or_create_owned(&ByStatus { tool: tool.into(), status });
+        calls.inc();
+        if let Some(seconds) = seconds {
+            let durations = self.durations.get_or_create_owned(&by_tool());
+            durations.observe(seconds);
+            if status == "ok" {
+                self.of_successes.write().insert(tool.into(), (calls, durations));
+            }
+        }
     }
 
     pub(crate) fn text(&self, gauges: &Gauges) -> String {

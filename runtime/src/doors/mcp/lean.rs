@@ -10,7 +10,7 @@ use http::{HeaderMap, header};
 use rmcp::model::{ClientCapabilities, ProgressToken, RequestId};
 use serde::de::value::MapAccessDeserializer;
 use serde::de::{IgnoredAny, MapAccess, Visitor};
-use serde::{Deserialize, Deserializer};
+use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
@@ -19,7 +19,7 @@ use crate::budgets::MessageRoom;
 use crate::catalog::View;
 use crate::gate::{Call, INVOKE_TOOL};
 use crate::host::Host;
-use crate::model::{Outcome, json, limits};
+use crate::model::{Outcome, Output, blocking, json, limits};
 use crate::telemetry::TraceParent;
 
 const MODERN: &str = "2026-07-28";
@@ -163,11 +163,44 @@ impl Lean {
     }
 }
 
+fn is_plain(block: &Value) -> bool {
+    block["type"] == "text" && block.as_object().is_some_and(|block| block.len() == 2)
+}
+
 impl Reply {
+    /// What [`wire::result`] gives for text, written without building its tree.
+    fn plain_success(&self, Output { structured, content }: &Output) -> String {
+        #[derive(Serialize)]
+        #[serde(tag = "type", rename = "text")]
+        struct Text<'a> {
+            text: &'a str,
+        }
+        #[derive(Serialize)]
+        #[serde(rename_all = "camelCase")]
+        struct Success<'a> {
+            content: Vec<Text<'a>>,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            structured_content: Option<&'a Value>,
+            is_error: bool,
+            #[serde(skip_serializing_if = "Option::is_none")]
+            result_type: Option<&'a str>,
+        }
+        let as_text = structured.as_ref().filter(|_| content.is_empty()).map(json::to_text);
+        let texts = content.iter().filter_map(|block| block["text"].as_str()).chain(as_text.as_deref());
+        let result = Success {
+            content: texts.map(|text| Text { text }).collect(),
+            structured_content: structured.as_ref().filter(|value| value.is_object()),
+            is_error: false,
+            result_type: self.is_modern.then_some("complete"),
+        };
+        wire::reply_text(&self.id, Ok(&result))
+    }
+
     pub(super) fn text(&self, outcome: Outcome) -> String {
         tracing::trace!("answered by the lean path");
-        let is_plain =
-            |block: &Value| block["type"] == "text" && block.as_object().is_some_and(|block| block.len() == 2);
+        if let Some(output) = outcome.as_ref().ok().filter(|output| output.content.iter().all(is_plain)) {
+            return blocking::run_if(output.cost() > limits::LARGE_JSON_BYTES, || self.plain_success(output));
+        }
         let answer = wire::call_answer(outcome, self.is_invoke).and_then(|mut result| {
             // rmcp's types know the optional members of the other blocks.
             if !result["content"].as_array().is_some_and(|blocks| blocks.iter().all(is_plain)) {
@@ -185,6 +218,6 @@ impl Reply {
             }
             Ok(result)
         });
-        wire::reply_text(&self.id, &answer)
+        blocking::run_if(answer.as_ref().is_ok_and(json::is_large), || wire::reply_text(&self.id, answer.as_ref()))
     }
 }

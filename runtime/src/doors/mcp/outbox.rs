@@ -62,7 +62,7 @@ impl Outbox {
         while !self.unread.has_room() && !self.lines.is_closed() {
             self.unread.sibling().wait_for_room(Duration::from_secs(1)).await;
         }
-        self.lines.reserve().await.is_ok()
+        (self.lines.capacity() > 0 && !self.lines.is_closed()) || self.lines.reserve().await.is_ok()
     }
 }
 

@@ -1,12 +1,12 @@
 //! MCP as lines of JSON over a pair of streams. Reading and writing are done here, so that every
 //! line is bounded and every bad one gets an answer.
 
-use std::collections::HashMap;
 use std::io;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcNotification, JsonRpcRequest, JsonRpcResponse,
@@ -210,8 +210,9 @@ impl Connection {
         let connection = self.clone();
         let cancel = call.cancel.clone();
         self.lean_calls.lock().insert(reply.id.clone(), cancel.clone());
+        let answering = self.host.gate.call(call);
         tokio::spawn(async move {
-            let done = connection.host.gate.call(call).await.inline();
+            let done = answering.await.inline();
             connection.lean_calls.lock().remove(&reply.id);
             if !cancel.is_cancelled() {
                 let sending = connection.outgoing.send(reply.text(done.outcome));

@@ -168,18 +168,17 @@ pub(super) fn reply(id: &Value, answer: Result<Value, ErrorData>) -> Value {
 }
 
 /// As [`reply`], without a copy of the result.
-pub(super) fn reply_text(id: &RequestId, answer: &Result<Value, ErrorData>) -> String {
+pub(super) fn reply_text<T: serde::Serialize>(id: &RequestId, answer: Result<&T, &ErrorData>) -> String {
     #[derive(serde::Serialize)]
-    struct Reply<'a> {
+    struct Reply<'a, T> {
         jsonrpc: &'a str,
         id: &'a RequestId,
         #[serde(skip_serializing_if = "Option::is_none")]
-        result: Option<&'a Value>,
+        result: Option<&'a T>,
         #[serde(skip_serializing_if = "Option::is_none")]
         error: Option<&'a ErrorData>,
     }
-    let reply = Reply { jsonrpc: "2.0", id, result: answer.as_ref().ok(), error: answer.as_ref().err() };
-    blocking::run_if(reply.result.is_some_and(json::is_large), || json::to_text(&reply))
+    json::to_text(&Reply { jsonrpc: "2.0", id, result: answer.ok(), error: answer.err() })
 }
 
 pub(super) fn progress(

@@ -2,7 +2,10 @@
 
 use std::time::Duration;
 
-use crate::model::Hold;
+use crate::model::{Hold, limits};
+
+/// Taken from the total at once, where there is room. It covers all the steps in which a small guest starts.
+const FIRST_CLAIM: usize = 2 * limits::MIB;
 
 /// Ends a call that asks for more than it can have.
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -20,12 +23,14 @@ pub(super) struct MemoryLimiter {
     /// Memories and tables never shrink, so this is also the peak.
     pub used: usize,
     of_total: Hold,
+    /// What it has of the total, and does not use yet.
+    spare: usize,
     patience: Duration,
 }
 
 impl MemoryLimiter {
     pub(super) fn new(limit: usize, of_total: Hold, patience: Duration) -> Self {
-        Self { limit, used: 0, of_total, patience }
+        Self { limit, used: 0, of_total, spare: 0, patience }
     }
 
     async fn grow(
@@ -42,9 +47,16 @@ impl MemoryLimiter {
         if maximum.is_some_and(|maximum| desired > maximum) {
             return Ok(false);
         }
-        if !self.of_total.grow(more, self.patience).await {
-            return Err(if self.of_total.could_grow(more) { MemoryRefused::InUse } else { MemoryRefused::Share }.into());
+        if self.used + self.spare == 0 && self.of_total.try_grow(FIRST_CLAIM.min(self.limit)) {
+            self.spare = FIRST_CLAIM.min(self.limit);
         }
+        let lacking = more.saturating_sub(self.spare);
+        if !self.of_total.grow(lacking, self.patience).await {
+            return Err(
+                if self.of_total.could_grow(lacking) { MemoryRefused::InUse } else { MemoryRefused::Share }.into()
+            );
+        }
+        self.spare = self.spare.saturating_sub(more);
         self.used += more;
         Ok(true)
     }
