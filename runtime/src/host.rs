@@ -11,11 +11,12 @@ use crate::billing::{Billing, Ledger};
 use crate::budgets::Budgets;
 use crate::catalog::{Catalog, Loader, Scope, Snapshots};
 use crate::config::{Home, Settings};
+use crate::confine::Confiner;
 use crate::gate::{Gate, Services};
 use crate::identity::{Addresses, Identity, Sessions};
 use crate::model::Shutdown;
-use crate::provider::Issuer;
 use crate::provider::component::{HttpMocks, Sandbox};
+use crate::provider::{Issuer, RecordSink};
 use crate::store::{LazyStore, Store, StoreError};
 use crate::tasks::Tasks;
 use crate::telemetry::Gauges;
@@ -26,7 +27,7 @@ const WINDING_UP: Duration = Duration::from_secs(2);
 #[derive(Default)]
 pub(crate) struct Options {
     pub scope: Scope,
-    /// The `toolcell` binary, which compiles components in a child process.
+    /// The `toolcell` binary, which compiles components in a child process and confines upstreams.
     pub compiler: Option<PathBuf>,
     pub hooks: Vec<Hook>,
     pub store: LazyStore,
@@ -66,9 +67,12 @@ impl Host {
         let budgets = Arc::new(Budgets::new(&settings));
 
         let is_server = matches!(options.scope, Scope::Watch);
+        let confiner = Confiner::new(&home, options.compiler.clone());
         let sandbox = Arc::new(Sandbox::new(&home, &settings, options.compiler, options.http_mocks)?);
-        let snapshots =
-            Snapshots::start(Loader { home: home.clone(), settings: settings.clone(), sandbox }, options.scope);
+        let recording = audit.clone();
+        let record = Some(Arc::new(move |record| recording.queue(&record)) as RecordSink);
+        let loader = Loader { home: home.clone(), settings: settings.clone(), sandbox, confiner, audit: record };
+        let snapshots = Snapshots::start(loader, options.scope);
         let catalog = Arc::new(Catalog::new(snapshots, settings.clone(), identity.clone(), shutdown.clone()));
 
         let approval_timeout = settings.limits.approval_timeout.0;
@@ -161,7 +165,9 @@ impl Host {
         let _ = tokio::time::timeout(grace, calls.wait()).await;
         halt.cancel();
         let _ = tokio::time::timeout(WINDING_UP, calls.wait()).await;
-        let (recorded, ()) = tokio::join!(self.audit.close(), self.catalog.snapshots.stop());
+        // An upstream's last requests are recorded as it stops.
+        self.catalog.snapshots.stop().await;
+        let recorded = self.audit.close().await;
         self.store.close().await;
         recorded
     }

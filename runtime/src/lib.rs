@@ -1,5 +1,5 @@
-//! Toolcell runs tools that nobody has vetted as WebAssembly components, each under a policy, and
-//! serves them to agents over MCP and HTTP.
+//! Toolcell runs tools that nobody has vetted, as WebAssembly components or confined processes, each under a
+//! policy, and serves them to agents over MCP and HTTP.
 //!
 //! Most people use the `toolcell` binary. This library puts the same gate into an application:
 //!
@@ -22,6 +22,7 @@ mod budgets;
 mod catalog;
 mod clients;
 mod config;
+mod confine;
 mod doors;
 mod gate;
 mod grants;

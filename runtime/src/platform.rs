@@ -115,6 +115,20 @@ mod os {
         fs::File::open(path)?.sync_all()
     }
 
+    /// Puts everything that was written on the disk that holds `path` on that disk.
+    pub(crate) fn sync_disk(path: &Path) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        return Ok(rustix::fs::syncfs(fs::File::open(path)?)?);
+        #[cfg(not(target_os = "linux"))]
+        sync_folder(path).map(|()| rustix::fs::sync())
+    }
+
+    /// Makes two folders trade places in one step.
+    pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+        use rustix::fs::{CWD, RenameFlags, renameat_with};
+        Ok(renameat_with(CWD, one, CWD, other, RenameFlags::EXCHANGE)?)
+    }
+
     /// Differs after a file was replaced or touched, even if its time and size were put back.
     pub(crate) fn change_mark(found: &fs::Metadata) -> (u64, i64, i64) {
         (found.ino(), found.ctime(), found.ctime_nsec())
@@ -288,6 +302,15 @@ mod os {
     /// NTFS journals its folders.
     pub(crate) fn sync_folder(_: &Path) -> io::Result<()> {
         Ok(())
+    }
+
+    pub(crate) fn sync_disk(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<()> {
+        let between = one.with_extension("between");
+        fs::rename(other, &between).and_then(|()| fs::rename(one, other)).and_then(|()| fs::rename(between, one))
     }
 
     pub(crate) fn change_mark(found: &fs::Metadata) -> (u64, i64, i64) {

@@ -301,7 +301,7 @@ fn a_lost_session_is_renewed_once_and_the_call_succeeds() {
 }
 
 #[test]
-fn a_grant_on_an_upstream_is_a_load_error() {
+fn a_grant_on_an_unconfined_upstream_is_a_load_error() {
     let home = Home::new();
     for grant in [
         "[[files]]\nhost = 'data'\nguest = '/data'",
@@ -309,7 +309,7 @@ fn a_grant_on_an_upstream_is_a_load_error() {
         "[limits]\nmemory = '1 MiB'",
     ] {
         home.child_upstream("up", &offering(&[]), grant);
-        assert_has(home.why_off(), "an upstream is not sandboxed");
+        assert_has(home.why_off(), "an upstream with `confined = false` is not sandboxed");
     }
     assert_has(Home::probe("tools.action.kind = 'query'").why_off(), "for an upstream");
 }

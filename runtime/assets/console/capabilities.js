@@ -25,7 +25,8 @@ import { spell } from "./text.js";
  * @property {string} description
  * @property {"serving" | "disabled" | "broken"} state
  * @property {string[]} problems
- * @property {"component" | "upstream" | "page" | null} provider
+ * @property {keyof typeof CONFINEMENTS | null} confinement
+ * @property {string[]} not_enforced
  * @property {string | null} digest
  * @property {string[]} grants
  * @property {string | null} access
@@ -39,9 +40,11 @@ const STATES = /** @type {const} */ ({
   disabled: ["Disabled", ""],
   broken: ["Broken", "danger"],
 });
-const PROVIDERS = /** @type {const} */ ({
-  component: ["Sandboxed", ""],
-  upstream: ["Upstream, not sandboxed", "warning"],
+const CONFINEMENTS = /** @type {const} */ ({
+  component: ["Sandboxed component", ""],
+  confined: ["Confined process", ""],
+  unconfined: ["Unconfined process, not sandboxed", "warning"],
+  remote: ["Remote server, not sandboxed", "warning"],
   page: ["Web page, not sandboxed", "warning"],
 });
 
@@ -98,9 +101,9 @@ function toolColumns(route, refresh) {
 }
 
 /** @param {Capability} capability */
-function reachOf({ provider, grants, access }) {
-  const unlisted = provider === "component" ? "Nothing is granted to it." : "Toolcell cannot limit what it touches.";
-  const sentences = (grants.length ? grants : [unlisted]).map((sentence) => el("li", "", sentence));
+function reachOf({ grants, not_enforced, access }) {
+  const gaps = not_enforced.map((gap) => `On this machine, ${gap}.`);
+  const sentences = [...grants, ...gaps].map((sentence) => el("li", "", sentence));
   return el(
     "div",
     "terms",
@@ -132,12 +135,12 @@ function capabilityView(name, refresh) {
   return {
     element: el("article", { className: "panel capability", ariaLabel: spell(name) }, header, about, tools.element),
     update(capability) {
-      const { state, provider, digest, description, problems } = capability;
+      const { state, confinement, digest, description, problems } = capability;
       toggle.ariaChecked = String(state !== "disabled");
       fill(
         tags,
         tag(STATES[state][0], STATES[state][1]),
-        provider && tag(PROVIDERS[provider][0], PROVIDERS[provider][1]),
+        confinement && tag(CONFINEMENTS[confinement][0], CONFINEMENTS[confinement][1]),
         digest && el("span", { className: "name muted", title: `SHA-256 ${spell(digest)}` }, digest.slice(0, 12)),
       );
       fill(

@@ -7,16 +7,17 @@ use anyhow::{Result, ensure};
 use serde_json::Value;
 
 use super::import_values::{Values, write_upstream};
-use super::pin::{fetch_tool_list, write_pin};
+use super::pin::{Trial, write_pin};
 use super::{Admin, policy};
 use crate::clients::{ClientFile, ClientRules, Restriction, ToolRules};
 use crate::config::{Document, PolicyEdit, check_name};
 use crate::model::text;
 use crate::platform;
+use crate::provider::upstream::write_definitions;
 use crate::store::audit::{Change, Record};
 
-const POLICY: &str = "\
-# This server is not sandboxed: it runs with all of your own access. Only the tools below are served.
+pub(super) const POLICY: &str = "\
+# Only the tools below are served. A confined server reaches only what `toolcell grant` adds here.
 expose = [\"mcp\", \"http\"]
 
 [access]
@@ -48,6 +49,9 @@ pub(crate) struct Import {
     rules: ClientRules,
     /// The folder that the client starts them in.
     project: PathBuf,
+    trial: Trial,
+    /// Whether they are to keep all of the user's access.
+    unconfined: bool,
 }
 
 /// What became of one server, in words.
@@ -57,7 +61,7 @@ pub(crate) enum Imported {
 }
 
 impl Import {
-    pub(crate) fn read(file: &Path) -> Result<Self> {
+    pub(crate) fn read(file: &Path, trial: Trial, unconfined: bool) -> Result<Self> {
         ensure!(file.exists(), "there is no file {}", file.display());
         let client_file = ClientFile::read(file)?;
         let servers: Vec<_> = client_file.servers()?.into_iter().collect();
@@ -71,7 +75,7 @@ impl Import {
         let project = folders
             .find(|folder| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
             .unwrap_or(file);
-        Ok(Self { servers, rules, project: project.into() })
+        Ok(Self { servers, rules, project: project.into(), trial, unconfined })
     }
 }
 
@@ -92,20 +96,27 @@ impl Admin {
         if let Some(key) = import.rules.turns_off(written, server) {
             return Ok(Imported::LeftOut(format!("it is disabled by `{key}`")));
         }
-        let policy = self.add_upstream(&name, server, &import.project).await?;
-        self.pin_imported(&name, server, &import.rules.for_tools_of(written, server), policy)
+        let policy = self.add_upstream(&name, server, import).await?;
+        self.pin_imported(&import.trial, &name, server, &import.rules.for_tools_of(written, server), policy)
             .await
             .map(Imported::Pinned)
     }
 
     /// Writes a policy that lists no tools yet.
-    async fn add_upstream(&self, name: &str, server: &Value, project: &Path) -> Result<PolicyEdit> {
+    async fn add_upstream(&self, name: &str, server: &Value, import: &Import) -> Result<PolicyEdit> {
         let home = &self.home;
         check_name(name)?;
         ensure!(!home.capability(name).exists(), "there is a capability {name} already");
         let mut policy = PolicyEdit::of(&Document { path: home.policy(name), text: POLICY.into() })?;
-        let mut values = Values { capability: name, project, secrets: BTreeMap::new() };
+        let mut values = Values { capability: name, project: &import.project, secrets: BTreeMap::new() };
         write_upstream(server, &mut values, &mut policy)?;
+        if import.unconfined && policy.runs_a_process() {
+            ensure!(
+                server["sandboxEnabled"] != true,
+                "it has `sandboxEnabled`, and would run with no sandbox here; import it without --unconfined"
+            );
+            policy.set_in("upstream", "confined", false.into());
+        }
         self.retire_leftovers(name).await?;
         self.change_secrets(|stored| stored.extend(values.secrets)).await?;
         let one_at_a_time = self.lock("policies").await?;
@@ -127,6 +138,7 @@ impl Admin {
     /// Returns what was pinned, in words.
     async fn pin_imported(
         &self,
+        trial: &Trial,
         name: &str,
         server: &Value,
         rules: &ToolRules<'_>,
@@ -134,7 +146,7 @@ impl Admin {
     ) -> Result<String> {
         let unpinned =
             || format!("its policy lists no tools yet, so run `toolcell upstream pin {name} --all` once it works");
-        let offer = match fetch_tool_list(&self.home, name).await {
+        let offer = match trial.fetch_tool_list(&self.home, name).await {
             Ok((_, offer)) => offer,
             // A later `pin --all` would know nothing of the client's rules.
             Err(error) if rules.may_apply() => {
@@ -159,6 +171,7 @@ impl Admin {
         rules.named_as_off().for_each(|tool| policy.set_for_tool(tool, "enabled", Some(false.into())));
         let pinning = self.edit_policy(name, Change::Pinned, |edit, _| {
             ensure!(policy::check_unchanged(&before).is_ok(), "its policy was edited meanwhile; {}", unpinned());
+            write_definitions(&self.home, name, &offer)?;
             *edit = policy;
             Ok(offer.tools.keys().map(String::as_str).collect::<Vec<_>>().join(", "))
         });

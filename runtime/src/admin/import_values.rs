@@ -48,7 +48,7 @@ impl Values<'_> {
     }
 
     /// Moves all of a value's own text, its variables' defaults included.
-    fn secret(&mut self, name: &str, text: &str) -> String {
+    pub(super) fn secret(&mut self, name: &str, text: &str) -> String {
         let mut literal = String::new();
         let mut moved = String::new();
         let mut rest = text.to_owned();
@@ -127,6 +127,14 @@ impl Values<'_> {
         }
     }
 
+    pub(super) fn arguments(&mut self, args: &[String]) -> Array {
+        let before = |index: usize| index.checked_sub(1).map_or("", |index| args[index].as_str());
+        args.iter()
+            .enumerate()
+            .map(|(index, text)| self.argument(&format!("ARG_{}", index + 1), before(index), text))
+            .collect()
+    }
+
     /// Any of these may be a secret, so all but the shortest are moved.
     fn table(&mut self, written: &Value) -> InlineTable {
         let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
@@ -137,10 +145,6 @@ impl Values<'_> {
 pub(super) fn write_upstream(server: &Value, values: &mut Values<'_>, policy: &mut PolicyEdit) -> Result<()> {
     ensure!(server["type"] != "sse", "it uses the old SSE transport; give its Streamable HTTP URL instead");
     ensure!(server.get("envFile").is_none(), "it reads an `envFile`; list those variables under `env` instead");
-    ensure!(
-        server["sandboxEnabled"] != true,
-        "it has `sandboxEnabled`, and would run with no sandbox here; leave it with its client"
-    );
     let mut set = |key: &str, value: toml_edit::Value| policy.set_in("upstream", key, value);
     if let Some(command) = server["command"].as_str() {
         let command = values.plain(command);
@@ -155,15 +159,7 @@ pub(super) fn write_upstream(server: &Value, values: &mut Values<'_>, policy: &m
             .flatten()
             .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
             .collect();
-        let before = |index: usize| index.checked_sub(1).map_or("", |index| args[index].as_str());
-        set(
-            "args",
-            args.iter()
-                .enumerate()
-                .map(|(index, text)| values.argument(&format!("ARG_{}", index + 1), before(index), text))
-                .collect::<Array>()
-                .into(),
-        );
+        set("args", values.arguments(&args).into());
         set("env", values.table(&server["env"]).into());
         // A client starts a server in the project, which its relative paths rely on.
         set(

@@ -189,7 +189,7 @@ impl Install {
     /// A need for a folder is met with the `chosen` one, else the one that is granted there, else a new one.
     pub(crate) fn accept(&mut self, Proposal { mut grant, secrets }: Proposal, chosen: Option<&Path>) -> Result<()> {
         match &mut grant {
-            Grant::Folder { guest, host, quota, .. } => {
+            Grant::Folder { guest: Some(guest), host, quota, .. } => {
                 if let Some(folder) = chosen.map(host_path).transpose()?.or_else(|| self.policy.folder_at(guest)) {
                     *host = folder;
                     *quota = None;

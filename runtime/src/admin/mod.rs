@@ -3,10 +3,12 @@
 
 mod access;
 mod backup;
+mod confinement;
 mod import;
 mod import_values;
 mod install;
 mod needs;
+mod package;
 mod pairing;
 mod pin;
 mod policy;
@@ -26,8 +28,9 @@ use anyhow::{Context as _, Result, bail};
 
 pub(crate) use self::import::{Import, Imported};
 pub(crate) use self::install::Install;
+pub(crate) use self::package::{InstallOptions, PackageRequest};
 pub(crate) use self::pairing::Pairing;
-pub(crate) use self::pin::{fetch_tool_list, write_pin};
+pub(crate) use self::pin::{Trial, write_pin};
 pub(crate) use self::policy::host_path;
 pub(crate) use self::source::{Progress, Source};
 use crate::config::Home;

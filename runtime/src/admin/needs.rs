@@ -14,7 +14,7 @@ pub(super) fn is_met(need: &Need, grants: &Grants) -> bool {
         Wanted::Folder { guest, write } => grants
             .files
             .iter()
-            .any(|grant| guest_path(guest).is_ok_and(|guest| guest == grant.guest) && grant.write >= *write),
+            .any(|grant| guest_path(guest).is_ok_and(|guest| guest == grant.guest_for(None)) && grant.write >= *write),
         Wanted::Url { url, methods, headers } => grants.network.iter().any(|grant| {
             let covers = UrlRule::parse(url).is_ok_and(|rule| rule == grant.rule)
                 || url.parse().is_ok_and(|url| grant.rule.covers(&url));
@@ -44,7 +44,7 @@ impl Proposal {
 
     /// Where the component sees it, if it is for a folder.
     pub(crate) fn guest_folder(&self) -> Option<&str> {
-        if let Grant::Folder { guest, .. } = &self.grant { Some(guest) } else { None }
+        if let Grant::Folder { guest, .. } = &self.grant { guest.as_deref() } else { None }
     }
 }
 
@@ -61,7 +61,7 @@ impl Draft<'_> {
             Wanted::Folder { guest, write } => {
                 let guest = guest_path(guest)?;
                 let host = format!("data/{}", text::segment(guest.trim_start_matches('/')));
-                Grant::Folder { host, guest, write: *write, quota: write.then(|| OWN_FOLDER_QUOTA.into()) }
+                Grant::Folder { host, guest: Some(guest), write: *write, quota: write.then(|| OWN_FOLDER_QUOTA.into()) }
             }
             Wanted::Url { url, methods, headers } => {
                 ensure!(

@@ -1,25 +1,38 @@
 //! Pinning what an upstream's tools are, so that a later change turns them off.
 
+use std::sync::Arc;
+
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
 use super::{Admin, policy};
 use crate::config::{Document, Home, Listed, Policy, PolicyContext, PolicyEdit, ProviderConfig};
-use crate::model::text;
-use crate::provider::upstream::{Offered, Session, ToolList};
+use crate::confine::Confiner;
+use crate::model::{Workspace, text};
+use crate::provider::upstream::{Offered, Server, ToolList, write_definitions};
 use crate::store::audit::Change;
 
-/// Connects once, and returns the policy with what its server offers.
-pub(crate) async fn fetch_tool_list(home: &Home, name: &str) -> Result<(Policy, ToolList)> {
-    policy::require(home, name)?;
-    let policy = Policy::parse(Document::read(&home.policy(name))?, &PolicyContext::of(home)?)?;
-    let policy = policy.with_context(|| format!("{name} has `enabled = false`; enable it first"))?;
-    let ProviderConfig::Upstream(config) = &policy.provider else {
-        bail!("the policy of {name} has no [upstream]\nhelp: `toolcell inspect` shows a component");
-    };
-    let (session, offer) =
-        Session::open(name, config).await.map_err(|why| anyhow!("the upstream {name} is down: {why}"))?;
-    session.close().await;
-    Ok((policy, offer))
+/// What a command starts an upstream with, to see its tools.
+pub(crate) struct Trial {
+    pub confiner: Arc<Confiner>,
+    pub workspace: Option<Workspace>,
+}
+
+impl Trial {
+    pub(super) async fn server(&self, home: &Home, name: &str, policy: &Policy) -> Result<Arc<Server>> {
+        let ProviderConfig::Upstream(config) = &policy.provider else {
+            bail!("the policy of {name} has no [upstream]\nhelp: `toolcell inspect` shows a component");
+        };
+        Server::new(home, name, policy, config, &self.confiner, None).await
+    }
+
+    /// Connects once, and returns the policy with what its server offers.
+    pub(crate) async fn fetch_tool_list(&self, home: &Home, name: &str) -> Result<(Policy, ToolList)> {
+        policy::require(home, name)?;
+        let policy = Policy::parse(Document::read(&home.policy(name))?, &PolicyContext::of(home)?)?;
+        let policy = policy.with_context(|| format!("{name} has `enabled = false`; enable it first"))?;
+        let offer = self.server(home, name, &policy).await?.fetch_tool_list(self.workspace.clone()).await?;
+        Ok((policy, offer))
+    }
 }
 
 pub(crate) fn write_pin(policy: &mut PolicyEdit, key: &str, tool: &Offered) {
@@ -75,18 +88,20 @@ pub(crate) struct Pins {
     pub changed: Vec<ChangedTool>,
     reviewed: Document,
     pinned: PolicyEdit,
+    offer: ToolList,
 }
 
 impl Admin {
     /// Compares the `named` tools, or else the listed ones, with what the server offers now.
     pub(crate) async fn review_pins(
         &self,
+        trial: &Trial,
         name: &str,
         named: &[String],
         all: bool,
         keep_descriptions: bool,
     ) -> Result<Pins> {
-        let (policy, offer) = fetch_tool_list(&self.home, name).await?;
+        let (policy, offer) = trial.fetch_tool_list(&self.home, name).await?;
         let listed = policy.listed_tools();
         let mut edit = PolicyEdit::of(&policy.document)?;
         let mut keys: Vec<&String> =
@@ -124,12 +139,13 @@ impl Admin {
                 changed.push(ChangedTool { name: key.clone(), is_new: known.is_none(), differences: lines });
             }
         }
-        Ok(Pins { changed, reviewed: policy.document.clone(), pinned: edit })
+        Ok(Pins { changed, reviewed: policy.document.clone(), pinned: edit, offer })
     }
 
     pub(crate) async fn pin(&self, name: &str, pins: Pins) -> Result<()> {
         let pinning = self.edit_policy(name, Change::Pinned, |edit, _| {
             policy::check_unchanged(&pins.reviewed)?;
+            write_definitions(&self.home, name, &pins.offer)?;
             *edit = pins.pinned;
             Ok(pins.changed.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", "))
         });

@@ -5,7 +5,9 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{Actor, Admin};
-use crate::config::{Diagnostic, Document, Grant, Home, Policy, PolicyContext, PolicyEdit, expand_tilde, resolve};
+use crate::config::{
+    Diagnostic, Document, Grant, Home, Policy, PolicyContext, PolicyEdit, WORKSPACE, expand_tilde, resolve,
+};
 use crate::model::text;
 use crate::platform;
 use crate::store::audit::{Change, Record};
@@ -36,7 +38,8 @@ pub(super) fn check_policy(home: &Home, document: Document) -> Result<Policy, Di
 
 /// A folder as someone typed it, in the form that means the same in a policy.
 pub(crate) fn host_path(typed: &Path) -> Result<String> {
-    let path = resolve(&std::path::absolute(expand_tilde(typed))?);
+    let path =
+        if typed.starts_with(WORKSPACE) { typed.into() } else { resolve(&std::path::absolute(expand_tilde(typed))?) };
     Ok(path.to_str().context("a folder's path must be Unicode")?.replace("${", "$${"))
 }
 
@@ -44,13 +47,15 @@ pub(crate) fn host_path(typed: &Path) -> Result<String> {
 fn summary(grant: &Grant) -> String {
     match grant {
         Grant::Folder { host, guest, write, .. } => {
-            format!("{} {host} as {guest}", if *write { "write" } else { "read" })
+            let place = guest.as_ref().map(|guest| format!(" as {guest}")).unwrap_or_default();
+            format!("{} {host}{place}", if *write { "write" } else { "read" })
         }
         Grant::Url { url, methods, .. } => {
             let host = url::Url::parse(url).ok().and_then(|url| url.host_str().map(String::from));
             let methods = if methods.is_empty() { "GET, HEAD".into() } else { methods.join(", ") };
             format!("{methods} on {}", host.as_deref().unwrap_or("a URL"))
         }
+        Grant::Socket { address } => format!("a socket to {address}"),
         Grant::Env { name, .. } => format!("the variable {name}"),
         Grant::KeyValue { .. } => "a key-value store".into(),
     }
@@ -132,10 +137,10 @@ impl Admin {
     ) -> Result<()> {
         let granting = self.edit_policy(name, Change::Granted, |policy, before| {
             ensure!(
-                policy.is_for_component(),
-                "{name} is an upstream or a page, which is not sandboxed, so no grant applies to it"
+                policy.takes_grants() || (policy.runs_a_process() && matches!(grant, Grant::Env { .. })),
+                "{name} is a page, or a remote or unconfined server, which is not sandboxed, so no grant applies to it"
             );
-            if let Grant::Folder { guest, host, .. } = grant
+            if let Grant::Folder { guest: Some(guest), host, .. } = grant
                 && let Some(other) = policy.folder_at(guest).filter(|other| other != host)
             {
                 replace(&other, guest)?;

@@ -74,6 +74,14 @@ impl Admin {
         }
         self.commit_records().await;
         let _ = fs::remove_file(home.first_seen(name));
+        if home.unconfined(name).exists() {
+            fs::remove_file(home.unconfined(name))?;
+        }
+        if home.private_homes(name).exists() {
+            prepare().and_then(|()| fs::rename(home.private_homes(name), place.join("homes")))?;
+        }
+        // Its lock file can bring it back.
+        let _ = fs::remove_dir_all(home.packages(name));
         if has_keys {
             let save = |rows: &str| {
                 prepare().and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))

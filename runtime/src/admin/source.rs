@@ -33,6 +33,8 @@ fn name_of_file(path: &Path) -> String {
 pub(crate) trait Progress: Sync {
     fn step(&self, what: std::fmt::Arguments<'_>);
     fn received(&self, bytes: usize, total: Option<u64>);
+    /// What an installer has just printed. The next takes its place.
+    fn status(&self, line: &str);
 }
 
 impl Source {

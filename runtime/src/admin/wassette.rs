@@ -54,7 +54,7 @@ fn folder(entry: &Value, section: &Value, base: &Path) -> Result<Grant> {
         () if entries(section, "deny").any(overlaps) => "a `deny` rule cuts into it, and grants have no exceptions",
         () => {
             let guest = format!("/{}", path.trim_start_matches("./").trim_matches('/'));
-            return Ok(Grant::Folder { host: host_path(&host)?, guest, write: may("write"), quota: None });
+            return Ok(Grant::Folder { host: host_path(&host)?, guest: Some(guest), write: may("write"), quota: None });
         }
     };
     Err(anyhow!(problem))

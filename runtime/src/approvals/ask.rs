@@ -8,13 +8,13 @@ use super::{ApprovalDesk, ApprovalRequest, Approvals, Awaiting, STATUS_TOOL, no_
 use crate::audit;
 use crate::catalog::{Served, words};
 use crate::identity::Credential;
-use crate::model::{Code, Failure, Outcome, Waiting, id, json, limits, text};
+use crate::model::{Caller, Code, Failure, Outcome, Waiting, id, json, limits, text};
 use crate::store::approvals::{Approval, ApprovalDetails, Stage};
 use crate::store::tasks::Task;
 
 const POLL: Duration = Duration::from_millis(200);
 
-fn details(served: &Served, arguments: &Value) -> Result<ApprovalDetails, Failure> {
+fn details(served: &Served, caller: &Caller, arguments: &Value) -> Result<ApprovalDetails, Failure> {
     if json::cost_of(arguments) > limits::APPROVAL_TREE_BYTES || json::size(arguments) > limits::APPROVAL_ARGUMENT_BYTES
     {
         let most = text::size(limits::APPROVAL_ARGUMENT_BYTES as u64);
@@ -28,7 +28,7 @@ fn details(served: &Served, arguments: &Value) -> Result<ApprovalDetails, Failur
         "destructive": served.tool.destructive,
         "sandboxed": served.confinement().is_sandboxed(),
         "summary": template.map(|template| audit::summary(template, arguments)),
-        "may_touch": words::reach(served.confinement(), &served.grants, served.tool.kind.writes()),
+        "may_touch": words::reach(served.confinement(), &served.grants, served.tool.kind.writes(), Some(caller)),
     });
     Ok(ApprovalDetails { arguments: arguments.clone(), about })
 }
@@ -37,7 +37,7 @@ fn details(served: &Served, arguments: &Value) -> Result<ApprovalDetails, Failur
 impl ApprovalDesk for Approvals {
     async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Option<Awaiting>, Failure> {
         let approval = self.approval_for(&request)?;
-        let details = details(request.served, request.arguments)?;
+        let details = details(request.served, request.caller, request.arguments)?;
         // No server may have been running to do this.
         for stale in self.store.open_approvals().await?.iter().filter(|open| open.has_expired()) {
             self.expire(stale).await?;
@@ -92,7 +92,7 @@ impl Approvals {
             Credential::Known(_) => (None, None),
         };
         let credential = access_expires_ms.map_or_else(|| json!(token), Value::from);
-        let identity = json!([
+        let mut identity = json!([
             task.is_some(),
             owner,
             credential,
@@ -102,10 +102,14 @@ impl Approvals {
             arguments_sha256,
             request_id
         ]);
+        if let Some(workspace) = &caller.workspace {
+            identity = json!([identity, workspace]);
+        }
         Ok(Approval {
             id: task.as_ref().map_or_else(id::unique, |task| task.id.clone()),
             task: task.is_some(),
             page: caller.page.clone(),
+            workspace: caller.workspace.clone(),
             stage: Stage::Pending,
             process: self.store.process().into(),
             tenant: caller.tenant.clone(),

@@ -97,14 +97,32 @@ impl Findings {
             let problem = "some tools have the description or output schema that the server first gave, which nobody reviewed and no backup holds";
             self.add(Level::Warning, name, problem, format!("run `toolcell upstream pin {name} --keep-descriptions`"));
         }
-        if !capability.confinement().is_sandboxed() {
+        let confinement = capability.confinement();
+        for gap in confinement.gaps(&capability.policy.grants) {
+            let fix = "allow user namespaces for the toolcell binary, as docs/security.md describes";
+            self.add(
+                Level::Warning,
+                name,
+                format!("this machine allows no namespaces, so this is not enforced: {gap}"),
+                fix,
+            );
+        }
+        if confinement != Confinement::Component {
             let state = if troubles.is_empty() {
                 format!("is up, with {} pinned, and ", text::count(capability.tools.len(), "tool"))
             } else {
                 String::new()
             };
-            let fix = "run only servers that you trust; a policy decides who calls one, not what it can reach";
-            self.add(Level::Note, name, format!("this upstream {state}is not sandboxed"), fix);
+            let (what, fix) = match confinement {
+                Confinement::Confined(_) => ("is confined", "none is needed; it reaches only what its policy grants"),
+                Confinement::Remote => {
+                    ("is not sandboxed: it is remote", "use only servers that you trust with what they are sent")
+                }
+                _ => {
+                    ("is not sandboxed: it runs unconfined", "confine it, unless you trust it with all of your access")
+                }
+            };
+            self.add(Level::Note, name, format!("this upstream {state}{what}"), fix);
         }
     }
 
@@ -112,7 +130,7 @@ impl Findings {
         let mut warn = |problem: String, fix: &str| self.add(Level::Warning, name, problem, fix);
         let grants = &capability.policy.grants;
         let user = std::env::home_dir().map(|user| resolve(&user));
-        for grant in grants.files.iter().filter(|grant| grant.per_caller.is_empty()) {
+        for grant in grants.files.iter().filter(|grant| grant.per_caller.is_empty() && !grant.is_in_workspace()) {
             if grant.base.components().count() <= 2 || user.as_ref().is_some_and(|user| user.starts_with(&grant.base)) {
                 warn(
                     format!("its grant of {} is broad", grant.base.display()),

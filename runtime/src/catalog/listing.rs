@@ -25,10 +25,14 @@ pub(crate) fn listing(snapshot: &Snapshot, shown: impl Fn(&Served) -> bool) -> V
     let capabilities = snapshot.capabilities.iter().filter_map(|(name, state)| {
         let State::Serving(capability) = state else { return None };
         let tools: Vec<Value> = capability.tools.iter().filter(|served| shown(served)).map(tool).collect();
-        let sandboxed = capability.confinement().is_sandboxed();
-        (!tools.is_empty()).then(
-            || json!({"name": name, "description": capability.description, "sandboxed": sandboxed, "tools": tools}),
-        )
+        let confinement = capability.confinement();
+        (!tools.is_empty()).then(|| {
+            json!({
+                "name": name, "description": capability.description, "sandboxed": confinement.is_sandboxed(),
+                "confinement": confinement.as_str(), "not_enforced": confinement.gaps(&capability.policy.grants),
+                "tools": tools,
+            })
+        })
     });
     json!({"capabilities": capabilities.collect::<Vec<_>>()})
 }

@@ -11,14 +11,17 @@ use tokio::task::JoinError;
 
 use super::{Capability, State, serve};
 use crate::config::{Diagnostic, Document, Home, Policy, PolicyContext, ProviderConfig, Settings, check_name};
+use crate::confine::Confiner;
 use crate::model::id;
 use crate::provider::component::{self, Sandbox};
-use crate::provider::{Load, Occasion, Offer, page, upstream};
+use crate::provider::{Load, Occasion, Offer, RecordSink, page, upstream};
 
 pub(crate) struct Loader {
     pub home: Home,
     pub settings: Arc<Settings>,
     pub sandbox: Arc<Sandbox>,
+    pub confiner: Arc<Confiner>,
+    pub audit: Option<RecordSink>,
 }
 
 /// Why a load failed, which decides when it is tried again though the files are the same.
@@ -106,7 +109,16 @@ impl Loader {
         let loading = async {
             let before = before.map(|before| before.provider.clone());
             let offer = self
-                .offer(Load { home: &self.home, settings: &self.settings, name, policy: &policy, before, occasion })
+                .offer(Load {
+                    home: &self.home,
+                    settings: &self.settings,
+                    name,
+                    policy: &policy,
+                    before,
+                    occasion,
+                    confiner: &self.confiner,
+                    audit: self.audit.clone(),
+                })
                 .await?;
             let setback = offer.stale.as_ref().map(|error| Setback::of(error, Setback::Provider));
             let capability = serve(name, policy.into(), offer, &self.settings).await?;

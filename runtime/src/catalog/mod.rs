@@ -18,6 +18,6 @@ pub(crate) use names::served_name;
 pub(crate) use pages::PageSession;
 pub(crate) use serve::serve;
 pub(crate) use snapshot::{Capability, Served, Snapshot, State};
-pub(crate) use view::{Hidden, View, why_hidden, why_refused};
+pub(crate) use view::{Hidden, Roots, View, why_hidden, why_refused};
 pub(crate) use visible::Catalog;
 pub(crate) use watch::{Scope, Snapshots};

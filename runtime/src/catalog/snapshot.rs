@@ -6,7 +6,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use crate::config::{Grants, Policy, ToolPolicy};
-use crate::model::{Failure, Feature, Kind, Tool};
+use crate::model::{Caller, Failure, Feature, Kind, Tool};
 use crate::provider::{Confinement, Health, Permit, Provider, Ran, component};
 use crate::schema::Validator;
 use crate::store::policies::Digests;
@@ -42,8 +42,13 @@ impl Served {
     }
 
     /// Readies its provider for a first call.
-    pub(crate) async fn prepare(&self) -> Result<(), Failure> {
-        if self.provider.is_prepared() { Ok(()) } else { self.provider.prepare().await }
+    pub(crate) async fn prepare(&self, caller: &Caller) -> Result<(), Failure> {
+        if self.provider.is_prepared(caller) { Ok(()) } else { self.provider.prepare(caller).await }
+    }
+
+    /// Whether a call depends on where its client works: through `{workspace}`, or the roots that a server is told.
+    pub(crate) fn wants_workspace(&self) -> bool {
+        self.grants.workspace.is_some() || (!self.grants.files.is_empty() && !self.confinement().is_per_call())
     }
 
     pub(crate) async fn call(&self, permit: Permit, input: Value) -> Ran {
@@ -57,7 +62,7 @@ impl Served {
 
     /// Whether it may reach beyond this machine.
     pub(crate) fn is_open_world(&self) -> bool {
-        !self.confinement().is_sandboxed() || !self.grants.network.is_empty()
+        !self.confinement().is_sandboxed() || !self.grants.network.is_empty() || !self.grants.sockets.is_empty()
     }
 
     /// Whether a client that has listed one need not list again for the other.

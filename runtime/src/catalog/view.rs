@@ -6,7 +6,7 @@ use super::names::may_serve;
 use super::{Served, Snapshot};
 use crate::config::{Exposure, Rules};
 use crate::identity::Credential;
-use crate::model::{Caller, Door, Feature};
+use crate::model::{Caller, Door, Failure, Feature, Workspace};
 use crate::telemetry::TraceParent;
 
 /// How a caller has come in.
@@ -20,6 +20,21 @@ pub(crate) struct View {
     pub facade: bool,
     /// The caller's own trace.
     pub trace: Option<TraceParent>,
+    /// `None` unless the client is on this machine.
+    pub roots: Option<Arc<dyn Roots>>,
+}
+
+/// Finds out where a client works.
+#[async_trait::async_trait]
+pub(crate) trait Roots: Send + Sync {
+    async fn workspace(&self) -> Result<Workspace, Failure>;
+}
+
+#[async_trait::async_trait]
+impl Roots for Workspace {
+    async fn workspace(&self) -> Result<Workspace, Failure> {
+        Ok(self.clone())
+    }
 }
 
 /// Why a caller does not have a tool. Only the operator and the audit are told.
@@ -39,6 +54,8 @@ pub(crate) enum Hidden {
     NotExposedToHttp,
     #[error("its folder needs a {{tenant}} or {{account}} that the caller lacks")]
     NoFolder,
+    #[error("it uses {{workspace}}, which only stdio and the command line have")]
+    NoWorkspace,
     #[error("it belongs to another site")]
     OtherSite,
     #[error("its capability is off")]
@@ -66,13 +83,16 @@ pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option
     match door {
         Door::Stdio | Door::McpHttp if !exposed(Exposure::Mcp) => Some(Hidden::NotExposedToMcp),
         Door::Http if !exposed(Exposure::Http) => Some(Hidden::NotExposedToHttp),
+        Door::McpHttp | Door::Http | Door::Library | Door::Console if served.grants.workspace.is_some() => {
+            Some(Hidden::NoWorkspace)
+        }
         _ => why_refused(&served.policy.access, caller).or_else(|| lacks_folder().then_some(Hidden::NoFolder)),
     }
 }
 
 impl View {
     pub(crate) fn new(credential: Credential, door: Door) -> Self {
-        Self { credential, door, site: None, facade: false, trace: None }
+        Self { credential, door, site: None, facade: false, trace: None, roots: None }
     }
 
     fn hides(&self, served: &Served, caller: &Caller) -> Option<Hidden> {

@@ -35,6 +35,8 @@ pub(crate) enum Scope {
     Watch,
     /// Everything, once.
     Once,
+    /// As `Once`, and even optional upstreams are started.
+    Examine,
     /// Only what could serve this tool, once.
     Tool(String),
 }
@@ -111,6 +113,7 @@ struct Stamp {
     policy: Mark,
     component: Mark,
     secrets: Mark,
+    unconfined: Mark,
     /// Whether a file could not be looked at, which is no sign that it has changed.
     is_unread: bool,
 }
@@ -130,6 +133,7 @@ impl Stamp {
             policy: mark(home.policy(name), known.policy),
             component: mark(home.component(name), known.component),
             secrets: mark(home.secrets(), known.secrets),
+            unconfined: mark(home.unconfined(name), known.unconfined),
             is_unread,
         }
     }
@@ -253,6 +257,7 @@ impl Watcher {
                 let occasion = match (&self.scope, self.starting) {
                     (Scope::Watch, true) => Occasion::ServerStart,
                     (Scope::Watch, false) => Occasion::Reload,
+                    (Scope::Examine, _) => Occasion::Examination,
                     _ => Occasion::Command,
                 };
                 let context = context.get_or_insert_with(|| Arc::new(PolicyContext::of(&loader.home))).clone();

@@ -1,27 +1,35 @@
 //! What a capability can reach, and who may call it, in a person's words.
 
 use crate::config::{Grants, Rules};
+use crate::model::Caller;
 use crate::provider::Confinement;
 
-/// `writes` is false for a query, which runs without the write grants.
-pub(crate) fn reach(confinement: Confinement, grants: &Grants, writes: bool) -> Vec<String> {
+/// `writes` is false for a query, which in a component runs without the write grants.
+pub(crate) fn reach(confinement: Confinement, grants: &Grants, writes: bool, caller: Option<&Caller>) -> Vec<String> {
     if let Some(words) = confinement.reach() {
         return vec![words.into()];
     }
+    let writes = writes || !confinement.is_per_call();
     let verb = |granted: bool| if granted && writes { "Read and write" } else { "Read" };
-    let folders = grants.files.iter().map(|grant| {
-        let folder = grant.base.join(&grant.per_caller);
-        format!("{} the folder {}", verb(grant.write), folder.components().as_path().display())
-    });
+    let folders = grants
+        .files
+        .iter()
+        .map(|grant| format!("{} the folder {}{}", verb(grant.write), grant.shown(caller), grant.guards.exceptions()));
     let urls = grants.network.iter().map(|grant| {
         let methods: Vec<&str> = grant.methods.iter().map(http::Method::as_str).collect();
         let headers = if grant.headers.is_empty() { "" } else { ", with headers added for it" };
         format!("Send {} requests to {}{headers}", methods.join(", "), grant.written)
     });
+    let sockets = grants.sockets.iter().map(|grant| format!("Connect to {}", grant.written));
     let variables = grants.env.iter().map(|(name, _)| format!("See the variable {name}"));
     let keys = grants.keyvalue.map(|_| format!("{} its own key-value store", verb(true)));
-    let lines: Vec<String> =
-        folders.chain(urls).chain(variables).chain(keys).map(|line| grants.secrets.redact(&line)).collect();
+    let lines: Vec<String> = folders
+        .chain(urls)
+        .chain(sockets)
+        .chain(variables)
+        .chain(keys)
+        .map(|line| grants.secrets.redact(&line))
+        .collect();
     if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
 }
 

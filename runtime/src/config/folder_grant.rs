@@ -1,12 +1,16 @@
 //! `[[files]]`: a host folder, where the guest sees it, and what it must never cover.
 
 use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
 
 use super::home::{expand_tilde, resolve};
-use super::policy::Expander;
+use super::policy::{Expander, Grants};
 use super::policy_file::WrittenFolder;
-use super::{Diagnostic, Home};
+use super::protected::Protected;
+use super::{Diagnostic, Guards};
 use crate::model::{Caller, limits, text};
+
+pub(crate) const WORKSPACE: &str = "{workspace}";
 
 /// The bounds of a whole folder.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -17,18 +21,44 @@ pub(crate) struct Quota {
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct FolderGrant {
-    /// The host's path up to the first placeholder, with links resolved.
+    /// The host's path up to the first placeholder, with links resolved. Empty if that is `{workspace}`.
     pub base: PathBuf,
     /// The rest of it, with `{tenant}` and `{account}` still in. Empty if it has neither.
     pub per_caller: String,
-    pub guest: String,
+    /// `None` for the host's own path.
+    pub guest: Option<String>,
     pub write: bool,
+    pub guards: Arc<Guards>,
     pub quota: Option<Quota>,
     /// Whether a missing `base` is made on first use. Any other missing folder is a typing slip.
     pub create: bool,
 }
 
 impl FolderGrant {
+    pub(crate) fn is_in_workspace(&self) -> bool {
+        self.base.as_os_str().is_empty()
+    }
+
+    /// `None` if the caller lacks the workspace that it needs.
+    pub(crate) fn base_for<'a>(&'a self, caller: &'a Caller) -> Option<&'a Path> {
+        Some(if self.is_in_workspace() { &caller.workspace.as_ref()?.folder } else { &self.base })
+    }
+
+    /// Its path with the placeholders in, or as they are filled in for a caller.
+    pub(crate) fn shown(&self, caller: Option<&Caller>) -> String {
+        let filled = caller.and_then(|caller| Some(self.base_for(caller)?.join(self.below_base(caller)?)));
+        let base = if self.is_in_workspace() { Path::new(WORKSPACE) } else { &self.base };
+        filled.unwrap_or_else(|| base.join(&self.per_caller)).components().as_path().display().to_string()
+    }
+
+    pub(crate) fn guest_for(&self, caller: Option<&Caller>) -> String {
+        self.guest.clone().unwrap_or_else(|| self.shown(caller))
+    }
+
+    pub(crate) fn keeps_its_path(&self) -> bool {
+        self.guest_for(None) == self.shown(None)
+    }
+
     /// The caller's folder below `base`, or `None` if the caller lacks a value that it needs.
     pub(crate) fn below_base(&self, caller: &Caller) -> Option<String> {
         let mut path = self.per_caller.clone();
@@ -42,57 +72,27 @@ impl FolderGrant {
     }
 }
 
-/// What no grant may reach, with links resolved.
-pub(super) struct Protected {
-    /// A grant may not contain one of these.
-    files: Vec<PathBuf>,
-    /// A grant may neither contain one of these nor lie inside it.
-    folders: Vec<PathBuf>,
-    capabilities: PathBuf,
-}
-
-impl Protected {
-    pub(super) fn of(home: &Home) -> Result<Self, Diagnostic> {
-        let mut files = vec![home.root.clone(), home.settings(), home.capabilities()];
-        let unlisted =
-            |error| Diagnostic::unreadable("cannot list the capabilities", error).in_file(&home.capabilities());
-        for name in home.capability_names().map_err(unlisted)? {
-            files.extend([home.capability(&name), home.policy(&name), home.component(&name)]);
-        }
-        // The kernel's folders show this process's environment and memory.
-        let folders = [home.state(), home.cache.clone(), "/proc".into(), "/sys".into()];
-        Ok(Self {
-            files: files.iter().map(|path| resolve(path)).collect(),
-            folders: folders.iter().map(|path| resolve(path)).collect(),
-            capabilities: resolve(&home.capabilities()),
-        })
-    }
-
-    fn reached_by<'a>(&'a self, folder: &'a Path) -> Option<&'a Path> {
-        let contained = self.files.iter().chain(&self.folders).find(|path| path.starts_with(folder));
-        let found = contained.or_else(|| self.folders.iter().find(|path| folder.starts_with(path)));
-        // A folder directly under `capabilities` would become a capability once it held a policy.
-        found.map(PathBuf::as_path).or((folder.parent() == Some(&self.capabilities)).then_some(folder))
-    }
-}
-
 pub(super) fn resolve_all(
     written: &[WrittenFolder],
     values: &mut Expander<'_>,
-    protected: &Protected,
 ) -> Result<Vec<FolderGrant>, Diagnostic> {
+    let protected = values.protected()?;
     let mut grants: Vec<FolderGrant> = Vec::new();
     for folder in written {
         let document = values.document;
         let (host, secrets) = values.expand(&folder.host)?;
-        let guest = guest_path(folder.guest.get_ref()).map_err(|error| document.at(folder.guest.span(), error))?;
+        let guest = folder
+            .guest
+            .as_ref()
+            .map(|guest| guest_path(guest.get_ref()).map_err(|error| document.at(guest.span(), error)));
+        let guest = guest.transpose()?;
         let grant = resolve_one(folder, &host, guest, document.folder(), protected)
             .and_then(|grant| check_overlap(&grant, &grants).map(|()| grant))
             .map_err(|error| {
                 let error = Diagnostic { message: secrets.redact(&error.message), ..error };
                 document.at(folder.host.span(), error)
             })?;
-        grants.push(grant);
+        grants.push(FolderGrant { guards: Guards::resolve(folder, &grant.base, document)?.into(), ..grant });
     }
     Ok(grants)
 }
@@ -100,18 +100,19 @@ pub(super) fn resolve_all(
 fn resolve_one(
     written: &WrittenFolder,
     host: &str,
-    guest: String,
+    guest: Option<String>,
     policy_folder: &Path,
     protected: &Protected,
 ) -> Result<FolderGrant, Diagnostic> {
-    let (fixed, per_caller) = split_at_placeholder(host)?;
-    let base = resolve(&policy_folder.join(expand_tilde(Path::new(fixed))));
-    if let Some(reached) = protected.reached_by(&base) {
-        return Err(Diagnostic::new(format!("this grant reaches {}, which no tool may touch", reached.display()))
-            .help("grant a folder that holds neither Toolcell's settings, policies or state, nor its compile cache"));
-    }
+    let (base, per_caller) = match host.strip_prefix(WORKSPACE) {
+        Some(rest) => (PathBuf::new(), below_workspace(rest)?),
+        None => {
+            let (fixed, per_caller) = split_at_placeholder(host)?;
+            (protected.check(&policy_folder.join(expand_tilde(Path::new(fixed))))?, per_caller)
+        }
+    };
     let create = base.starts_with(resolve(policy_folder));
-    if !base.is_dir() && (base.exists() || !create) {
+    if !host.starts_with(WORKSPACE) && !base.is_dir() && (base.exists() || !create) {
         return Err(
             Diagnostic::new(format!("{} is not a folder", base.display())).help("create it, or correct the path")
         );
@@ -124,7 +125,54 @@ fn resolve_one(
         return Err(Diagnostic::new("a quota does nothing on a read-only folder")
             .help("add `write = true`, or remove the quota"));
     }
-    Ok(FolderGrant { base, per_caller: per_caller.into(), guest, write: written.write, quota, create })
+    Ok(FolderGrant {
+        base,
+        per_caller: per_caller.into(),
+        guest,
+        write: written.write,
+        guards: Arc::default(),
+        quota,
+        create,
+    })
+}
+
+fn below_workspace(rest: &str) -> Result<&str, Diagnostic> {
+    let below =
+        rest.strip_prefix('/').or(Some(rest).filter(|rest| rest.is_empty())).map(|below| below.trim_end_matches('/'));
+    let stays_inside = |below: &&str| {
+        !below.contains('{') && Path::new(below).components().all(|part| matches!(part, Component::Normal(_)))
+    };
+    below.filter(stays_inside).ok_or_else(|| {
+        Diagnostic::new("only plain folders may follow {workspace}")
+            .help("write it like \"{workspace}\" or \"{workspace}/docs\"")
+    })
+}
+
+impl Grants {
+    /// Fails unless `{workspace}` may stand for this real path.
+    pub(crate) fn check_workspace(&self, folder: &Path) -> Result<(), String> {
+        let Some(protected) = &self.workspace else { return Ok(()) };
+        let is_writable = self.files.iter().any(|grant| grant.is_in_workspace() && grant.write);
+        // Through the one, a tool could get round the other's guards.
+        let overlaps = |grant: &&FolderGrant| {
+            !grant.is_in_workspace()
+                && ((is_writable && grant.base.starts_with(folder)) || (grant.write && folder.starts_with(&grant.base)))
+        };
+        let why = if folder.parent().is_none()
+            || std::env::home_dir().is_some_and(|user| resolve(&user).starts_with(folder))
+        {
+            "holds the user's whole home".into()
+        } else if let Some(reached) = protected.reached_by(folder) {
+            format!("reaches {}, which no tool may touch", reached.display())
+        } else if let Some(other) = self.files.iter().find(overlaps) {
+            format!("overlaps the tool's other folder {}", other.base.display())
+        } else if !folder.is_dir() || folder.to_str().is_none() {
+            "is no folder with a Unicode path".into()
+        } else {
+            return Ok(());
+        };
+        Err(format!("the workspace {} {why}", folder.display()))
+    }
 }
 
 /// Splits a path before the first segment that has a placeholder.
@@ -132,9 +180,8 @@ fn split_at_placeholder(host: &str) -> Result<(&str, &str), Diagnostic> {
     let Some(brace) = host.find('{') else { return Ok((host, "")) };
     let (fixed, rest) = host.split_at(host[..brace].rfind(std::path::is_separator).map_or(0, |at| at + 1));
     if rest.replace("{tenant}", "").replace("{account}", "").contains(['{', '}']) {
-        return Err(
-            Diagnostic::new("unknown placeholder in this path").help("the placeholders are {tenant} and {account}")
-        );
+        return Err(Diagnostic::new("unknown placeholder in this path")
+            .help("the placeholders are {tenant} and {account}, and {workspace} at the start"));
     }
     let segments = || Path::new(rest).components();
     // `{tenant}-{account}` would give tenant `a-b`, account `c` the folder of tenant `a`, account `b-c`.
@@ -157,13 +204,16 @@ pub(crate) fn guest_path(written: &str) -> Result<String, Diagnostic> {
 
 fn check_overlap(new: &FolderGrant, earlier: &[FolderGrant]) -> Result<(), Diagnostic> {
     let swallows = |outer: &FolderGrant, inner: &FolderGrant| {
-        outer.write && outer.per_caller.is_empty() && inner.base.starts_with(&outer.base)
+        let is_inside = outer.is_in_workspace() == inner.is_in_workspace()
+            && inner.base.starts_with(&outer.base)
+            && (outer.per_caller.is_empty()
+                || (outer.is_in_workspace() && Path::new(&inner.per_caller).starts_with(&outer.per_caller)));
+        outer.write && is_inside
     };
     for other in earlier {
-        if other.guest == new.guest {
-            return Err(
-                Diagnostic::new(format!("two folders are granted at {}", new.guest)).help("give each its own `guest`")
-            );
+        if other.guest_for(None) == new.guest_for(None) {
+            return Err(Diagnostic::new(format!("two folders are granted at {}", new.guest_for(None)))
+                .help("give each its own `guest`"));
         }
         if swallows(other, new) || swallows(new, other) {
             return Err(Diagnostic::new(

@@ -111,6 +111,26 @@ impl Home {
         self.state().join("upstreams").join(format!("{name}.json"))
     }
 
+    /// The definitions of an upstream's tools, as they were pinned.
+    pub(crate) fn definitions(&self, name: &str) -> PathBuf {
+        self.capability(name).join("tools.json")
+    }
+
+    /// While this file exists, the upstream runs unconfined on this machine.
+    pub(crate) fn unconfined(&self, name: &str) -> PathBuf {
+        self.state().join("upstreams").join(format!("{name}.unconfined"))
+    }
+
+    /// Holds the `HOME` of each of an upstream's processes.
+    pub(crate) fn private_homes(&self, name: &str) -> PathBuf {
+        self.state().join("homes").join(name)
+    }
+
+    /// Holds an upstream's package, in a folder that is named for its lock file's digest.
+    pub(crate) fn packages(&self, name: &str) -> PathBuf {
+        self.state().join("packages").join(name)
+    }
+
     /// The folders under `capabilities`, in order, apart from hidden ones.
     pub(crate) fn capability_names(&self) -> io::Result<Vec<String>> {
         let entries = match fs::read_dir(self.capabilities()) {

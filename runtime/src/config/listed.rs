@@ -3,7 +3,7 @@
 use toml::Spanned;
 
 use super::policy::digest;
-use super::policy_file::{PolicyFile, WrittenTool};
+use super::policy_file::{PolicyFile, WrittenTool, WrittenUpstream};
 use super::{Diagnostic, Document, Pin};
 use crate::model::{Argument, Kind, Role, Tool, UriTemplate};
 
@@ -102,28 +102,69 @@ pub(super) fn check_keys_apply(document: &Document, written: &PolicyFile) -> Res
             return Err(document.at(name.span(), found));
         }
     }
-    let (place, what, help) = match (&written.upstream, &written.page) {
-        (None, None) => return Ok(()),
-        (Some(upstream), None) => {
-            (upstream.span(), "an upstream", "remove it; an upstream's variables go in `env` under [upstream]")
-        }
+    match (&written.upstream, &written.page) {
+        (None, None) => written.sockets.first().map_or(Ok(()), |socket| {
+            let found = Diagnostic::new("a component has no raw sockets").help("grant it a URL in [[network]]");
+            Err(document.at(socket.address.span(), found))
+        }),
         (_, Some(page)) => {
             check_page(document, written, page.span())?;
-            (page.span(), "a page", "remove it")
+            check_nothing_is_granted(written, "a page", "remove it").map_err(|found| document.at(page.span(), found))
         }
-    };
-    let limits = || std::iter::once(&written.limits).chain(written.tables().map(|table| &table.limits));
-    let for_components = [
-        ("[[files]]", !written.files.is_empty()),
-        ("[[network]]", !written.network.is_empty()),
+        (Some(upstream), None) => {
+            check_upstream(written, upstream.get_ref()).map_err(|found| document.at(upstream.span(), found))
+        }
+    }
+}
+
+fn first_used<const N: usize>(keys: [(&'static str, bool); N]) -> Option<&'static str> {
+    keys.into_iter().find_map(|(key, is_used)| is_used.then_some(key))
+}
+
+fn key_for_components(written: &PolicyFile) -> Option<&'static str> {
+    first_used([
         ("[env]", !written.env.is_empty()),
         ("[keyvalue]", written.keyvalue.is_some()),
         ("`sha256`", written.sha256.is_some()),
-        ("`fuel` or `memory`", limits().any(|limits| limits.fuel.is_some() || limits.memory.is_some())),
-    ];
-    for_components.iter().find(|(_, used)| *used).map_or(Ok(()), |(key, _)| {
-        Err(document.at(place, Diagnostic::new(format!("{what} is not sandboxed, so {key} cannot hold it")).help(help)))
+        ("`fuel`", written.limits.fuel.is_some() || written.tables().any(|table| table.limits.fuel.is_some())),
+        ("one tool's `memory`", written.tables().any(|table| table.limits.memory.is_some())),
+        (
+            "`quota` or `max_entries`",
+            written.files.iter().any(|folder| folder.quota.is_some() || folder.max_entries.is_some()),
+        ),
+        ("`queries`", written.network.iter().any(|grant| grant.queries)),
+    ])
+}
+
+fn check_nothing_is_granted(written: &PolicyFile, what: &str, help: &str) -> Result<(), Diagnostic> {
+    let upstream = written.upstream.as_ref().map(Spanned::get_ref);
+    let key = first_used([
+        ("[[files]]", !written.files.is_empty()),
+        ("[[network]]", !written.network.is_empty()),
+        ("[[sockets]]", !written.sockets.is_empty()),
+        ("`memory`", written.limits.memory.is_some()),
+        ("`code` or `trace_files`", upstream.is_some_and(|table| !table.code.is_empty() || table.trace_files)),
+    ]);
+    key.or(key_for_components(written)).map_or(Ok(()), |key| {
+        Err(Diagnostic::new(format!("{what} is not sandboxed, so {key} cannot hold it")).help(help))
     })
+}
+
+fn check_upstream(written: &PolicyFile, upstream: &WrittenUpstream) -> Result<(), Diagnostic> {
+    if let Some(key) = key_for_components(written) {
+        let help = if key == "[env]" { "an upstream's variables go in `env` under [upstream]" } else { "remove it" };
+        return Err(Diagnostic::new(format!("{key} holds only for a component")).help(help));
+    }
+    if written.files.iter().any(|folder| folder.guest.as_ref().is_some_and(|guest| guest.get_ref() == "/")) {
+        return Err(Diagnostic::new("a process has the system at /").help("give the folder another `guest`, or none"));
+    }
+    match upstream {
+        WrittenUpstream { url: Some(_), .. } => check_nothing_is_granted(written, "a remote server", "remove it"),
+        WrittenUpstream { confined: Some(false), .. } => {
+            check_nothing_is_granted(written, "an upstream with `confined = false`", "remove one of the two")
+        }
+        _ => Ok(()),
+    }
 }
 
 fn check_page(document: &Document, written: &PolicyFile, page: std::ops::Range<usize>) -> Result<(), Diagnostic> {

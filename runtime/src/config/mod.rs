@@ -2,33 +2,40 @@
 
 mod document;
 mod folder_grant;
+mod guards;
 mod home;
 mod listed;
 mod network_grant;
 mod oauth;
+mod package;
 mod page;
 mod policy;
 mod policy_edit;
 mod policy_file;
+mod protected;
 mod settings;
+mod socket_grant;
 mod units;
 mod upstream;
 mod url_rule;
 mod variables;
 
 pub(crate) use document::{Diagnostic, Document};
-pub(crate) use folder_grant::{FolderGrant, Quota, guest_path};
+pub(crate) use folder_grant::{FolderGrant, Quota, WORKSPACE, guest_path};
+pub(crate) use guards::Guards;
 pub(crate) use home::{Home, check_name, expand_tilde, resolve};
 pub(crate) use listed::Listed;
 pub(crate) use network_grant::{NetworkGrant, is_credential};
 pub(crate) use oauth::OAuth;
+pub(crate) use package::{Package, PackageSpec, Registry};
 pub(crate) use page::PageConfig;
 pub(crate) use policy::{Grants, Limits, Policy, PolicyContext, ProviderConfig, ToolPolicy};
 pub(crate) use policy_edit::{Grant, PolicyEdit, set as set_key};
 pub(crate) use policy_file::{Exposure, Rules};
 pub(crate) use settings::{Settings, Telemetry};
+pub(crate) use socket_grant::SocketGrant;
 pub(crate) use units::{List, Network, Rate, parse_duration};
-pub(crate) use upstream::{Launch, Pin, Transport, UpstreamConfig};
+pub(crate) use upstream::{Executable, Launch, Pin, Transport, UpstreamConfig};
 pub(crate) use url_rule::{UrlRule, is_loopback, is_public};
 pub(crate) use variables::{Variables, check_variable_name};
 

@@ -11,7 +11,7 @@ use super::policy_file::WrittenNetwork;
 use super::url_rule::UrlRule;
 use crate::model::Secrets;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq)]
 pub(crate) struct NetworkGrant {
     /// The URL as the policy has it, with variables not filled in, so that it can be shown.
     pub written: String,
@@ -58,6 +58,29 @@ impl NetworkGrant {
             secrets,
             private,
             queries: written.queries,
+        })
+    }
+
+    /// Lets an installer download from an address that the user has set, which may be on their own network.
+    pub(crate) fn for_download(url: &str, authorization: Option<&str>) -> Result<Self, Diagnostic> {
+        let mut headers = HeaderMap::new();
+        let mut secrets = Secrets::default();
+        if let Some(authorization) = authorization {
+            let value = HeaderValue::try_from(authorization)
+                .map_err(|_| Diagnostic::new("the registry's token is malformed"))?;
+            headers.insert(http::header::AUTHORIZATION, value);
+            secrets.add(authorization.split_whitespace().last().unwrap_or_default());
+        }
+        let rule = UrlRule::parse(url)?;
+        let methods = vec![Method::GET, Method::HEAD];
+        Ok(Self {
+            written: url.into(),
+            private: rule.names_one_host(),
+            rule,
+            methods,
+            headers,
+            secrets,
+            queries: false,
         })
     }
 

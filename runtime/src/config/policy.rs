@@ -5,13 +5,14 @@ use std::time::Duration;
 
 use toml::Spanned;
 
-use super::folder_grant::{self, Protected};
+use super::folder_grant;
 use super::listed::{self, Listed};
 use super::policy_file::{Approval, PolicyFile, WrittenTool};
+use super::protected::Protected;
 use super::settings::Totals;
 use super::{
-    Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, PageConfig, Pin, Rate, Rules, UpstreamConfig,
-    Variables,
+    Diagnostic, Document, Exposure, FolderGrant, Home, NetworkGrant, PageConfig, Pin, Rate, Rules, SocketGrant,
+    UpstreamConfig, Variables,
 };
 use crate::model::{Kind, Manifest, Role, Tool};
 use crate::model::{Secrets, text};
@@ -40,12 +41,22 @@ impl PolicyContext {
 #[derive(Debug, Default)]
 pub(crate) struct Grants {
     pub files: Vec<FolderGrant>,
+    /// What `{workspace}` may not reach, if the policy uses that.
+    pub workspace: Option<Protected>,
     pub network: Vec<Arc<NetworkGrant>>,
+    pub sockets: Vec<SocketGrant>,
     pub env: Vec<(String, String)>,
     /// The quota in bytes, if the store is granted.
     pub keyvalue: Option<u64>,
     /// The values of every variable that the policy uses.
     pub secrets: Secrets,
+}
+
+impl Grants {
+    /// Whether a process that was started under the one is right under the other.
+    pub(crate) fn confine_like(&self, other: &Self) -> bool {
+        (&self.files, &self.network, &self.sockets) == (&other.files, &other.network, &other.sockets)
+    }
 }
 
 /// The bounds of one call.
@@ -118,15 +129,20 @@ pub(crate) struct Policy {
 /// Fills in one value's variables, and points any error at it.
 pub(super) struct Expander<'a> {
     pub document: &'a Document,
-    variables: &'a Variables,
+    context: &'a PolicyContext,
     secrets: Secrets,
 }
 
-impl Expander<'_> {
+impl<'a> Expander<'a> {
+    pub(super) fn protected(&self) -> Result<&'a Protected, Diagnostic> {
+        self.context.protected.as_ref().map_err(Clone::clone)
+    }
+
     /// The value, and the secrets in it.
     pub(super) fn expand(&mut self, value: &Spanned<String>) -> Result<(String, Secrets), Diagnostic> {
         let mut found = Secrets::default();
         let text = self
+            .context
             .variables
             .expand(value.get_ref(), &mut found)
             .map_err(|error| self.document.at(value.span(), error))?;
@@ -150,15 +166,15 @@ impl Policy {
 
     fn from_written(document: Document, written: PolicyFile, context: &PolicyContext) -> Result<Self, Diagnostic> {
         listed::check_keys_apply(&document, &written)?;
-        let mut values = Expander { document: &document, variables: &context.variables, secrets: Secrets::default() };
+        let mut values = Expander { document: &document, context, secrets: Secrets::default() };
         let files = match written.files.as_slice() {
             [] => Vec::new(),
-            folders => {
-                folder_grant::resolve_all(folders, &mut values, context.protected.as_ref().map_err(Clone::clone)?)?
-            }
+            folders => folder_grant::resolve_all(folders, &mut values)?,
         };
         let network = written.network.iter().map(|grant| NetworkGrant::resolve(grant, &mut values).map(Arc::new));
         let network = network.collect::<Result<_, _>>()?;
+        let sockets = written.sockets.iter().map(|grant| SocketGrant::resolve(grant, &mut values));
+        let sockets = sockets.collect::<Result<_, _>>()?;
         let env = written.env.iter().map(|(name, value)| {
             super::check_variable_name(name).map_err(|error| document.at(value.span(), error))?;
             Ok((name.clone(), values.expand(value)?.0))
@@ -166,7 +182,7 @@ impl Policy {
         let env = env.collect::<Result<_, _>>()?;
         let (provider, listed, resources_and_prompts) = match (&written.upstream, &written.page) {
             (Some(table), _) => (
-                ProviderConfig::Upstream(UpstreamConfig::resolve(table, &mut values)?.into()),
+                ProviderConfig::Upstream(UpstreamConfig::resolve(table, &written.limits, &mut values)?.into()),
                 listed::tools(&document, &written)?,
                 listed::resources_and_prompts(&document, &written)?,
             ),
@@ -181,7 +197,10 @@ impl Policy {
             }
         };
         let keyvalue = written.keyvalue.as_ref().map(|grant| grant.quota.map_or(KEYVALUE_QUOTA, |quota| quota.0));
-        let grants = Arc::new(Grants { files, network, env, keyvalue, secrets: values.secrets });
+        let uses_workspace = files.iter().any(FolderGrant::is_in_workspace)
+            || matches!(&provider, ProviderConfig::Upstream(upstream) if upstream.uses_workspace());
+        let workspace = uses_workspace.then(|| values.protected().cloned()).transpose()?;
+        let grants = Arc::new(Grants { files, workspace, network, sockets, env, keyvalue, secrets: values.secrets });
         Ok(Self {
             description: written.description.clone(),
             grants,

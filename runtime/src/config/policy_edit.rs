@@ -11,10 +11,30 @@ use super::{Diagnostic, Document};
 /// One thing to allow.
 #[derive(Clone, Debug)]
 pub(crate) enum Grant {
-    Folder { host: String, guest: String, write: bool, quota: Option<String> },
-    Url { url: String, methods: Vec<String>, headers: BTreeMap<String, String>, private: bool, queries: bool },
-    Env { name: String, value: String },
-    KeyValue { quota: Option<String> },
+    /// Without a `guest`, it keeps its path.
+    Folder {
+        host: String,
+        guest: Option<String>,
+        write: bool,
+        quota: Option<String>,
+    },
+    Url {
+        url: String,
+        methods: Vec<String>,
+        headers: BTreeMap<String, String>,
+        private: bool,
+        queries: bool,
+    },
+    Socket {
+        address: String,
+    },
+    Env {
+        name: String,
+        value: String,
+    },
+    KeyValue {
+        quota: Option<String>,
+    },
 }
 
 impl Grant {
@@ -25,7 +45,7 @@ impl Grant {
                 methods.iter().any(|method| !["GET", "HEAD"].contains(&&*method.to_ascii_uppercase()))
             }
             Self::Env { .. } => false,
-            Self::KeyValue { .. } => true,
+            Self::Socket { .. } | Self::KeyValue { .. } => true,
         }
     }
 }
@@ -38,7 +58,7 @@ impl PolicyEdit {
         document.parse::<super::policy_file::PolicyFile>()?;
         let mut text = document.editable()?;
         // A list of inline tables means the same as [[tables]], and only one form is edited below.
-        for key in ["files", "network"] {
+        for key in ["files", "network", "sockets"] {
             if let Some(list) = text.get_mut(key).filter(|list| list.is_array()) {
                 *list = std::mem::take(list).into_array_of_tables().map_or(Item::None, Item::ArrayOfTables);
             }
@@ -61,6 +81,14 @@ impl PolicyEdit {
         }
     }
 
+    pub(crate) fn get_in(&self, table: &str, key: &str) -> Option<&Item> {
+        self.0.get(table)?.get(key)
+    }
+
+    pub(crate) fn remove_in(&mut self, table: &str, key: &str) {
+        self.table(table).map(|table| table.remove(key));
+    }
+
     /// Sets a key under `[tools.<tool>]`, or with `None` removes it.
     pub(crate) fn set_for_tool(&mut self, tool: &str, key: &str, new: Option<Value>) {
         let mut unwritten = Table::new();
@@ -81,6 +109,15 @@ impl PolicyEdit {
 
     pub(crate) fn is_for_component(&self) -> bool {
         !self.has("upstream") && !self.has("page")
+    }
+
+    pub(crate) fn runs_a_process(&self) -> bool {
+        self.get_in("upstream", "command").or(self.get_in("upstream", "package")).is_some()
+    }
+
+    pub(crate) fn takes_grants(&self) -> bool {
+        let opts_out = self.get_in("upstream", "confined").and_then(Item::as_bool) == Some(false);
+        self.is_for_component() || (self.runs_a_process() && !opts_out)
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
@@ -106,7 +143,7 @@ impl PolicyEdit {
                 {
                     set(grant, "host", format!("${{{name}:{}}}{rest}", resolve(&folder.join(path)).display()));
                 }
-            } else if is_relative(&host) {
+            } else if is_relative(&host) && !host.starts_with(super::WORKSPACE) {
                 let path = resolve(&folder.join(host));
                 set(grant, "host", &*path.to_string_lossy());
                 let fixed: PathBuf = path.iter().take_while(|part| !part.to_string_lossy().contains('{')).collect();
@@ -134,6 +171,10 @@ impl PolicyEdit {
     /// Gives each granted folder another host path, made from its guest path.
     pub(crate) fn move_folders(&mut self, mut host_for: impl FnMut(&str) -> String) {
         for grant in self.folders() {
+            if !grant.contains_key("guest") {
+                let host = grant.get("host").and_then(Item::as_str).unwrap_or_default().replace(['{', '}'], "");
+                set(grant, "guest", format!("/{}", host.trim_start_matches(['~', '.']).trim_start_matches('/')));
+            }
             let host = host_for(grant.get("guest").and_then(Item::as_str).unwrap_or_default());
             set(grant, "host", host);
         }
@@ -152,14 +193,17 @@ impl PolicyEdit {
     pub(crate) fn grant(&mut self, grant: &Grant) {
         match grant {
             Grant::Folder { host, guest, write, quota } => {
-                let Some(table) = self.entry("files", "guest", guest) else { return };
+                let (key, wanted) = guest.as_ref().map_or(("host", host), |guest| ("guest", guest));
+                let Some(table) = self.entry("files", key, wanted) else { return };
                 set(table, "host", host);
                 set_optional(
                     table,
                     [("write", write.then(|| true.into())), ("quota", quota.as_ref().map(Value::from))],
                 );
                 if !write {
-                    ["write", "quota", "max_entries"].into_iter().for_each(|key| drop(table.remove(key)));
+                    ["write", "quota", "max_entries", "read_only", "writable"]
+                        .into_iter()
+                        .for_each(|key| drop(table.remove(key)));
                 }
             }
             Grant::Url { url, methods, headers, private, queries } => {
@@ -192,6 +236,13 @@ impl PolicyEdit {
                         set(headers, name, header);
                     }
                 }
+            }
+            Grant::Socket { address } => _ = self.entry("sockets", "address", address),
+            Grant::Env { name, value } if self.has("upstream") => {
+                let env = self
+                    .table("upstream")
+                    .map(|table| table.entry("env").or_insert(toml_edit::value(InlineTable::new())));
+                env.and_then(Item::as_table_like_mut).into_iter().for_each(|env| set(env, name, value));
             }
             Grant::Env { name, value } => self.table("env").into_iter().for_each(|env| set(env, name, value)),
             Grant::KeyValue { quota } => {

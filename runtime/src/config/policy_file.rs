@@ -23,6 +23,7 @@ pub(super) struct PolicyFile {
     pub limits: WrittenLimits,
     pub files: Vec<WrittenFolder>,
     pub network: Vec<WrittenNetwork>,
+    pub sockets: Vec<WrittenSocket>,
     pub env: BTreeMap<String, Spanned<String>>,
     pub keyvalue: Option<WrittenKeyValue>,
     pub upstream: Option<Spanned<WrittenUpstream>>,
@@ -92,9 +93,12 @@ pub(super) struct WrittenLimits {
 #[serde(deny_unknown_fields)]
 pub(super) struct WrittenFolder {
     pub host: Spanned<String>,
-    pub guest: Spanned<String>,
+    pub guest: Option<Spanned<String>>,
     #[serde(default)]
     pub write: bool,
+    pub hide: Option<Spanned<List<String>>>,
+    pub read_only: Option<Spanned<List<String>>>,
+    pub writable: Option<Spanned<List<String>>>,
     pub quota: Option<Size>,
     pub max_entries: Option<u64>,
 }
@@ -110,6 +114,12 @@ pub(super) struct WrittenNetwork {
     pub private: bool,
     #[serde(default)]
     pub queries: bool,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(super) struct WrittenSocket {
+    pub address: Spanned<String>,
 }
 
 #[derive(Debug, Default, Deserialize)]
@@ -148,6 +158,12 @@ pub(super) struct WrittenTool {
 #[serde(default, deny_unknown_fields)]
 pub(super) struct WrittenUpstream {
     pub command: Option<Spanned<String>>,
+    pub package: Option<Spanned<String>>,
+    pub bin: Option<Spanned<String>>,
+    pub lock_sha256: Option<Spanned<String>>,
+    pub code: Vec<Spanned<String>>,
+    pub confined: Option<bool>,
+    pub trace_files: bool,
     pub args: Vec<Spanned<String>>,
     pub env: BTreeMap<String, Spanned<String>>,
     pub cwd: Option<Spanned<String>>,

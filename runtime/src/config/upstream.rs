@@ -6,20 +6,59 @@ use http::HeaderMap;
 use toml::Spanned;
 use url::Url;
 
-use super::Diagnostic;
 use super::home::expand_tilde;
 use super::network_grant::{is_credential, resolve_headers};
-use super::policy::Expander;
-use super::policy_file::WrittenUpstream;
+use super::policy::{Expander, digest};
+use super::policy_file::{WrittenLimits, WrittenUpstream};
+use super::{Diagnostic, Document, Package, PackageSpec, WORKSPACE};
 use crate::model::limits;
 use crate::model::{Secrets, text};
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Executable {
+    Command(PathBuf),
+    Package(Package),
+}
+
+/// `args`, `env` and `cwd` may still hold `{workspace}` and `{home}`.
+#[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Launch {
-    pub command: PathBuf,
+    pub executable: Executable,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
-    pub cwd: PathBuf,
+    pub cwd: Option<String>,
+    /// The policy's, where relative paths start.
+    pub folder: PathBuf,
+    /// Further folders that the program is made of.
+    pub code: Vec<PathBuf>,
+    pub confined: bool,
+    pub memory: u64,
+    pub trace_files: bool,
+}
+
+impl Launch {
+    pub(crate) fn mentions(&self, placeholder: &str) -> bool {
+        self.args
+            .iter()
+            .chain(self.env.iter().map(|(_, value)| value))
+            .chain(&self.cwd)
+            .any(|text| text.contains(placeholder))
+    }
+}
+
+fn package(table: &WrittenUpstream, written: &Spanned<String>, document: &Document) -> Result<Package, Diagnostic> {
+    Ok(Package {
+        spec: PackageSpec::parse(written.get_ref()).map_err(|error| document.at(written.span(), error))?,
+        bin: table.bin.as_ref().map(|bin| bin.get_ref().clone()),
+        lock_sha256: table.lock_sha256.as_ref().map(|pin| digest(document, pin)).transpose()?,
+    })
+}
+
+fn code_folder(written: &Spanned<String>, values: &mut Expander<'_>) -> Result<PathBuf, Diagnostic> {
+    let path = values.document.folder().join(expand_tilde(Path::new(&values.expand(written)?.0)));
+    let missing = || Diagnostic::new("there is no such folder").help("correct the path, or remove it");
+    let checked = values.protected()?.check(&path).and_then(|real| real.exists().then_some(path).ok_or_else(missing));
+    checked.map_err(|error| values.document.at(written.span(), error))
 }
 
 #[derive(PartialEq)]
@@ -86,17 +125,30 @@ impl UpstreamConfig {
         text::visible(&text::brief(&self.secrets.redact(words), limits::KIB)).into_owned()
     }
 
-    pub(super) fn resolve(written: &Spanned<WrittenUpstream>, values: &mut Expander<'_>) -> Result<Self, Diagnostic> {
+    pub(crate) fn launch(&self) -> Option<&Launch> {
+        if let Transport::Child(launch) = &self.transport { Some(launch) } else { None }
+    }
+
+    pub(super) fn uses_workspace(&self) -> bool {
+        self.launch().is_some_and(|launch| launch.mentions(WORKSPACE))
+    }
+
+    pub(super) fn resolve(
+        written: &Spanned<WrittenUpstream>,
+        bounds: &WrittenLimits,
+        values: &mut Expander<'_>,
+    ) -> Result<Self, Diagnostic> {
         let document = values.document;
         let table = written.get_ref();
         let wrong = |message: &str, help: &str| document.at(written.span(), Diagnostic::new(message).help(help));
         let (headers, mut credentials) = resolve_headers(&table.headers, values)?;
+        let code = table.code.iter().map(|folder| code_folder(folder, values)).collect::<Result<Vec<_>, _>>()?;
         let mut secrets = Secrets::default();
         let mut expand = |name: &str, value: &Spanned<String>| {
             let (text, found) = values.expand(value)?;
             found.iter().for_each(|secret| secrets.add(secret));
             url_credentials(&text).iter().for_each(|secret| credentials.add(secret));
-            if is_setting(&text) {
+            if is_setting(&text) || text.starts_with("{home}") {
                 return Ok(text);
             }
             if is_credential(name) {
@@ -111,22 +163,44 @@ impl UpstreamConfig {
             }
             Ok::<_, Diagnostic>(text)
         };
-        let for_child = !table.args.is_empty() || !table.env.is_empty() || table.cwd.is_some();
-        let transport = match (&table.command, &table.url) {
-            (Some(command), None) if table.headers.is_empty() => {
-                let place = |path: &str| document.folder().join(expand_tilde(Path::new(path)));
-                let command = expand("", command)?;
-                Transport::Child(Launch {
-                    command: if command.contains(std::path::is_separator) { place(&command) } else { command.into() },
-                    args: table.args.iter().map(|argument| expand("", argument)).collect::<Result<_, _>>()?,
-                    env: table
-                        .env
-                        .iter()
-                        .map(|(name, value)| Ok((name.clone(), expand(name, value)?)))
-                        .collect::<Result<_, _>>()?,
-                    cwd: place(&table.cwd.as_ref().map(|cwd| expand("", cwd)).transpose()?.unwrap_or_default()),
-                })
+        let for_child =
+            !table.args.is_empty() || !table.env.is_empty() || table.cwd.is_some() || table.confined.is_some();
+        let executable = match (&table.command, &table.package) {
+            (Some(_), Some(_)) => {
+                return Err(wrong("an upstream has a `command` or a `package`", "remove one of them"));
             }
+            (_, None) if table.bin.is_some() || table.lock_sha256.is_some() => {
+                return Err(wrong("`bin` and `lock_sha256` belong to a `package`", "remove them"));
+            }
+            (Some(command), None) => {
+                let command = expand("", command)?;
+                let is_path = command.contains(std::path::is_separator);
+                Some(Executable::Command(if is_path {
+                    document.folder().join(expand_tilde(Path::new(&command)))
+                } else {
+                    command.into()
+                }))
+            }
+            (None, written) => {
+                written.as_ref().map(|written| package(table, written, document)).transpose()?.map(Executable::Package)
+            }
+        };
+        let transport = match (executable, &table.url) {
+            (Some(executable), None) if table.headers.is_empty() => Transport::Child(Launch {
+                executable,
+                args: table.args.iter().map(|argument| expand("", argument)).collect::<Result<_, _>>()?,
+                env: table
+                    .env
+                    .iter()
+                    .map(|(name, value)| Ok((name.clone(), expand(name, value)?)))
+                    .collect::<Result<_, _>>()?,
+                cwd: table.cwd.as_ref().map(|cwd| expand("", cwd)).transpose()?,
+                folder: document.folder().into(),
+                code,
+                confined: table.confined.unwrap_or(true),
+                memory: bounds.memory.map_or(limits::CONFINED_MEMORY, |size| size.0),
+                trace_files: table.trace_files,
+            }),
             (None, Some(url)) if !for_child => {
                 let url =
                     Url::parse(expand("", url)?.trim()).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
@@ -140,7 +214,7 @@ impl UpstreamConfig {
             _ => {
                 return Err(wrong(
                     "an upstream is either a process or a URL",
-                    "give `command` with `args`, `env` and `cwd`, or `url` with `headers`",
+                    "give `command` or `package` with `args`, `env` and `cwd`, or `url` with `headers`",
                 ));
             }
         };

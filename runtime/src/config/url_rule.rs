@@ -68,17 +68,29 @@ impl UrlRule {
 
     /// Whether the rule covers the URL. Send this very `Url`, whose dot segments are resolved.
     pub(crate) fn covers(&self, url: &Url) -> bool {
-        let host = match (&self.hosts, host_of(url)) {
-            (Hosts::Any, Some(_)) => true,
-            (Hosts::Below(suffix), Some(Host::Domain(name))) => name.len() > suffix.len() && name.ends_with(suffix),
-            (Hosts::Exactly(granted), Some(host)) => *granted == host,
-            _ => false,
-        };
+        let host = host_of(url).is_some_and(|host| self.covers_host(&host));
         let anonymous = url.username().is_empty() && url.password().is_none();
         host && anonymous
             && url.scheme() == self.scheme
             && url.port_or_known_default() == self.port
             && self.covers_path(url.path())
+    }
+
+    pub(crate) fn covers_host(&self, host: &Host<&str>) -> bool {
+        match (&self.hosts, host) {
+            (Hosts::Any, _) => true,
+            (Hosts::Below(suffix), Host::Domain(name)) => name.len() > suffix.len() && name.ends_with(suffix),
+            (Hosts::Exactly(granted), host) => granted == host,
+            _ => false,
+        }
+    }
+
+    pub(crate) fn port(&self) -> Option<u16> {
+        self.port
+    }
+
+    pub(crate) fn is_https(&self) -> bool {
+        self.scheme == "https"
     }
 
     fn covers_path(&self, path: &str) -> bool {

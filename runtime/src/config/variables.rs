@@ -31,6 +31,10 @@ impl Variables {
         Ok(Self { stored, stand_in: None, uses_environment: home.uses_environment })
     }
 
+    pub(crate) fn of_environment() -> Self {
+        Self { uses_environment: true, ..Self::default() }
+    }
+
     /// A setting with its variables filled in.
     pub(crate) fn fill(home: &Home, setting: &str) -> Result<String, Diagnostic> {
         Self::read(home)?.expand(setting, &mut Secrets::default()).map_err(|error| error.in_file(&home.settings()))

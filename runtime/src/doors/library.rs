@@ -42,7 +42,7 @@ impl Builder {
 
     /// A `toolcell` binary of the same release, to compile components in a child process under a
     /// memory limit. Without one they compile in this process, where a hostile component can use
-    /// much memory and cannot be stopped.
+    /// much memory and cannot be stopped. It also confines upstreams, which without it do not start.
     pub fn compiler(mut self, binary: impl Into<PathBuf>) -> Self {
         self.compiler = Some(binary.into());
         self

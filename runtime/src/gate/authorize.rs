@@ -72,9 +72,36 @@ impl Gate {
         audit::describe(&mut state.record, &served, &state.call.arguments);
         validate::input(&served, &state.call.arguments)?;
         validate::request_id(state, caller)?;
-        let authorized = Authorized { served, caller: caller.clone() };
+        let caller = match served.wants_workspace() {
+            true => Box::pin(self.in_workspace(caller, &served, state)).await?,
+            false => caller.clone(),
+        };
+        let authorized = Authorized { served, caller };
         settle_task(&mut state.call, &authorized)?;
         Ok(authorized)
+    }
+
+    /// The caller, with where its client works.
+    async fn in_workspace(
+        &self,
+        caller: &Arc<Caller>,
+        served: &Served,
+        state: &mut CallState,
+    ) -> Result<Arc<Caller>, Failure> {
+        let is_needed = served.grants.workspace.is_some();
+        let refused = |why: String| {
+            Failure::new(Code::Forbidden, why)
+                .advice("The user must start the client in a project's folder, or grant a folder by name.")
+        };
+        let Some(roots) = &state.call.view.roots else {
+            return if is_needed { Err(refused("the client has no workspace".into())) } else { Ok(caller.clone()) };
+        };
+        let (workspace, waited) = noting_waits(pin!(self.unless_stopped(&state.call.cancel, roots.workspace()))).await;
+        state.has_waited |= waited;
+        let workspace = workspace?;
+        served.grants.check_workspace(&workspace.folder).map_err(refused)?;
+        state.record.workspace = is_needed.then(|| workspace.folder.display().to_string());
+        Ok(Arc::new(Caller { workspace: Some(workspace), ..Caller::clone(caller) }))
     }
 }
 

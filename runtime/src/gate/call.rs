@@ -141,6 +141,8 @@ pub(super) struct CallState {
     pub served: Option<Arc<Served>>,
     /// Whether it has been counted against its rate.
     pub is_counted: bool,
+    /// Whether it has waited since its tool was looked up.
+    pub has_waited: bool,
     pub started: Instant,
 }
 
@@ -155,7 +157,7 @@ impl CallState {
             approver: call.approved.as_ref().map(|approved| approved.by().into()),
             ..Record::event("call")
         };
-        Self { call, record, served: None, is_counted: false, started: Instant::now() }
+        Self { call, record, served: None, is_counted: false, has_waited: false, started: Instant::now() }
     }
 
     pub(super) fn id(&self) -> &str {

@@ -62,12 +62,12 @@ impl Gate {
             let is_new = !std::mem::replace(&mut state.is_counted, true);
             let admitting = pin!(async {
                 let slot = self.admit(&authorized, state.call.view.door, is_new).await?;
-                authorized.served().prepare().await.map(|()| slot)
+                authorized.served().prepare(authorized.caller()).await.map(|()| slot)
             });
             Ok::<_, EarlyAnswer>(self.unless_stopped(&state.call.cancel, admitting).await?)
         };
         let (slot, waited) = noting_waits(pin!(clearing)).await;
-        Ok(Cleared { slot: slot?, authorized, waited })
+        Ok(Cleared { slot: slot?, authorized, waited: waited | std::mem::take(&mut state.has_waited) })
     }
 
     pub(super) async fn check_entitled(&self, authorized: &Authorized) -> Result<(), Failure> {

@@ -9,7 +9,7 @@ use super::permit::{OnDisk, Permitted};
 use super::{Done, Gate, validate};
 use crate::budgets::too_much_unread;
 use crate::catalog::Served;
-use crate::model::{Caller, Code, Failure, Hold, Outcome, Output, Usage, limits, text};
+use crate::model::{Caller, Code, Failure, Hold, Outcome, Output, Usage, limits};
 use crate::provider::Ran;
 use crate::store::audit::Record;
 use crate::store::keyvalue::KeyTransaction;
@@ -60,7 +60,7 @@ impl Gate {
         };
         // A task belongs to its account, and so outlives a short-lived token.
         let lapsed = self.services.identity.lapsed(&state.call.view.credential, state.call.task.is_none());
-        let runs_elsewhere = !served.confinement().is_sandboxed();
+        let runs_elsewhere = !served.confinement().is_per_call();
         tokio::select! {
             () = cancelled => Failure::cancelled(),
             () = tokio::time::sleep_until(deadline.into()) => Failure::timeout(served.policy.limits.timeout, runs_elsewhere),
@@ -129,13 +129,8 @@ fn note_usage(served: &Served, usage: Usage, printed: &str, record: &mut Record)
     if !printed.is_empty() {
         tracing::info!(tool, "{tool} printed:\n| {}", printed.replace('\n', "\n| "));
     }
-    for access in usage.accesses.list.iter().filter(|access| !access.granted) {
-        let action = &*text::one_line(&access.action);
-        let target = &*text::one_line(&access.target);
-        tracing::warn!(tool, action, denied = target, "{tool} was denied: {action} {target}\nhelp: {}", access.hint);
-    }
+    usage.accesses.log_denials(tool);
     record.fuel = usage.fuel;
     record.peak_memory = usage.peak_memory;
-    record.accesses_omitted = Some(usage.accesses.omitted).filter(|omitted| *omitted > 0);
-    record.accesses = Some(usage.accesses.list).filter(|list| !list.is_empty());
+    record.set_accesses(usage.accesses);
 }

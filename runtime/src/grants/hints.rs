@@ -4,7 +4,12 @@
 use http::Method;
 use url::Url;
 
+use crate::config::{FolderGrant, WORKSPACE};
+
 pub(super) const QUERY: &str = "the tool is a query, which never writes; its author must make it an action";
+
+pub(super) const RUN_BY_OTHERS: &str =
+    "another program would run this unconfined; to allow it, name it in `writable` of the folder's [[files]]";
 
 fn plain<'a>(text: &'a str, otherwise: &'a str) -> &'a str {
     let is_plain =
@@ -28,12 +33,38 @@ pub(super) fn folder(capability: &str, path: &str, write: bool) -> String {
     )
 }
 
-pub(super) fn read_only(capability: &str, guest: &str) -> String {
+pub(super) fn read_only(capability: &str, grant: &FolderGrant) -> String {
+    let Some(guest) = &grant.guest else { return host_folder(capability, &grant.shown(None), true) };
     suggest(
         capability,
         &format!("--write FOLDER --at {}", plain(guest, "PATH")),
         &format!("write = true, in the [[files]] with guest = {guest:?}"),
     )
+}
+
+/// A folder that keeps its path.
+pub(super) fn host_folder(capability: &str, folder: &str, write: bool) -> String {
+    let folder = if folder == WORKSPACE { folder } else { plain(folder, "FOLDER") };
+    let (flag, key) = if write { ("write", ", write = true") } else { ("read", "") };
+    suggest(capability, &format!("--{flag} {folder}"), &format!("[[files]] host = \"{folder}\"{key}"))
+}
+
+pub(super) fn name(capability: &str, name: &str) -> String {
+    let name = plain(name, "HOST");
+    format!(
+        "to allow it, run `toolcell grant {capability} --url https://{name}/`, or for a database `--socket {name}:PORT`"
+    )
+}
+
+pub(super) fn connection(capability: &str, host: &str, port: u16) -> String {
+    let host = plain(host, "HOST");
+    match port {
+        80 => format!("to allow it, run `toolcell grant {capability} --url http://{host}/`"),
+        443 => format!("to allow it, run `toolcell grant {capability} --url https://{host}/`"),
+        _ => format!(
+            "to allow it, run `toolcell grant {capability} --socket {host}:{port}`, or for HTTP `--url http://{host}:{port}/`"
+        ),
+    }
 }
 
 pub(super) fn url(capability: &str, url: &Url, method: &Method) -> String {

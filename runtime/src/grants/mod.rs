@@ -1,32 +1,42 @@
 //! What a path, a URL or a key may do in one call. Providers ask here, and turn a denial into their own kind of error.
 
+mod clients;
+mod connections;
+mod covers;
 mod files;
 mod hints;
 mod network;
+mod response;
 mod scrubber;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tokio::sync::Notify;
 
-pub(crate) use self::files::PathDenial;
-pub(crate) use self::network::{AllowedRequest, NotPublic, PublicOnly, UrlDenial};
-pub(crate) use self::scrubber::Scrubber;
+pub(crate) use self::clients::Clients;
+pub(crate) use self::connections::{Connection, Reach};
+pub(crate) use self::covers::{Cover, covers_in};
+pub(crate) use self::files::{PathDenial, Use};
+pub(crate) use self::network::{AllowedRequest, NotPublic, UrlDenial};
+pub(crate) use self::response::{BadResponse, screen_headers, screened_body};
 use crate::config::Grants;
 use crate::model::{Accesses, Caller, Kind};
 
-/// A capability's grants as they hold for one call, and what the call has reached for.
+/// A capability's grants as they hold for one call or one process, and what that has reached for.
 pub(crate) struct CallGrants {
     pub capability: Arc<str>,
     pub caller: Arc<Caller>,
     pub granted: Arc<Grants>,
     kind: Kind,
     accesses: Mutex<Accesses>,
+    /// Woken by each access.
+    pub noted: Notify,
 }
 
 impl CallGrants {
     pub(crate) fn new(capability: Arc<str>, caller: Arc<Caller>, granted: Arc<Grants>, kind: Kind) -> Self {
-        Self { capability, caller, granted, kind, accesses: Mutex::default() }
+        Self { capability, caller, granted, kind, accesses: Mutex::default(), noted: Notify::new() }
     }
 
     pub(crate) fn none() -> Self {
@@ -35,12 +45,14 @@ impl CallGrants {
 
     pub(crate) fn note_granted(&self, action: &str, target: &str) {
         self.accesses.lock().granted(action, &self.granted.secrets.redact(target));
+        self.noted.notify_one();
     }
 
     /// `hint` tells the operator why, and what would allow it.
     pub(crate) fn note_denied(&self, action: &str, target: &str, hint: impl FnOnce() -> String) {
         let hide = |text: &str| self.granted.secrets.redact(text);
         self.accesses.lock().denied(&hide(action), &hide(target), || hide(&hint()));
+        self.noted.notify_one();
     }
 
     pub(crate) fn take_accesses(&self) -> Accesses {

@@ -28,7 +28,7 @@ pub(crate) enum UrlDenial {
     PrivateAddress,
 }
 
-/// A request that the policy allows. Unless its grant is `private`, its host must be resolved by [`PublicOnly`].
+/// A request that the policy allows. Unless its grant is `private`, its host must lead to public addresses.
 pub(crate) struct AllowedRequest {
     pub method: Method,
     pub url: Url,
@@ -100,7 +100,7 @@ impl AllowedRequest {
 pub(crate) struct NotPublic;
 
 /// Resolves names, and refuses one with any address that is not public.
-pub(crate) struct PublicOnly;
+pub(super) struct PublicOnly;
 
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {

@@ -7,22 +7,24 @@ use crate::model::Secrets;
 /// Blanks secrets in a stream. It holds back as much as could be the start of one, as it came:
 /// blanking a short secret there would hide the start of a longer one.
 #[derive(Default)]
-pub(crate) struct Scrubber {
+pub(super) struct Scrubber {
     held: BytesMut,
     /// How much of the start of `held` belongs to a secret that began before it.
     covered: usize,
 }
 
 impl Scrubber {
-    pub(crate) fn pass(&mut self, chunk: Bytes, secrets: &Secrets) -> Bytes {
+    pub(super) fn pass(&mut self, chunk: Bytes, secrets: &Secrets) -> Bytes {
         if secrets.longest() == 0 {
             return chunk;
         }
         self.held.extend_from_slice(&chunk);
-        self.release(self.held.len().saturating_sub(secrets.longest() - 1), secrets)
+        // No header holds a line break, so a stream of events or lines is never held up.
+        let whole_lines = memchr::memrchr(b'\n', &self.held).map_or(0, |at| at + 1);
+        self.release(self.held.len().saturating_sub(secrets.longest() - 1).max(whole_lines), secrets)
     }
 
-    pub(crate) fn finish(&mut self, secrets: &Secrets) -> Bytes {
+    pub(super) fn finish(&mut self, secrets: &Secrets) -> Bytes {
         self.release(self.held.len(), secrets)
     }
 

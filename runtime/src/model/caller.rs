@@ -1,5 +1,7 @@
 //! Who calls, and through which door.
 
+use std::path::PathBuf;
+
 use serde::{Deserialize, Serialize};
 
 /// An identity, as policies and guests see it.
@@ -16,6 +18,16 @@ pub struct Caller {
     pub(crate) token: Option<String>,
     /// The live page that is all this caller can reach.
     pub(crate) page: Option<PageBinding>,
+    /// Known only in a call of a tool that depends on it.
+    pub(crate) workspace: Option<Workspace>,
+}
+
+/// Where a local client works. All paths are real ones.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Workspace {
+    pub folder: PathBuf,
+    /// Empty if the client names none.
+    pub roots: Vec<PathBuf>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

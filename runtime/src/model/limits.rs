@@ -142,8 +142,43 @@ pub(crate) const CALL_VALUE_BYTES: usize = 16 * MIB;
 
 /// One message from an upstream, or through the bridge.
 pub(crate) const UPSTREAM_MESSAGE_BYTES: usize = 32 * MIB;
-/// Starting an upstream and listing its tools. `npx` may have to download it first.
+/// Starting an upstream and listing its tools. An unconfined `npx` may have to download it first.
 pub(crate) const UPSTREAM_START_TIME: Duration = Duration::from_secs(60);
+
+/// One capability's processes, or its sessions with a remote server: one for each tenant, account or workspace.
+pub(crate) const UPSTREAM_PROCESSES: usize = 64;
+pub(crate) const UPSTREAM_SESSIONS: usize = 1_024;
+/// At that limit, one that has had no call for this long makes room.
+pub(crate) const UPSTREAM_IDLE_TIME: Duration = Duration::from_secs(600);
+/// The roots of one client, and how long it has to name them.
+pub(crate) const ROOTS: usize = 100;
+pub(crate) const ROOTS_TIME: Duration = Duration::from_secs(10);
+
+// Confined processes.
+
+/// Without `memory` in the policy. Node needs some 300 MiB of address space to start, and a browser much more.
+pub(crate) const CONFINED_MEMORY: u64 = 2 << 30;
+/// Processes and threads of one server. A browser has dozens of the one, and hundreds of the other.
+pub(crate) const CONFINED_PROCESSES: usize = 512;
+pub(crate) const CONFINED_THREADS: u64 = 4_096;
+/// Open connections of one server. Each takes up to two of Toolcell's descriptors.
+pub(crate) const CONFINED_CONNECTIONS: usize = 128;
+/// One WebSocket message, which the host holds whole.
+pub(crate) const WEBSOCKET_MESSAGE_BYTES: usize = 16 * MIB;
+/// Building a sandbox, which takes milliseconds.
+pub(crate) const CONFINING_TIME: Duration = Duration::from_secs(30);
+/// Entries that are looked through for guarded paths at a start, and the paths found, each of which is a mount.
+pub(crate) const SEARCHED_ENTRIES: usize = 5_000_000;
+pub(crate) const GUARDED_PATHS: usize = 10_000;
+/// Patterns in one folder's `hide`, `read_only` or `writable`.
+pub(crate) const PATH_PATTERNS: usize = 256;
+/// As Linux limits them.
+pub(crate) const LINKS_IN_PATH: usize = 40;
+/// Each step of installing a package, and the memory that it may use.
+pub(crate) const INSTALL_TIME: Duration = Duration::from_secs(900);
+pub(crate) const INSTALL_MEMORY: u64 = 4 << 30;
+/// A package's lock file, or an installer's report.
+pub(crate) const LOCK_BYTES: usize = 32 * MIB;
 
 // Doors.
 

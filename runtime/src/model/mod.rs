@@ -18,8 +18,8 @@ pub(crate) mod text;
 mod tool;
 
 pub(crate) use budget::{Budget, Hold};
-pub(crate) use caller::PageBinding;
 pub use caller::{Caller, Door};
+pub(crate) use caller::{PageBinding, Workspace};
 pub(crate) use failure::Waiting;
 pub use failure::{Code, Failure};
 pub(crate) use output::payload_size;

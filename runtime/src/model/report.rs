@@ -101,6 +101,21 @@ impl Accesses {
         self.note(action, target, false, hint);
     }
 
+    /// Tells the operator of each denial, with its hint.
+    pub(crate) fn log_denials(&self, tool: &str) {
+        for access in self.list.iter().filter(|access| !access.granted) {
+            let action = &*text::one_line(&access.action);
+            let target = &*text::one_line(&access.target);
+            tracing::warn!(
+                tool,
+                action,
+                denied = target,
+                "{tool} was denied: {action} {target}\nhelp: {}",
+                access.hint
+            );
+        }
+    }
+
     fn note(&mut self, action: &str, target: &str, granted: bool, hint: impl FnOnce() -> String) {
         let action = text::cut(action, 32);
         let target = text::cut(target, 512);

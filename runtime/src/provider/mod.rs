@@ -11,8 +11,10 @@ use std::sync::Arc;
 use serde_json::Value;
 
 pub(crate) use self::permit::{Invocation, Issuer, Permit};
-use crate::config::{Home, Policy, Settings};
-use crate::model::{Failure, Outcome, Tool, Usage, limits};
+use crate::config::{Grants, Home, Policy, Settings};
+use crate::confine::{Confiner, Tier};
+use crate::model::{Caller, Failure, Outcome, Tool, Usage, limits};
+use crate::store::audit::Record;
 use crate::store::keyvalue::KeyTransaction;
 
 #[async_trait::async_trait]
@@ -24,12 +26,12 @@ pub(crate) trait Provider: Any + Send + Sync {
     fn confinement(&self) -> Confinement;
 
     /// Whether a call needs no [`Self::prepare`] first.
-    fn is_prepared(&self) -> bool {
+    fn is_prepared(&self, _: &Caller) -> bool {
         true
     }
 
     /// What a first call needs, and should not pay for out of its time limit.
-    async fn prepare(&self) -> Result<(), Failure> {
+    async fn prepare(&self, _: &Caller) -> Result<(), Failure> {
         Ok(())
     }
 
@@ -51,6 +53,7 @@ pub(crate) trait Provider: Any + Send + Sync {
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Confinement {
     Component,
+    Confined(Tier),
     /// A process with all of the user's access.
     Unconfined,
     Remote,
@@ -58,15 +61,45 @@ pub(crate) enum Confinement {
 }
 
 impl Confinement {
-    /// Whether its grants are all that it can reach, and stopping a call stops it.
+    /// Whether its grants are all that it can reach.
     pub(crate) fn is_sandboxed(self) -> bool {
+        matches!(self, Self::Component | Self::Confined(_))
+    }
+
+    /// Whether each call has an instance of its own, which ends with it and writes only if the call may.
+    pub(crate) fn is_per_call(self) -> bool {
         self == Self::Component
+    }
+
+    pub(crate) fn as_str(self) -> &'static str {
+        match self {
+            Self::Component => "component",
+            Self::Confined(_) => "confined",
+            Self::Unconfined => "unconfined",
+            Self::Remote => "remote",
+            Self::Page => "page",
+        }
+    }
+
+    /// What this machine cannot enforce of the usual promise.
+    pub(crate) fn gaps(self, grants: &Grants) -> Vec<&'static str> {
+        let gaps = [
+            (
+                grants.files.iter().any(|grant| grant.write),
+                "git's hooks and the clients' project files are not kept read-only",
+            ),
+            (true, "it can learn whether a path outside its folders exists, with its size and times"),
+        ];
+        gaps.into_iter()
+            .filter(|(applies, _)| *applies && self == Self::Confined(Tier::Landlock))
+            .map(|(_, gap)| gap)
+            .collect()
     }
 
     /// What it can reach, if its grants do not say.
     pub(crate) fn reach(self) -> Option<&'static str> {
         match self {
-            Self::Component => None,
+            Self::Component | Self::Confined(_) => None,
             Self::Unconfined | Self::Remote => Some("Anything that its server can: it is not sandboxed."),
             Self::Page => Some("Whatever the page's own function does, as the user signed in there."),
         }
@@ -104,7 +137,12 @@ pub(crate) struct Load<'a> {
     /// What has served the capability until now.
     pub before: Option<Arc<dyn Provider>>,
     pub occasion: Occasion,
+    pub confiner: &'a Arc<Confiner>,
+    /// Takes the records of what it does outside any call.
+    pub audit: Option<RecordSink>,
 }
+
+pub(crate) type RecordSink = Arc<dyn Fn(Record) + Send + Sync>;
 
 impl Load<'_> {
     fn before<P: Provider>(&self) -> Option<&P> {
@@ -116,6 +154,8 @@ impl Load<'_> {
 pub(crate) enum Occasion {
     /// A command loads only once, and so waits for everything.
     Command,
+    /// As `Command`, and even what could wait for its first call is started.
+    Examination,
     ServerStart,
     Reload,
 }

@@ -9,7 +9,7 @@ use super::calls::{keep, keep_task, kept_key};
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
 use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
-use crate::model::{Door, Failure, Outcome, PageBinding, id, json, limits};
+use crate::model::{Door, Failure, Outcome, PageBinding, Workspace, id, json, limits};
 
 pub(super) const OPEN: &str = "approval/open/";
 const ALL_OPEN: &str = "approval/count";
@@ -50,6 +50,9 @@ pub(crate) struct Approval {
     pub task: bool,
     /// The live page that alone may decide it.
     pub page: Option<PageBinding>,
+    /// Where it is to run, whichever process runs it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub workspace: Option<Workspace>,
 }
 
 /// What the person is shown, and what then runs.

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::interface::{SetUp, Span};
 use super::{Link, Store, StoreError, Transaction};
-use crate::model::{Access, Door, Kind, id, json};
+use crate::model::{Access, Accesses, Door, Kind, id, json};
 
 /// Records asked for at a time: more than one of the embedded store's files holds.
 pub(crate) const PAGE: usize = 10_000;
@@ -60,6 +60,8 @@ record! {
     reason: String,
     /// The policy's `record` template, filled in.
     summary: String,
+    /// What `{workspace}` stood for.
+    workspace: String,
     request_id: String,
     task: bool,
     approval: String,
@@ -92,6 +94,9 @@ pub(crate) enum Change {
     Granted,
     Pinned,
     PolicyEdited,
+    /// For this machine alone.
+    Unconfined,
+    Confined,
     /// Not through Toolcell.
     PolicyChanged,
     SecretSet,
@@ -101,6 +106,11 @@ pub(crate) enum Change {
 impl Record {
     pub(crate) fn change(change: Change) -> Self {
         Self::event(serde_json::json!(change).as_str().unwrap_or_default())
+    }
+
+    pub(crate) fn set_accesses(&mut self, Accesses { list, omitted }: Accesses) {
+        self.accesses_omitted = Some(omitted).filter(|omitted| *omitted > 0);
+        self.accesses = Some(list).filter(|list| !list.is_empty());
     }
 
     pub(crate) fn event(event: &str) -> Self {

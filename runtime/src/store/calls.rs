@@ -98,7 +98,8 @@ impl Record {
     /// What a request id is bound to.
     pub(crate) fn input_digest(&self) -> String {
         let [tool, arguments] = [&self.tool, &self.arguments_sha256].map(|field| field.as_deref().unwrap_or_default());
-        id::sha256(format!("{tool} {arguments}"))
+        let workspace = self.workspace.as_ref().map(|folder| format!(" {folder}")).unwrap_or_default();
+        id::sha256(format!("{tool} {arguments}{workspace}"))
     }
 
     /// Fills in how the call ended. A tool's message may repeat its arguments, so it stays out.

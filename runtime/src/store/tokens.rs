@@ -87,6 +87,7 @@ impl Token {
             scopes: self.scopes.clone(),
             token: Some(self.id.clone()),
             page: self.page.clone(),
+            workspace: None,
         }
     }
 

@@ -83,8 +83,9 @@ fn import_makes_pinned_optional_upstreams_without_their_secrets() {
         "gone": {"command": "no-such-program-anywhere"},
         "toolcell": {"command": "toolcell"},
     }});
-    let said =
-        home.run(&["upstream", "import", &home.write(".cursor/mcp.json", format!("// mine\n{servers:#}"))]).failed();
+    let said = home
+        .run(&["upstream", "import", "--unconfined", &home.write(".cursor/mcp.json", format!("// mine\n{servers:#}"))])
+        .failed();
     ["My Docs: pinned 2 tools as my-docs", "error: gone", "toolcell: left out"]
         .into_iter()
         .for_each(|part| assert_has(&said, part));

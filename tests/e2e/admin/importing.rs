@@ -21,7 +21,7 @@ fn import(file: &str, keys: Value, mut root: Value, beside: &[(&str, Value)]) ->
         root.to_string()
     };
     beside.iter().for_each(|(path, value)| _ = home.write(path, value.to_string()));
-    let said = home.run(&["upstream", "import", &home.write(file, text)]).err;
+    let said = home.run(&["upstream", "import", "--unconfined", &home.write(file, text)]).err;
     let listed = home.tools()["capabilities"][0]["tools"].clone();
     let name =
         |tool: &Value| tool["name"].as_str().unwrap()[3..].to_owned() + if tool["approval"] == true { "?" } else { "" };
@@ -101,7 +101,7 @@ fn a_restricted_server_that_is_down_leaves_no_policy_to_be_pinned_whole() {
     let home = Home::new();
     let servers = json!({"mcpServers": {"up": {"command": "no-such-program", "includeTools": ["look"]}}});
     assert_has(
-        home.run(&["upstream", "import", &home.write("mcp.json", servers.to_string())]).failed(),
+        home.run(&["upstream", "import", "--unconfined", &home.write("mcp.json", servers.to_string())]).failed(),
         "import it again",
     );
     assert!(!home.path("home/capabilities/up").exists());

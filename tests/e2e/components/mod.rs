@@ -3,6 +3,7 @@
 mod cache;
 mod examples;
 mod files;
+mod guarded_paths;
 mod keyvalue;
 mod languages;
 mod limits;

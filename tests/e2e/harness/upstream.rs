@@ -29,11 +29,15 @@ impl Home {
         [repository().join("tests/servers/scripted.py"), path].map(|path| path.display().to_string())
     }
 
-    /// A policy for a child process, with these further lines after `[upstream]`'s own.
+    /// A policy for an unconfined child process, which needs the test's files, with these further lines after `[upstream]`'s own.
     pub fn child_upstream(&self, name: &str, script: &Value, more: &str) {
         self.set_policy(
             name,
-            &format!("{OPEN}[upstream]\ncommand = {:?}\nargs = {:?}\n{more}\n", python(), self.script(name, script)),
+            &format!(
+                "{OPEN}[upstream]\nconfined = false\ncommand = {:?}\nargs = {:?}\n{more}\n",
+                python(),
+                self.script(name, script)
+            ),
         );
     }
 

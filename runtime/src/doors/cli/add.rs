@@ -5,24 +5,25 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
+use super::add_package::{self, PackageFlags};
 use super::terminal::{self, Download};
 use super::{Context, consent, secret, wit_docs};
 use crate::admin::{Install, Source};
-use crate::config::{Variables, guest_path};
+use crate::config::{PackageSpec, Variables, guest_path};
 use crate::model::Feature;
 
-/// Register a component as a capability, or update one
+/// Add a component, or an MCP server from npm or PyPI, as a capability; or update one
 ///
 /// At a terminal it shows the tools and asks about each thing that the component needs. Elsewhere
 /// it grants only what the flags or the given policy say.
 #[derive(clap::Args, Default)]
 #[command(
-    after_help = "Example:\n  toolcell add ./weather.wasm\n  toolcell add builtin:files --folder /data=~/notes\n  toolcell add ./weather.wasm --policy weather.toml --yes"
+    after_help = "Example:\n  toolcell add npm:@modelcontextprotocol/server-filesystem --read ~/notes -- ~/notes\n  toolcell add ./weather.wasm\n  toolcell add builtin:files --folder /data=~/notes\n  toolcell add ./weather.wasm --policy weather.toml --yes"
 )]
 pub(super) struct Add {
-    /// A .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
+    /// npm:PACKAGE[@VERSION], pypi:PACKAGE[@VERSION], a .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
     pub source: String,
-    /// The capability's name [default: from the file's]
+    /// The capability's name [default: from the source's]
     #[arg(long)]
     pub name: Option<String>,
     /// Refuse the component unless it has this digest
@@ -43,11 +44,13 @@ pub(super) struct Add {
     /// Meet the component's need for a folder with this one
     #[arg(long, value_name = "GUEST=FOLDER", value_parser = folder_pair)]
     pub folder: Vec<(String, String)>,
-    /// Which tools wait for a person [default: `writes` once anything writable is granted]
+    /// Which tools wait for a person [default: for a component, `writes` once anything writable is granted]
     #[arg(long, value_parser = ["destructive", "writes", "always", "never"])]
     pub approval: Option<String>,
     #[arg(skip)]
     pub quiet: bool,
+    #[command(flatten)]
+    pub package: PackageFlags,
 }
 
 fn folder_pair(text: &str) -> Result<(String, String), String> {
@@ -67,11 +70,18 @@ impl Add {
         }
     }
 
-    fn asks(&self) -> bool {
+    pub(super) fn asks(&self) -> bool {
         !self.yes && !self.quiet && terminal::is_interactive()
     }
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        if PackageSpec::is_one(&self.source) {
+            return Box::pin(add_package::run(self, context)).await;
+        }
+        ensure!(
+            self.package == PackageFlags::default(),
+            "these options are for npm: and pypi: packages\nhelp: add the component, then use `toolcell grant`"
+        );
         let home = context.home()?;
         let admin = context.admin()?;
         let source = Source::fetch(&self.source, self.sha256.as_deref(), Some(&home), &Download::default()).await?;

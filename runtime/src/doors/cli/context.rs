@@ -5,13 +5,14 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::admin::{Actor, Admin};
+use crate::admin::{Actor, Admin, Trial};
 use crate::catalog::{Loader, Scope, Snapshot, Snapshots, View};
 use crate::config::{Home, Settings};
+use crate::confine::Confiner;
 use crate::doors::http::console;
 use crate::host::{Host, Options};
 use crate::identity::Credential;
-use crate::model::{Caller, Door};
+use crate::model::{Caller, Door, Workspace};
 use crate::platform;
 use crate::provider::component::Sandbox;
 use crate::store::{LazyStore, Store};
@@ -68,6 +69,15 @@ impl Context {
         Sandbox::new(&home, &Settings::read(&home)?, Some(platform::own_binary()?), None)
     }
 
+    pub(super) fn confiner(&self) -> Result<Arc<Confiner>> {
+        Ok(Confiner::new(&self.locate()?, Some(platform::own_binary()?)))
+    }
+
+    /// What a command starts upstreams with.
+    pub(super) fn trial(&self) -> Result<Trial> {
+        Ok(Trial { confiner: self.confiner()?, workspace: own_workspace() })
+    }
+
     pub(super) async fn host(&self, scope: Scope) -> Result<Arc<Host>> {
         let home = self.home()?;
         platform::raise_file_limit();
@@ -83,10 +93,16 @@ impl Context {
     }
 
     /// Everything that the home would serve now, to look at and not to call.
-    pub(super) async fn snapshot(&self) -> Result<Arc<Snapshot>> {
+    pub(super) async fn snapshot(&self, scope: Scope) -> Result<Arc<Snapshot>> {
         let home = self.home()?;
-        let loader = Loader { settings: Arc::new(Settings::read(&home)?), sandbox: Arc::new(self.sandbox()?), home };
-        let snapshots = Snapshots::start(loader, Scope::Once);
+        let loader = Loader {
+            settings: Arc::new(Settings::read(&home)?),
+            sandbox: Arc::new(self.sandbox()?),
+            confiner: self.confiner()?,
+            audit: None,
+            home,
+        };
+        let snapshots = Snapshots::start(loader, scope);
         let snapshot = snapshots.snapshot().await;
         snapshots.stop().await;
         snapshot.unlisted.clone().map_or(Ok(snapshot), |why| Err(anyhow::anyhow!(why)))
@@ -108,5 +124,10 @@ pub(super) fn own_view(door: Door) -> View {
         Some(token) => Credential::bearer(token.to_string_lossy().trim()),
         None => Caller::local().into(),
     };
-    View::new(credential, door)
+    View { roots: own_workspace().map(|workspace| Arc::new(workspace) as _), ..View::new(credential, door) }
+}
+
+/// A command's workspace is its working directory.
+fn own_workspace() -> Option<Workspace> {
+    Some(Workspace { folder: std::env::current_dir().ok()?, roots: Vec::new() })
 }

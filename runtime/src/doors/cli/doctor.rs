@@ -8,6 +8,7 @@ use serde_json::json;
 use super::{Context, Reported, generate, terminal};
 use crate::authoring::checks::{Findings, Level};
 use crate::authoring::documents::Documents;
+use crate::catalog::Scope;
 use crate::config::Settings;
 use crate::doors::mcp::wire;
 
@@ -27,7 +28,7 @@ impl Doctor {
     async fn examine(&self, context: &Context, findings: &mut Findings) -> Result<()> {
         let home = context.home()?;
         let settings = Settings::read(&home)?;
-        let snapshot = context.snapshot().await?;
+        let snapshot = context.snapshot(Scope::Examine).await?;
         let tokens = context.with_store(async |store| Ok(store.tokens().await?)).await;
         if let Err(error) = &tokens {
             findings.add_error(

@@ -33,7 +33,7 @@ pub(super) fn names(paths: &[PathBuf]) -> String {
 impl Generate {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        let snapshot = context.snapshot().await?;
+        let snapshot = context.snapshot(crate::catalog::Scope::Once).await?;
         if let Some((name, why)) =
             snapshot.broken().map(|(name, why)| (name, why.to_owned())).chain(snapshot.troubles()).next()
         {

@@ -7,12 +7,12 @@ use clap::ArgGroup;
 
 use super::{Context, terminal};
 use crate::admin::host_path;
-use crate::config::{Document, Grant, Policy, PolicyContext, guest_path};
+use crate::config::{Document, Grant, Policy, PolicyContext, PolicyEdit, WORKSPACE, guest_path};
 
 /// Add one grant to a capability's policy
 #[derive(clap::Args)]
 #[command(
-    group(ArgGroup::new("what").required(true).args(["read", "write", "url", "env", "keyvalue"])),
+    group(ArgGroup::new("what").required(true).args(["read", "write", "url", "socket", "env", "keyvalue"])),
     after_help = "Example:\n  toolcell grant files --read ~/notes --at /data\n  toolcell grant shop --url https://api.example.com/v1/ --method GET --method POST --header 'Authorization=Bearer ${SHOP_TOKEN}'"
 )]
 pub(super) struct GrantCommand {
@@ -24,8 +24,8 @@ pub(super) struct GrantCommand {
     /// Let it read and write this folder
     #[arg(long, value_name = "FOLDER")]
     write: Option<PathBuf>,
-    /// Where it sees the folder [default: /NAME_OF_THE_FOLDER]
-    #[arg(long, value_name = "PATH", conflicts_with_all = ["url", "env", "keyvalue"])]
+    /// Where it sees the folder [default: /NAME_OF_THE_FOLDER; an upstream, and {workspace}, keep the real path]
+    #[arg(long, value_name = "PATH", conflicts_with_all = ["url", "socket", "env", "keyvalue"])]
     at: Option<String>,
     /// Let it request this URL and those below it
     #[arg(long)]
@@ -42,6 +42,9 @@ pub(super) struct GrantCommand {
     /// Queries may use the URL's every method
     #[arg(long, conflicts_with_all = NOT_URL)]
     queries: bool,
+    /// Let an upstream open TCP connections to this address, as for a database
+    #[arg(long, value_name = "HOST:PORT")]
+    socket: Option<String>,
     /// Let it see this variable: a value, or without one the secret of that name
     #[arg(long, value_name = "NAME[=VALUE]")]
     env: Option<String>,
@@ -49,11 +52,11 @@ pub(super) struct GrantCommand {
     #[arg(long)]
     keyvalue: bool,
     /// The most that the writable folder or the store may hold, like "100 MiB"
-    #[arg(long, value_name = "SIZE", conflicts_with_all = ["read", "url", "env"])]
+    #[arg(long, value_name = "SIZE", conflicts_with_all = ["read", "url", "socket", "env"])]
     quota: Option<String>,
 }
 
-const NOT_URL: [&str; 4] = ["read", "write", "env", "keyvalue"];
+const NOT_URL: [&str; 5] = ["read", "write", "socket", "env", "keyvalue"];
 
 fn header(text: &str) -> Result<(String, String), &'static str> {
     text.split_once(['=', ':'])
@@ -61,8 +64,15 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write it like 'Authorization=Bearer ${TOKEN}'")
 }
 
+/// `NAME=VALUE`, or `NAME` for the secret of that name.
+pub(super) fn variable(typed: &str) -> Grant {
+    let (name, value) =
+        typed.split_once('=').map_or_else(|| (typed, format!("${{{typed}}}")), |(name, value)| (name, value.into()));
+    Grant::Env { name: name.into(), value }
+}
+
 impl GrantCommand {
-    fn grant(&self) -> Result<Grant> {
+    fn grant(&self, is_for_component: bool) -> Result<Grant> {
         let quota = self.quota.clone();
         Ok(if let Some(folder) = self.read.as_ref().or(self.write.as_ref()) {
             let host = host_path(folder)?;
@@ -72,8 +82,9 @@ impl GrantCommand {
                     Path::new(&host).file_name().unwrap_or_default().to_string_lossy().trim_matches(['{', '}'])
                 )
             };
+            let guest = self.at.clone().or_else(|| (is_for_component && !host.starts_with(WORKSPACE)).then(named));
             Grant::Folder {
-                guest: guest_path(&self.at.clone().unwrap_or_else(named))?,
+                guest: guest.as_deref().map(guest_path).transpose()?,
                 host,
                 write: self.write.is_some(),
                 quota,
@@ -86,11 +97,10 @@ impl GrantCommand {
                 private: self.private,
                 queries: self.queries,
             }
+        } else if let Some(address) = self.socket.clone() {
+            Grant::Socket { address }
         } else if let Some(env) = &self.env {
-            let (name, value) = env
-                .split_once('=')
-                .map_or_else(|| (env.as_str(), format!("${{{env}}}")), |(name, value)| (name, value.into()));
-            Grant::Env { name: name.into(), value }
+            variable(env)
         } else {
             Grant::KeyValue { quota }
         })
@@ -98,7 +108,8 @@ impl GrantCommand {
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
-        let grant = self.grant()?;
+        let policy = Document::read(&home.policy(&self.name)).and_then(|document| PolicyEdit::of(&document));
+        let grant = self.grant(policy.map_or(true, |policy| policy.is_for_component()))?;
         let replace = |other: &str, guest: &str| {
             ensure!(
                 self.at.is_some(),
@@ -109,7 +120,7 @@ impl GrantCommand {
         };
         context.admin()?.grant(&self.name, &grant, replace).await?;
         let path = home.policy(&self.name);
-        let seen_at = if let Grant::Folder { guest, .. } = &grant {
+        let seen_at = if let Grant::Folder { guest: Some(guest), .. } = &grant {
             format!(" It sees the folder as {guest}.")
         } else {
             String::new()

@@ -29,7 +29,7 @@ impl Init {
         }
         let with_example = !self.empty && !home.capability("text").exists();
         if with_example {
-            Add { quiet: true, ..Add::of("builtin:text") }.run(context).await?;
+            Box::pin(Add { quiet: true, ..Add::of("builtin:text") }.run(context)).await?;
         }
         // Last, so that an `init` that failed can be run again.
         fs::write(home.settings(), include_str!("../../../assets/toolcell.toml"))?;

@@ -33,7 +33,7 @@ fn row(served: &Served) -> [String; 5] {
         served.name.clone(),
         terms.into_iter().flatten().collect::<Vec<_>>().join(", "),
         doors.map(|(_, name)| name).chain(["cli"]).collect::<Vec<_>>().join(" "),
-        if served.confinement().is_sandboxed() { "yes" } else { "NO" }.into(),
+        served.confinement().as_str().into(),
         terminal::gist(&served.policy.description),
     ]
 }
@@ -70,8 +70,13 @@ impl ListTools {
         if tools.is_empty() {
             terminal::say("There are no tools for this caller. `toolcell add` registers some.");
         } else {
-            let heading = ["TOOL", "KIND", "DOORS", "SANDBOXED", "DESCRIPTION"].map(String::from);
+            let heading = ["TOOL", "KIND", "DOORS", "CONFINEMENT", "DESCRIPTION"].map(String::from);
             terminal::print(terminal::table(std::iter::once(heading).chain(tools.iter().map(|served| row(served)))))?;
+        }
+        for (name, capability) in snapshot.serving() {
+            let gaps = capability.confinement().gaps(&capability.policy.grants);
+            gaps.iter()
+                .for_each(|gap| terminal::say(format_args!("note: {name} is confined without namespaces: {gap}")));
         }
         hidden.for_each(|(name, why)| terminal::say(format_args!("{name} is hidden: {why}")));
         off.for_each(|(name, why)| terminal::say(format_args!("warning: {name} is off: {why}")));

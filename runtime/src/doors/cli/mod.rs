@@ -2,6 +2,7 @@
 
 mod account;
 mod add;
+mod add_package;
 mod audit;
 mod backup;
 mod bridge;
@@ -35,6 +36,7 @@ mod upstream_import;
 mod usage;
 mod wit_docs;
 
+use std::ffi::OsStr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -42,10 +44,11 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use self::context::Context;
+use crate::confine;
 use crate::model::limits;
 use crate::provider::component;
 
-/// Runs untrusted tools in a WebAssembly sandbox, and serves them to agents.
+/// Runs untrusted tools and MCP servers in a sandbox, and serves them to agents.
 #[derive(Parser)]
 #[command(
     name = "toolcell",
@@ -104,10 +107,10 @@ struct Reported;
 
 /// The `toolcell` binary's `main`. It is no part of the library's promise.
 pub fn run_cli() -> ExitCode {
-    let result = if std::env::args_os().nth(1).is_some_and(|command| command == component::COMPILE_COMMAND) {
-        component::compile_from_stdin()
-    } else {
-        run(Cli::parse())
+    let result = match std::env::args_os().nth(1).as_deref().and_then(OsStr::to_str) {
+        Some(component::COMPILE_COMMAND) => component::compile_from_stdin(),
+        Some(confine::LAUNCH_COMMAND) => confine::launch(),
+        _ => run(Cli::parse()),
     };
     log::flush();
     match result {

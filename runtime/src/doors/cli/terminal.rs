@@ -113,6 +113,12 @@ impl Progress for Download {
         say(what);
     }
 
+    fn status(&self, line: &str) {
+        if io::stderr().is_terminal() {
+            let _ = write!(io::stderr(), "{:78}\r", text::visible(text::cut(line, 78)));
+        }
+    }
+
     fn received(&self, bytes: usize, total: Option<u64>) {
         let step = bytes / (256 * limits::KIB);
         if self.shown.swap(step, Relaxed) != step && io::stderr().is_terminal() {

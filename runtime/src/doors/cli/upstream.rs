@@ -1,4 +1,4 @@
-//! `toolcell upstream describe` and `toolcell upstream pin`
+//! `toolcell upstream`
 
 use std::path::PathBuf;
 
@@ -6,12 +6,12 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 
 use super::{Context, terminal, upstream_import};
-use crate::admin::{fetch_tool_list, write_pin};
+use crate::admin::write_pin;
 use crate::config::PolicyEdit;
 use crate::model::text;
 use crate::provider::upstream::{Offered, ToolList};
 
-/// Review and pin the tools of other MCP servers
+/// Review, pin and confine other MCP servers
 #[derive(clap::Subcommand)]
 #[command(after_help = "Example:\n  toolcell upstream pin docs --all")]
 pub(super) enum Upstream {
@@ -46,6 +46,21 @@ pub(super) enum Upstream {
     Import {
         /// The client's configuration file, which is not changed
         file: PathBuf,
+        /// Let them keep all of your access, as under the client
+        #[arg(long)]
+        unconfined: bool,
+    },
+    /// Run a server with all of your access, on this machine only; its policy stays as it is
+    #[command(after_help = "Example:\n  toolcell upstream unconfine docs")]
+    Unconfine {
+        /// The capability whose policy has [upstream]
+        name: String,
+    },
+    /// Undo `unconfine`
+    #[command(after_help = "Example:\n  toolcell upstream confine docs")]
+    Confine {
+        /// The capability whose policy has [upstream]
+        name: String,
     },
 }
 
@@ -85,14 +100,15 @@ async fn pin(
     yes: bool,
 ) -> Result<()> {
     let admin = context.admin()?;
-    let pins = admin.review_pins(name, named, all, keep_descriptions).await?;
+    let pins = admin.review_pins(&context.trial()?, name, named, all, keep_descriptions).await?;
     for tool in &pins.changed {
         terminal::print(format_args!("{}{}", text::one_line(&tool.name), if tool.is_new { " (new)" } else { "" }))?;
         tool.differences.iter().try_for_each(|line| terminal::print(format_args!("  {}", text::one_line(line))))?;
     }
     if pins.changed.is_empty() {
         terminal::say(format_args!("The policy of {name} matches its server."));
-        return Ok(());
+        // Its definitions may be missing.
+        return admin.pin(name, pins).await;
     }
     let agreed = yes || (terminal::is_interactive() && terminal::confirm("Write this into the policy?", false)?);
     ensure!(agreed, "nothing was written\nhelp: pass --yes to accept these changes");
@@ -106,11 +122,26 @@ impl Upstream {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;
         match self {
-            Self::Describe { name, json } => describe(&fetch_tool_list(&home, &name).await?.1, json),
+            Self::Describe { name, json } => describe(&context.trial()?.fetch_tool_list(&home, &name).await?.1, json),
             Self::Pin { name, tools, all, keep_descriptions, yes } => {
                 pin(context, &name, &tools, all, keep_descriptions, yes).await
             }
-            Self::Import { file } => upstream_import::run(context, &std::path::absolute(file)?).await,
+            Self::Import { file, unconfined } => {
+                upstream_import::run(context, &std::path::absolute(file)?, unconfined).await
+            }
+            Self::Unconfine { name } => {
+                context.admin()?.set_confined(&name, false).await?;
+                terminal::say(format_args!(
+                    "On this machine {name} has all of your access. Its grants do not hold, and no header is added for it.\n\
+                     `toolcell upstream confine {name}` undoes this."
+                ));
+                Ok(())
+            }
+            Self::Confine { name } => {
+                context.admin()?.set_confined(&name, true).await?;
+                terminal::say(format_args!("{name} reaches only what its policy grants."));
+                Ok(())
+            }
         }
     }
 }

@@ -7,8 +7,8 @@ use anyhow::Result;
 use super::{Context, Reported, terminal};
 use crate::admin::{Import, Imported};
 
-pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
-    let import = Import::read(file)?;
+pub(super) async fn run(context: &Context, file: &Path, unconfined: bool) -> Result<()> {
+    let import = Import::read(file, context.trial()?, unconfined)?;
     let admin = context.admin()?;
     let mut failed = false;
     let mut tried = false;
@@ -27,8 +27,9 @@ pub(super) async fn run(context: &Context, file: &Path) -> Result<()> {
     if !tried {
         return Ok(());
     }
+    let reach = if unconfined { "are not sandboxed" } else { "that run here reach only what `toolcell grant` allows" };
     terminal::say(format_args!(
-        "Imported servers are not sandboxed, and their descriptions are as they came: read the policies.\n\
+        "Imported servers {reach}, and their descriptions are as they came: read the policies.\n\
          Then take them, and their secrets, out of {}, and run `toolcell install CLIENT`.",
         file.display()
     ));

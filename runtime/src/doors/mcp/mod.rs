@@ -10,6 +10,7 @@ mod incoming;
 mod lean;
 mod outbox;
 mod resources;
+mod roots;
 mod sessions;
 mod stdio;
 mod streamable;

@@ -24,6 +24,7 @@ use super::handler::Handler;
 use super::incoming::{self, Beside};
 use super::lean::{Handshake, Lean};
 use super::outbox::{Outbox, write_lines};
+use super::roots::ClientRoots;
 use super::{tasks, wire};
 use crate::budgets::MessageRoom;
 use crate::catalog::View;
@@ -88,6 +89,7 @@ struct Connection {
     view: View,
     incoming: mpsc::Sender<ClientJsonRpcMessage>,
     outgoing: Outbox,
+    roots: Arc<ClientRoots>,
     room: MessageRoom,
     in_flight: Arc<Semaphore>,
     listeners: Arc<Semaphore>,
@@ -112,6 +114,8 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     let caller = host.identity.identify(&view.credential).await.unwrap_or_default();
     let room = host.budgets.for_message(view.door, &caller);
     let (outgoing, to_write) = Outbox::new(host.budgets.for_answer(view.door, &caller));
+    let roots = Arc::new(ClientRoots::new(outgoing.lossy()));
+    let view = View { roots: Some(roots.clone()), ..view };
     let (incoming, received) = mpsc::channel(64);
     let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
     let unanswered = in_flight.clone();
@@ -131,6 +135,7 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
         view,
         incoming,
         outgoing,
+        roots,
         room,
         in_flight,
         listeners,
@@ -252,6 +257,9 @@ impl Connection {
 
     /// Hands a message to rmcp, or returns the reply that refuses it.
     async fn accept(&self, mut message: Value, beside: Beside) -> Result<(), Value> {
+        if self.roots.overhear(&message) {
+            return Ok(());
+        }
         let id = message.get("id").cloned();
         let refuse = |error| {
             wire::reply(id.as_ref().filter(|id| id.is_string() || id.is_number()).unwrap_or(&Value::Null), Err(error))

@@ -78,7 +78,7 @@ impl Guest {
         let memory = sandbox.memory.hold(party);
         let guest = Self {
             wasi: wasi.build(),
-            network: Network::new(grants.clone(), sandbox.clients.clone(), descriptors.sibling()),
+            network: Network::new(grants.clone(), sandbox.outbound.clone(), descriptors.sibling()),
             files: Files::new(grants.clone(), sandbox.folders.clone(), descriptors),
             memory: MemoryLimiter::new(bounds.memory, memory, sandbox.patience),
             deadline: Instant::now() + bounds.timeout,

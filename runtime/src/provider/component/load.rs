@@ -8,7 +8,7 @@ use tokio::task::spawn_blocking;
 
 use super::{Component, Sandbox};
 use crate::config::Policy;
-use crate::model::{Code, Failure};
+use crate::model::{Caller, Code, Failure};
 use crate::provider::{Confinement, Load, Offer, Permit, Provider, Ran};
 
 struct ComponentProvider {
@@ -33,11 +33,11 @@ impl Provider for ComponentProvider {
         Confinement::Component
     }
 
-    fn is_prepared(&self) -> bool {
+    fn is_prepared(&self, _: &Caller) -> bool {
         self.component.code.initialized()
     }
 
-    async fn prepare(&self) -> Result<(), Failure> {
+    async fn prepare(&self, _: &Caller) -> Result<(), Failure> {
         self.sandbox.code(&self.component).await.map(drop).map_err(|error| {
             tracing::warn!("cannot load the code of the component {}: {error:#}", self.component.digest);
             not_loaded()

@@ -17,7 +17,7 @@ use super::cache::{Cache, Summary};
 use super::exports::Linked;
 use super::files::Folders;
 use super::guest::{self, Guest};
-use super::network::{Clients, HttpMocks};
+use super::network::{HttpMocks, Outbound};
 use super::schedule::Scheduler;
 use super::{compiler, engine, sections};
 use crate::config::{Home, Settings};
@@ -41,7 +41,7 @@ pub(crate) struct Component {
 pub(crate) struct Sandbox {
     pub(super) engine: Engine,
     pub(super) scheduler: Scheduler,
-    pub(super) clients: Arc<Clients>,
+    pub(super) outbound: Arc<Outbound>,
     pub(super) folders: Arc<Folders>,
     /// Shared by each capability and account.
     pub(super) memory: Budget,
@@ -101,7 +101,7 @@ impl Sandbox {
             descriptors: Budget::new(capacity::descriptor_share(), limits::SMALL_DESCRIPTORS),
             patience: settings.limits.queue_timeout.0,
             scheduler: Scheduler::new(&engine)?,
-            clients: Arc::new(Clients::new(mocks)),
+            outbound: Arc::new(Outbound { clients: Default::default(), mocks }),
             folders: Arc::default(),
             linker: OnceCell::new(),
             compilers: Semaphore::new(COMPILERS as usize),

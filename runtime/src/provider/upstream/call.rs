@@ -21,7 +21,7 @@ impl Upstream {
         progress: Option<ProgressSink>,
     ) -> Outcome {
         let mut result = self.deliver(role, pin, arguments, progress.map(|sink| self.progress_into(sink))).await?;
-        self.config.credentials.redact_json(&mut result);
+        self.target.server.config.credentials.redact_json(&mut result);
         if role.is_tool() { outcome(result) } else { resources::output(role, result).map_err(malformed) }
     }
 
@@ -50,7 +50,7 @@ impl Upstream {
             } else {
                 session.fetch(resources::request(role, &pin.remote, &arguments)).await
             };
-            let words = |why: &str| self.config.safe_to_show(why.trim_end_matches('.'));
+            let words = |why: &str| self.target.server.config.safe_to_show(why.trim_end_matches('.'));
             match answer {
                 Err(fault)
                     if matches!(role, Role::Resource { .. })
@@ -85,7 +85,7 @@ impl Upstream {
 
     fn progress_into(&self, sink: ProgressSink) -> Notify {
         let throttle = Mutex::new(ProgressThrottle::default());
-        let config = self.config.clone();
+        let config = self.target.server.config.clone();
         Arc::new(move |notification| {
             let params = &notification["params"];
             let message = params["message"].as_str().map(|message| config.credentials.redact(message));

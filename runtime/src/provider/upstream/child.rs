@@ -1,7 +1,6 @@
 //! A server that runs as a child process, and speaks lines of JSON.
 
 use std::collections::HashMap;
-use std::process::Stdio;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,38 +11,13 @@ use tokio::process::{ChildStderr, ChildStdin, ChildStdout};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::Running;
 use super::link::{self, LinkError, Notify};
-use crate::config::Launch;
+use super::target::Target;
 use crate::lines::{Line, read_line, read_short_line};
 use crate::model::{Secrets, text};
 use crate::model::{blocking, json, limits};
-use crate::platform::ProcessTree;
 
-/// What a child inherits: enough to find programs, a home, a language and certificates.
-const INHERITED: [&str; 22] = [
-    "PATH",
-    "HOME",
-    "USER",
-    "LOGNAME",
-    "SHELL",
-    "TERM",
-    "TMPDIR",
-    "LANG",
-    "LC_ALL",
-    "TZ",
-    "SSL_CERT_FILE",
-    "NODE_EXTRA_CA_CERTS",
-    "APPDATA",
-    "LOCALAPPDATA",
-    "USERPROFILE",
-    "SYSTEMROOT",
-    "SYSTEMDRIVE",
-    "COMSPEC",
-    "PATHEXT",
-    "PROGRAMFILES",
-    "TEMP",
-    "TMP",
-];
 /// After a line that is not MCP, calls in flight get this long for their real answer.
 const AFTER_GARBAGE: Duration = Duration::from_secs(1);
 /// Lines of a child's stderr that reach the log in each minute, and the length of each.
@@ -76,7 +50,7 @@ impl Shared {
 pub(super) struct Child {
     lines: mpsc::Sender<String>,
     shared: Arc<Shared>,
-    tree: tokio::sync::Mutex<ProcessTree>,
+    tree: tokio::sync::Mutex<Running>,
 }
 
 /// Forgets a request whose caller has left.
@@ -90,28 +64,20 @@ impl Drop for Pending<'_> {
 
 impl Child {
     /// `notify` gets the notifications that belong to no request.
-    pub(super) fn start(name: &str, launch: &Launch, secrets: &Secrets, notify: Notify) -> Result<Self, LinkError> {
-        let mut command = std::process::Command::new(&launch.command);
-        command.args(&launch.args).current_dir(&launch.cwd).env_clear();
-        command
-            .envs(INHERITED.iter().filter_map(|name| Some((name, std::env::var_os(name)?))))
-            .envs(launch.env.iter().cloned());
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-        let failed = |why: &dyn std::fmt::Display| {
-            LinkError::Unreached(format!(
-                "cannot start {}: {why}\nhelp: give its full path, or set PATH in `env`",
-                launch.command.display()
-            ))
-        };
-        let mut tree = ProcessTree::spawn(command).map_err(|error| failed(&error))?;
-        let pipes = tree.root.stdin.take().zip(tree.root.stdout.take()).zip(tree.root.stderr.take());
-        let ((stdin, stdout), stderr) = pipes.ok_or_else(|| failed(&"it has no pipes"))?;
+    pub(super) async fn start(target: &Arc<Target>, roots: Option<Value>, notify: Notify) -> Result<Self, LinkError> {
+        let started = target.start().await.map_err(|error| LinkError::Unreached(format!("{error:#}")));
+        let (tree, (stdin, stdout, stderr)) = started?;
         let shared = Arc::<Shared>::default();
         let (lines, to_write) = mpsc::channel(256);
         let until_ended = |work| drop(tokio::spawn(shared.ended.clone().run_until_cancelled_owned(work)));
         until_ended(Box::pin(write(stdin, to_write)) as futures::future::BoxFuture<'static, ()>);
-        until_ended(Box::pin(read(stdout, shared.clone(), lines.clone(), notify)));
-        until_ended(Box::pin(log(name.to_owned(), stderr, shared.clone(), secrets.clone())));
+        until_ended(Box::pin(read(stdout, shared.clone(), lines.clone(), roots, notify)));
+        until_ended(Box::pin(log(
+            target.server.name.to_string(),
+            stderr,
+            shared.clone(),
+            target.server.config.secrets.clone(),
+        )));
         Ok(Self { lines, shared, tree: tree.into() })
     }
 
@@ -167,7 +133,13 @@ async fn write(mut stdin: ChildStdin, mut lines: mpsc::Receiver<String>) {
     }
 }
 
-async fn read(stdout: ChildStdout, shared: Arc<Shared>, replies: mpsc::Sender<String>, notify: Notify) {
+async fn read(
+    stdout: ChildStdout,
+    shared: Arc<Shared>,
+    replies: mpsc::Sender<String>,
+    roots: Option<Value>,
+    notify: Notify,
+) {
     let mut stdout = BufReader::with_capacity(64 * limits::KIB, stdout);
     let mut line = Vec::new();
     let suspicion = Arc::new(tokio::sync::Semaphore::new(1));
@@ -199,7 +171,7 @@ async fn read(stdout: ChildStdout, shared: Arc<Shared>, replies: mpsc::Sender<St
             }
             continue;
         };
-        if let Some(reply) = link::reply_to(&message) {
+        if let Some(reply) = link::reply_to(&message, roots.as_ref()) {
             let _ = replies.try_send(reply.to_string());
         } else if message.get("method").is_some() {
             let asker = message["params"]["progressToken"]

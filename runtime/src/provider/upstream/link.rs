@@ -57,12 +57,13 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Value>, LinkError> {
     }
 }
 
-/// The reply to a server's own request. An upstream gets no sampling, roots or elicitation.
-pub(super) fn reply_to(request: &Value) -> Option<Value> {
+/// The reply to a server's own request. An upstream gets no sampling or elicitation.
+pub(super) fn reply_to(request: &Value, roots: Option<&Value>) -> Option<Value> {
     let id = request.get("method").and(request.get("id")).filter(|id| id.to_string().len() <= limits::NAME_BYTES)?;
-    Some(match request["method"] == "ping" {
-        true => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
-        false => {
+    Some(match (request["method"].as_str(), roots) {
+        (Some("ping"), _) => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
+        (Some("roots/list"), Some(roots)) => json!({"jsonrpc": "2.0", "id": id, "result": {"roots": roots}}),
+        _ => {
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "this client offers no such method"}})
         }
     })

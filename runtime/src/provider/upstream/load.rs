@@ -7,46 +7,70 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use super::first_seen::{FirstSeen, first_seen, memory_key};
-use super::{Offered, Upstream};
-use crate::config::{Listed, Transport, UpstreamConfig};
-use crate::model::{Failure, Kind, Tool};
+use super::pool::Pool;
+use super::{Installation, Offered, Server, ToolList, Upstream, definitions};
+use crate::config::{Executable, Listed, UpstreamConfig};
+use crate::model::{Caller, Code, Failure, Kind, Tool, Usage};
 use crate::provider::{Confinement, Health, Invocation, Load, Occasion, Offer, Permit, Provider, Ran};
 
 /// How long a server's other tools wait for an optional upstream, whose own then come later.
 const OPTIONAL_WAIT: Duration = Duration::from_secs(5);
 
 struct UpstreamProvider {
-    name: String,
-    upstream: Arc<Upstream>,
-    /// Which of the server's lists the tools were made from.
-    generation: u64,
+    pool: Arc<Pool>,
+    /// What the tools were made from.
+    list: Option<Arc<ToolList>>,
 }
 
 #[async_trait::async_trait]
 impl Provider for UpstreamProvider {
     async fn call(&self, permit: Permit, input: Value) -> Ran {
-        let Invocation { role, pin, progress, stop, .. } = permit.into_invocation();
-        let calling = self.upstream.call(&role, &pin, input, progress);
-        stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled())).into()
+        let Invocation { role, pin, progress, stop, caller, .. } = permit.into_invocation();
+        let upstream = match self.pool.get_or_start(&caller) {
+            Ok(upstream) => upstream,
+            Err(failure) => return Err(failure).into(),
+        };
+        let _in_flight = upstream.begin_call();
+        let calling = upstream.call(&role, &pin, input, progress);
+        let outcome = stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled()));
+        Ran { usage: Usage { accesses: upstream.target.grants.take_accesses(), ..Usage::default() }, ..outcome.into() }
     }
 
     fn confinement(&self) -> Confinement {
-        match self.upstream.config.transport {
-            Transport::Child(_) => Confinement::Unconfined,
-            Transport::Web { .. } => Confinement::Remote,
-        }
+        self.pool.server.confinement
+    }
+
+    fn is_prepared(&self, caller: &Caller) -> bool {
+        self.pool.find(caller).is_some_and(|upstream| !upstream.is_starting())
+    }
+
+    async fn prepare(&self, caller: &Caller) -> Result<(), Failure> {
+        let upstream = self.pool.get_or_start(caller)?;
+        upstream.first_attempt().await;
+        let Some(why) = upstream.problem().filter(|_| upstream.offer().is_none()) else { return Ok(()) };
+        tracing::warn!("{}", down(&self.pool.server.name, &why));
+        Err(Failure::new(
+            Code::Unavailable,
+            "the tool's server did not start, and the call was not sent; Toolcell's log says why.",
+        ))
     }
 
     fn health(&self) -> Option<Health> {
-        Some(self.upstream.problem().map_or(Health::Up, |why| Health::Down(down(&self.name, &why))))
+        let problem = self
+            .pool
+            .common()
+            .filter(|upstream| self.list.is_none() || !upstream.is_starting())
+            .and_then(|upstream| upstream.problem());
+        Some(problem.map_or(Health::Up, |why| Health::Down(down(&self.pool.server.name, &why))))
     }
 
     fn is_outdated(&self) -> bool {
-        self.upstream.offer().1 != self.generation
+        let offer = self.pool.common().and_then(|upstream| upstream.offer());
+        offer.is_some_and(|offer| !self.list.as_ref().is_some_and(|list| Arc::ptr_eq(list, &offer)))
     }
 
     async fn close(&self) {
-        self.upstream.close().await;
+        self.pool.close().await;
     }
 }
 
@@ -54,22 +78,53 @@ fn down(name: &str, why: &str) -> String {
     format!("the upstream {name} is down: {why}")
 }
 
-/// Keeps the connection that served before if it is to the same server. At the start, an upstream that
-/// is not optional must be whole; after it, only the tools that have changed are turned off.
-pub(crate) async fn load(load: Load<'_>, config: &Arc<UpstreamConfig>) -> Result<Offer> {
-    let Load { name, policy, occasion, .. } = load;
-    let upstream = match load.before::<UpstreamProvider>().filter(|before| before.upstream.config == *config) {
-        Some(before) => before.upstream.clone(),
-        None => Arc::new(Upstream::start(name, config.clone())),
+/// What the server offers, from itself or as it was pinned, or else why that is not known.
+async fn find_list(load: &Load<'_>, pool: &Pool) -> Result<Arc<ToolList>, String> {
+    let server = &pool.server;
+    let offer_of = |upstream: Arc<Upstream>| {
+        upstream.offer().ok_or_else(|| down(load.name, &upstream.problem().unwrap_or_default()))
     };
-    let patience = match occasion {
+    if let Some(Ok(offer)) = pool.common().map(offer_of) {
+        return Ok(offer);
+    }
+    let pinned = definitions::read(load.home, load.name, load.policy).map(Arc::new);
+    let is_optional = server.config.optional;
+    let must_answer = load.occasion == Occasion::Examination || (!is_optional && load.occasion != Occasion::Reload);
+    // No workspace is known before a client calls.
+    let needs_workspace = server.grants.workspace.is_some();
+    if let Some(pinned) = pinned.clone().filter(|_| !must_answer) {
+        if !is_optional && !needs_workspace {
+            pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
+        }
+        return Ok(pinned);
+    }
+    if needs_workspace {
+        return server.fetch_tool_list(None).await.map(Arc::new).or_else(|error| pinned.ok_or(error.to_string()));
+    }
+    let upstream = pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
+    let patience = match load.occasion {
         Occasion::Reload => Duration::ZERO,
-        Occasion::ServerStart if config.optional => OPTIONAL_WAIT,
-        Occasion::ServerStart | Occasion::Command => Duration::MAX,
+        Occasion::ServerStart if is_optional => OPTIONAL_WAIT,
+        _ => Duration::MAX,
     };
     let _ = tokio::time::timeout(patience, upstream.first_attempt()).await;
+    offer_of(upstream)
+}
 
-    let (list, generation) = upstream.offer();
+/// Keeps the processes that served before if they are of the same server, under the same grants. At the start,
+/// an upstream that is not optional must be whole; after it, only the tools that have changed are turned off.
+pub(crate) async fn load(load: Load<'_>, config: &Arc<UpstreamConfig>) -> Result<Offer> {
+    let Load { home, name, policy, occasion, .. } = load;
+    if let Some(Executable::Package(package)) = config.launch().map(|launch| &launch.executable) {
+        Installation::check_lock(home, name, package)?;
+    }
+    let server = Server::new(home, name, policy, config, load.confiner, load.audit.clone()).await?;
+    let before = load.before::<UpstreamProvider>().filter(|before| before.pool.server.is_like(&server));
+    let pool = before.map_or_else(|| Pool::new(server), |before| before.pool.clone());
+    let (list, never_up) = match find_list(&load, &pool).await {
+        Ok(list) => (Some(list), None),
+        Err(why) => (None, Some(why)),
+    };
     let mut found = Vec::new();
     let mut problems = Vec::new();
     for (list, tool) in list.iter().flat_map(|list| policy.listed_tools().iter().map(move |tool| (list, tool))) {
@@ -80,20 +135,21 @@ pub(crate) async fn load(load: Load<'_>, config: &Arc<UpstreamConfig>) -> Result
             }
         }
     }
-    let never_up = upstream.problem().filter(|_| list.is_none()).map(|why| down(name, &why));
     if let Some(why) =
-        never_up.or(problems.first().cloned()).filter(|_| occasion != Occasion::Reload && !config.optional)
+        never_up.clone().or(problems.first().cloned()).filter(|_| occasion != Occasion::Reload && !config.optional)
     {
-        upstream.close().await;
+        pool.close().await;
         bail!(why);
     }
+    // Otherwise its health says so.
+    problems.extend(never_up.filter(|_| pool.common().is_none()));
 
     let seen = first_seen(load.home, name, &found)?;
     let mut tools: Vec<Tool> =
         found.iter().map(|(listed, offered)| reviewed(listed, offered, seen.get(&memory_key(offered)))).collect();
     tools.extend(policy.resources_and_prompts.iter().cloned());
     tools.extend(policy.resources_and_prompts.iter().filter_map(Tool::completion));
-    Ok(Offer { problems, ..Offer::new(UpstreamProvider { name: name.into(), upstream, generation }, tools) })
+    Ok(Offer { problems, ..Offer::new(UpstreamProvider { pool, list }, tools) })
 }
 
 /// The tool with only such words of the server's as were reviewed, or were there from the start.

@@ -5,18 +5,28 @@
 
 mod call;
 mod child;
+mod definitions;
 mod first_seen;
 mod link;
 mod load;
+mod package;
+mod pool;
 mod resources;
+mod running;
+mod server;
 mod session;
 mod supervisor;
+mod target;
 mod tool_list;
 mod web;
 
+pub(crate) use definitions::write_definitions;
 pub(crate) use link::{LinkError, Notify};
 pub(crate) use load::load;
-pub(crate) use session::Session;
+pub(crate) use package::{Installation, PACKAGE_PLACE};
+pub(crate) use running::Running;
+pub(crate) use server::Server;
+use session::Session;
 use supervisor::Upstream;
 pub(crate) use tool_list::{Offered, ToolList};
 pub(crate) use web::Web;

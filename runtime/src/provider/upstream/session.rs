@@ -10,9 +10,10 @@ use tokio::sync::{Semaphore, watch};
 
 use super::child::Child;
 use super::link::{self, LinkError, Notify};
+use super::target::Target;
 use super::web::{self, Web};
 use super::{Offered, ToolList};
-use crate::config::{Transport, UpstreamConfig};
+use crate::config::Transport;
 use crate::model::{limits, text};
 
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
@@ -28,7 +29,7 @@ enum Link {
     Web(Arc<Web>, Arc<Semaphore>),
 }
 
-pub(crate) struct Session {
+pub(super) struct Session {
     link: Link,
     modern: bool,
     next_id: AtomicU64,
@@ -90,12 +91,18 @@ fn result_of(mut response: Value) -> Result<Value, LinkError> {
 
 impl Session {
     /// Connects, and lists the tools. The error is for the operator, and holds no secret.
-    pub(crate) async fn open(name: &str, config: &UpstreamConfig) -> Result<(Self, ToolList), String> {
+    pub(super) async fn open(target: &Arc<Target>) -> Result<(Self, ToolList), String> {
+        let server = &target.server;
+        let config = &server.config;
+        let has_roots = server.confinement.is_sandboxed() && !server.grants.files.is_empty();
+        let root = |folder| Some(json!({"uri": url::Url::from_file_path(folder).ok()?.as_str()}));
+        let roots = has_roots.then(|| server.roots_for(&target.grants.caller).into_iter().filter_map(root).collect());
         let clean = |text: String| config.safe_to_show(&text);
         let changes = watch::Sender::new(0);
         let link = match &config.transport {
-            Transport::Child(launch) => Child::start(name, launch, &config.secrets, count_changes(&changes))
-                .map(|child| Link::Child(child.into())),
+            Transport::Child(_) => {
+                Child::start(target, roots, count_changes(&changes)).await.map(|child| Link::Child(child.into()))
+            }
             Transport::Web { url, headers } => Web::new(url.clone(), headers.clone())
                 .await
                 .map(|web| Link::Web(web.into(), Semaphore::new(BACKGROUND_POSTS).into())),
@@ -108,7 +115,7 @@ impl Session {
             changes,
         };
         let opening = tokio::time::timeout(limits::UPSTREAM_START_TIME, async {
-            session.greet().await?;
+            session.greet(has_roots).await?;
             session.list().await
         });
         let late = |_| {
@@ -120,7 +127,7 @@ impl Session {
         match opening.await.unwrap_or_else(late) {
             Ok(offer) => Ok((session, offer)),
             Err(fault) => {
-                let why = clean(session.explain(&fault));
+                let why = clean(session.explain(&fault)) + &server.advice();
                 session.close().await;
                 Err(why)
             }
@@ -139,8 +146,10 @@ impl Session {
 
     /// The handshake comes first: a modern server refuses it cleanly, while an old one may answer
     /// `server/discover` with silence or a crash.
-    async fn greet(&mut self) -> Result<(), LinkError> {
-        let hello = json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": {}, "clientInfo": client_info()});
+    async fn greet(&mut self, has_roots: bool) -> Result<(), LinkError> {
+        let capabilities = if has_roots { json!({"roots": {}}) } else { json!({}) };
+        let hello =
+            json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": capabilities, "clientInfo": client_info()});
         let refusal = match self.ask("initialize", hello).await {
             Ok(agreed) if WITH_HANDSHAKE.iter().any(|version| agreed["protocolVersion"] == *version) => {
                 let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
@@ -173,7 +182,7 @@ impl Session {
         let web = web.clone();
         let room = room.clone();
         let count = count_changes(&self.changes);
-        Arc::new(move |message| match link::reply_to(&message) {
+        Arc::new(move |message| match link::reply_to(&message, None) {
             Some(reply) => post_in_background(&web, &room, reply),
             None if message["method"] == "notifications/progress" => notify(message),
             None => count(message),
@@ -297,7 +306,7 @@ impl Session {
         matches!(&self.link, Link::Child(child) if child.has_ended())
     }
 
-    pub(crate) async fn close(&self) {
+    pub(super) async fn close(&self) {
         match &self.link {
             Link::Child(child) => child.close().await,
             Link::Web(web, _) => web.end_session().await,

@@ -6,8 +6,8 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, watch};
 use tokio_util::sync::{CancellationToken, DropGuard};
 
+use super::target::Target;
 use super::{LinkError, Session, ToolList};
-use crate::config::UpstreamConfig;
 use crate::model::limits;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
@@ -18,6 +18,8 @@ const PAUSE_FOR_CALLS: Duration = Duration::from_secs(1);
 const RELIST: Duration = Duration::from_secs(60);
 /// The least time between two listings, however often the server announces a change.
 const RELIST_GAP: Duration = Duration::from_millis(100);
+/// The least time between two records of what a server does outside calls.
+const ACTIVITY_GAP: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Default)]
 struct State {
@@ -25,17 +27,17 @@ struct State {
     session: Option<(Arc<Session>, u64)>,
     /// What was offered last. It outlasts a lost connection.
     offer: Option<Arc<ToolList>>,
-    /// Rises when the offer changes.
-    generation: u64,
     /// Why there is no session.
     problem: Option<String>,
     /// Counts the attempts to connect that have failed.
     failures: u64,
 }
 
-/// One upstream. Dropping it ends its session and its processes.
+/// One process or session of an upstream. Dropping it ends its session and its processes.
 pub(super) struct Upstream {
-    pub config: Arc<UpstreamConfig>,
+    pub target: Arc<Target>,
+    /// Each call in flight holds a receiver.
+    calls: watch::Sender<()>,
     state: watch::Receiver<State>,
     wanted: Arc<Notify>,
     stop: CancellationToken,
@@ -43,21 +45,36 @@ pub(super) struct Upstream {
 }
 
 impl Upstream {
-    pub(crate) fn start(name: &str, config: Arc<UpstreamConfig>) -> Self {
+    pub(crate) fn start(target: Arc<Target>) -> Self {
+        let calls = watch::Sender::new(());
         let (report, state) = watch::channel(State::default());
         let wanted = Arc::<Notify>::default();
         let stop = CancellationToken::new();
         tokio::spawn(
             Supervisor {
-                name: name.into(),
-                config: config.clone(),
+                target: target.clone(),
+                calls: calls.clone(),
                 report,
                 wanted: wanted.clone(),
                 stop: stop.clone(),
             }
             .run(),
         );
-        Self { config, state, wanted, _on_drop: stop.clone().drop_guard(), stop }
+        Self { target, calls, state, wanted, _on_drop: stop.clone().drop_guard(), stop }
+    }
+
+    /// Counts as a call in flight until it is dropped.
+    pub(super) fn begin_call(&self) -> impl Send + use<> {
+        self.calls.subscribe()
+    }
+
+    pub(super) fn is_idle(&self) -> bool {
+        self.calls.is_closed()
+    }
+
+    pub(super) fn is_starting(&self) -> bool {
+        let state = self.state.borrow();
+        state.offer.is_none() && state.problem.is_none()
     }
 
     /// Waits for the first attempt to connect to end.
@@ -65,10 +82,9 @@ impl Upstream {
         let _ = self.state.clone().wait_for(|state| state.offer.is_some() || state.problem.is_some()).await;
     }
 
-    /// What was offered last, and a number that changes when that does.
-    pub(crate) fn offer(&self) -> (Option<Arc<ToolList>>, u64) {
-        let state = self.state.borrow();
-        (state.offer.clone(), state.generation)
+    /// What was offered last. It stays the same `Arc` until the offer changes.
+    pub(crate) fn offer(&self) -> Option<Arc<ToolList>> {
+        self.state.borrow().offer.clone()
     }
 
     /// Why it cannot be called just now, for the operator.
@@ -103,25 +119,40 @@ impl Upstream {
 }
 
 struct Supervisor {
-    name: String,
-    config: Arc<UpstreamConfig>,
+    target: Arc<Target>,
+    calls: watch::Sender<()>,
     report: watch::Sender<State>,
     wanted: Arc<Notify>,
     stop: CancellationToken,
 }
 
 impl Supervisor {
-    async fn run(self) -> Option<()> {
+    async fn run(self) {
+        let reporting = async {
+            loop {
+                self.target.grants.noted.notified().await;
+                tokio::time::sleep(ACTIVITY_GAP).await;
+                // What happens during a call goes into that call's record.
+                self.calls.closed().await;
+                self.target.report_activity();
+            }
+        };
+        tokio::select! { _ = self.stay_connected() => {}, () = reporting => {} }
+        self.target.report_activity();
+    }
+
+    async fn stay_connected(&self) -> Option<()> {
+        let server = &self.target.server;
         let mut pause = FIRST_PAUSE;
         loop {
-            match self.stop.run_until_cancelled(Session::open(&self.name, &self.config)).await? {
+            match self.stop.run_until_cancelled(Session::open(&self.target)).await? {
                 Ok((session, offer)) => {
                     let session = Arc::new(session);
                     let since = Instant::now();
                     let fault = self.stop.run_until_cancelled(self.keep(&session, offer)).await;
                     if let Some(fault) = &fault {
-                        let why = self.config.safe_to_show(&session.explain(fault));
-                        tracing::warn!("{}: connecting again, because {why}", self.name);
+                        let why = server.config.safe_to_show(&session.explain(fault));
+                        tracing::warn!("{}: connecting again, because {why}", server.name);
                         self.report.send_modify(|state| (state.session, state.problem) = (None, Some(why)));
                     }
                     session.close().await;
@@ -131,6 +162,7 @@ impl Supervisor {
                     }
                 }
                 Err(why) => {
+                    self.target.report_activity();
                     self.report.send_modify(|state| (state.problem, state.failures) = (Some(why), state.failures + 1))
                 }
             }
@@ -153,7 +185,6 @@ impl Supervisor {
                 self.report.send_modify(|state| {
                     if state.offer.as_deref() != Some(&offer) {
                         state.offer = Some(Arc::new(offer));
-                        state.generation += 1;
                     }
                     state.session = Some((session.clone(), listed));
                     state.problem = None;

@@ -18,6 +18,8 @@ pub(crate) struct Offered {
     /// The server's own claims, which can make a tool count as less safe, and never as safer.
     pub read_only_hint: Option<bool>,
     pub destructive_hint: Option<bool>,
+    /// As the server sent it.
+    pub definition: Value,
 }
 
 impl Offered {
@@ -49,7 +51,7 @@ impl ToolList {
                 text::size(limits::MANIFEST_BYTES as u64)
             ));
         }
-        for mut tool in tools {
+        for tool in tools {
             let name = tool["name"]
                 .as_str()
                 .filter(|name| (1..=limits::NAME_BYTES).contains(&name.len()) && tool["inputSchema"].is_object());
@@ -60,9 +62,10 @@ impl ToolList {
                 digest: json::digest(&tool["inputSchema"]),
                 read_only_hint: tool["annotations"]["readOnlyHint"].as_bool(),
                 destructive_hint: tool["annotations"]["destructiveHint"].as_bool(),
-                output_schema: Some(tool["outputSchema"].take()).filter(Value::is_object),
-                input_schema: tool["inputSchema"].take(),
+                output_schema: Some(&tool["outputSchema"]).filter(|schema| schema.is_object()).cloned(),
+                input_schema: tool["inputSchema"].clone(),
                 name: name.clone(),
+                definition: tool,
             };
             // One could be pinned, and the other run.
             if self.tools.insert(name.clone(), offered).is_some() {

@@ -44,6 +44,10 @@ enum Step {
     /// Keeps this many MiB.
     Keep(usize),
     Delete(String),
+    MakeFolder(String),
+    List(String),
+    /// Opens a folder below the first one, and makes a file below that.
+    CreateBelow(String, String),
     Rename(String, String),
     HardLink(String, String),
     Symlink(String, String),
@@ -110,6 +114,16 @@ fn take(step: Step) -> Result<Value> {
         }
         Step::Keep(mib) => std::mem::forget(black_box(vec![1_u8; mib << 20])),
         Step::Delete(path) => fs::remove_file(path)?,
+        Step::MakeFolder(path) => fs::create_dir(path)?,
+        Step::List(path) => {
+            let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
+            return Ok(json!(names.collect::<Result<std::collections::BTreeSet<_>>>()?));
+        }
+        Step::CreateBelow(folder, path) => {
+            let follow = PathFlags::SYMLINK_FOLLOW;
+            let folder = get_directories()[0].0.open_at(follow, &folder, OpenFlags::empty(), DescriptorFlags::READ);
+            folder.and_then(|folder| folder.open_at(follow, &path, OpenFlags::CREATE, DescriptorFlags::WRITE)).map_err(refused)?;
+        }
         Step::Rename(from, to) => fs::rename(from, to)?,
         Step::HardLink(from, to) => fs::hard_link(from, to)?,
         Step::Symlink(target, path) => get_directories()[0].0.symlink_at(&target, &path).map_err(refused)?,

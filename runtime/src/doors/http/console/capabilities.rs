@@ -48,7 +48,7 @@ fn fields(operator: &Operator, name: &str, state: &State) -> Value {
     let off = |state: &str, problems: &[&String]| {
         json!({
             "name": name, "description": "", "state": state, "problems": problems,
-            "provider": null, "digest": null, "grants": [], "access": null, "tools": [],
+            "provider": null, "confinement": null, "not_enforced": [], "digest": null, "grants": [], "access": null, "tools": [],
         })
     };
     match state {
@@ -58,7 +58,9 @@ fn fields(operator: &Operator, name: &str, state: &State) -> Value {
             "name": name, "description": capability.description, "state": "serving", "problems": capability.troubles(),
             "provider": capability.policy.provider.name(),
             "digest": capability.digest,
-            "grants": words::reach(capability.confinement(), &capability.policy.grants, true),
+            "grants": words::reach(capability.confinement(), &capability.policy.grants, true, None),
+            "confinement": capability.confinement().as_str(),
+            "not_enforced": capability.confinement().gaps(&capability.policy.grants),
             "access": words::callers(capability.policy.access()),
             "tools": tools(operator, name, capability),
         }),

@@ -1,5 +1,6 @@
 //! wasi:filesystem: each operation is checked, then handed to wasmtime-wasi.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasmtime::component::{HasData, Linker, Resource};
@@ -16,6 +17,7 @@ use super::mounts::{Files, Place};
 use super::quota::{Allowance, Metered};
 use super::reader::Reader;
 use super::{drafts, links};
+use crate::grants::Use;
 use crate::model::limits;
 use crate::platform::cached;
 use crate::provider::component::guest::Guest;
@@ -72,12 +74,32 @@ impl View<'_> {
         self.files.readable(&place).map(|()| place)
     }
 
-    async fn writable(&mut self, fd: &Fd, path: &str) -> FsResult<(Place, Arc<Allowance>)> {
-        let place = self.files.place(fd, path)?;
-        self.files.writable(&place).await.map(|allowance| (place, allowance))
+    /// As `readable`, for a path that may be hidden.
+    async fn visible(&mut self, fd: &Fd, path: &str) -> FsResult<Place> {
+        let mut place = self.readable(fd, path)?;
+        if place.may_be_hidden() {
+            self.check_guards(fd, path, &mut place, Use::Read).await?;
+        }
+        Ok(place)
     }
 
-    fn folder(&self, fd: &Fd) -> FsResult<Arc<std::fs::File>> {
+    async fn writable(&mut self, fd: &Fd, path: &str, wanted: Use) -> FsResult<(Place, Arc<Allowance>)> {
+        let mut place = self.files.place(fd, path)?;
+        let allowance = self.files.writable(&place).await?;
+        self.check_guards(fd, path, &mut place, wanted).await?;
+        Ok((place, allowance))
+    }
+
+    /// Remembers where a descriptor is that was opened for reading. A folder's guards depend on its real path.
+    async fn keep_for_reading(&mut self, opened: &Fd, fd: &Fd, path: &str, mut place: Place) -> FsResult<()> {
+        if !place.may_be_hidden() && matches!(self.wasi.table.get(opened)?, Descriptor::Dir(_)) {
+            self.check_guards(fd, path, &mut place, Use::Read).await?;
+        }
+        self.files.places.insert(opened.rep(), place);
+        Ok(())
+    }
+
+    pub(super) fn folder(&self, fd: &Fd) -> FsResult<Arc<std::fs::File>> {
         match self.wasi.table.get(fd)? {
             Descriptor::Dir(folder) => Ok(folder.dir.clone()),
             Descriptor::File(_) => Err(ErrorCode::NotDirectory.into()),
@@ -136,10 +158,13 @@ impl preopens::Host for View<'_> {
             self.files.descriptors.opened(&root);
             let fd = self.wasi.table.push(root)?;
             self.files.local.extend(cached::is_local(&mount.root).then(|| fd.rep()));
-            opened.push((fd.rep(), Place { path: mount.grant.guest.clone(), mount: Some(mount) }));
+            opened.push((fd.rep(), Place { path: mount.guest.clone(), mount: Some(mount), below: PathBuf::new() }));
         }
         if !opened.iter().any(|(_, place)| place.path == "/") {
-            opened.push((self.wasi.table.push(Outside)?.rep(), Place { mount: None, path: "/".into() }));
+            opened.push((
+                self.wasi.table.push(Outside)?.rep(),
+                Place { mount: None, path: "/".into(), below: PathBuf::new() },
+            ));
         }
         let listed = opened.iter().map(|(fd, place)| (Resource::new_own(*fd), place.path.clone())).collect();
         self.files.places.extend(opened);
@@ -172,8 +197,15 @@ impl HostDescriptor for View<'_> {
         advise(offset: u64, length: u64, advice: Advice) -> ();
         sync_data() -> ();
         sync() -> ();
-        set_times(accessed: NewTimestamp, modified: NewTimestamp) -> ();
         read(length: u64, offset: u64) -> (Vec<u8>, bool);
+    }
+
+    async fn set_times(&mut self, fd: Fd, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
+        if self.folder(&fd).is_ok() {
+            self.writable(&fd, ".", Use::MakeOrRemoveFolder).await?;
+        }
+        self.check_inside(&fd)?;
+        self.wasi.set_times(fd, accessed, modified).await
     }
 
     async fn stat(&mut self, fd: Fd) -> FsResult<DescriptorStat> {
@@ -217,13 +249,15 @@ impl HostDescriptor for View<'_> {
         let writes = open.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE) || flags.contains(DescriptorFlags::WRITE);
         let action = if writes { "write" } else { "read" };
         let (place, allowance) = match writes {
-            true => self.writable(&fd, &path).await.map(|(place, allowance)| (place, Some(allowance)))?,
-            false => (self.readable(&fd, &path)?, None),
+            true => {
+                self.writable(&fd, &path, Use::WriteFile).await.map(|(place, allowance)| (place, Some(allowance)))?
+            }
+            false => (self.visible(&fd, &path).await?, None),
         };
         self.files.reserve_descriptor(action, &place)?;
         if let Some(opened) = self.open_cached(&fd, &path, open, flags) {
             self.files.descriptors.opened(self.wasi.table.get(&opened)?);
-            self.files.places.insert(opened.rep(), place.clone());
+            self.keep_for_reading(&opened, &fd, &path, place.clone()).await?;
             return self.files.noted(action, &place, Ok(opened));
         }
         let _landing = match (self.kind_at(&fd, follow, &path).await, &allowance) {
@@ -244,12 +278,15 @@ impl HostDescriptor for View<'_> {
         }?;
         self.files.descriptors.opened(self.wasi.table.get(&opened)?);
         if is_draft && let Descriptor::File(file) = self.wasi.table.get(&opened)? {
-            self.files.drafts.add(self.folder(&fd)?, path, place.path.clone(), file.file.clone())?;
+            self.files.drafts.add(self.folder(&fd)?, path.clone(), place.path.clone(), file.file.clone())?;
         }
         if let Some(allowance) = allowance.filter(|_| open.contains(OpenFlags::TRUNCATE)) {
             allowance.freed();
         }
-        self.files.places.insert(opened.rep(), place);
+        match writes {
+            true => _ = self.files.places.insert(opened.rep(), place),
+            false => self.keep_for_reading(&opened, &fd, &path, place).await?,
+        }
         Ok(opened)
     }
 
@@ -292,28 +329,28 @@ impl HostDescriptor for View<'_> {
     }
 
     async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
-        self.readable(&fd, "")?;
-        if self.files.listings == limits::OPEN_LISTINGS {
+        let place = self.readable(&fd, "")?;
+        if self.files.listings.len() == limits::OPEN_LISTINGS {
             return Err(ErrorCode::InsufficientMemory.into());
         }
-        self.wasi.read_directory(fd).await.inspect(|_| self.files.listings += 1)
+        self.wasi.read_directory(fd).await.inspect(|listing| _ = self.files.listings.insert(listing.rep(), place))
     }
 
     async fn stat_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<DescriptorStat> {
-        let place = self.readable(&fd, &path)?;
+        let place = self.visible(&fd, &path).await?;
         answer_at_once!(self.stat(fd, Some(&path)));
         let result = self.wasi.stat_at(fd, follow, path).await;
         self.files.confined("read", &place, result)
     }
 
     async fn metadata_hash_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<MetadataHashValue> {
-        self.readable(&fd, &path)?;
+        self.visible(&fd, &path).await?;
         answer_at_once!(self.metadata_hash(fd, Some(&path)));
         self.wasi.metadata_hash_at(fd, follow, path).await
     }
 
     async fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
-        self.readable(&fd, &path)?;
+        self.visible(&fd, &path).await?;
         self.wasi.readlink_at(fd, path).await
     }
 
@@ -325,7 +362,7 @@ impl HostDescriptor for View<'_> {
         accessed: NewTimestamp,
         modified: NewTimestamp,
     ) -> FsResult<()> {
-        let (place, _) = self.writable(&fd, &path).await?;
+        let (place, _) = self.writable(&fd, &path, Use::WriteFile).await?;
         let result = self.wasi.set_times_at(fd, follow, path, accessed, modified).await;
         self.files.noted("write", &place, result)
     }
@@ -334,32 +371,35 @@ impl HostDescriptor for View<'_> {
         if !self.is_outside(&fd) && self.kind_at(&fd, PathFlags::empty(), &path).await.is_some() {
             return Err(ErrorCode::Exist.into());
         }
-        let (place, allowance) = self.writable(&fd, &path).await?;
+        let (place, allowance) = self.writable(&fd, &path, Use::MakeOrRemoveFolder).await?;
         let _landing = allowance.charge_entry(&place.path)?;
         let result = self.wasi.create_directory_at(fd, path).await.inspect_err(|_| allowance.freed());
         self.files.noted("write", &place, result)
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let (place, allowance) = self.writable(&fd, &path).await?;
+        let (place, allowance) = self.writable(&fd, &path, Use::MakeOrRemoveFolder).await?;
         let result = self.wasi.remove_directory_at(fd, path).await.inspect(|()| allowance.freed());
         self.files.noted("delete", &place, result)
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
-        let (place, allowance) = self.writable(&fd, &path).await?;
+        let (place, allowance) = self.writable(&fd, &path, Use::WriteFile).await?;
         let result = self.wasi.unlink_file_at(fd, path).await.inspect(|()| allowance.freed());
         self.files.noted("delete", &place, result)
     }
 
     async fn rename_at(&mut self, fd: Fd, path: String, new_fd: Fd, new_path: String) -> FsResult<()> {
-        let (from, allowance) = self.writable(&fd, &path).await?;
-        let (to, new_allowance) = self.writable(&new_fd, &new_path).await?;
+        self.files.writable(&self.files.place(&fd, &path)?).await?;
+        let kind = self.kind_at(&fd, PathFlags::empty(), path.trim_end_matches('/')).await;
+        let wanted = if kind == Some(DescriptorType::Directory) { Use::MoveFolder } else { Use::MoveFile };
+        let (from, allowance) = self.writable(&fd, &path, wanted).await?;
+        let (to, new_allowance) = self.writable(&new_fd, &new_path, wanted).await?;
         // Moving between grants would carry bytes past a quota. Programs copy instead on this error.
         if !Arc::ptr_eq(&allowance, &new_allowance) {
             return Err(ErrorCode::CrossDevice.into());
         }
-        let moves_link = match self.kind_at(&fd, PathFlags::empty(), path.trim_end_matches('/')).await {
+        let moves_link = match kind {
             Some(DescriptorType::Directory) => links::may_be_below(self.folder(&fd)?, path.clone()).await,
             kind => kind == Some(DescriptorType::SymbolicLink),
         };
@@ -388,11 +428,20 @@ impl HostDirectoryEntryStream for View<'_> {
         &mut self,
         stream: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
-        self.wasi.read_directory_entry(stream).await
+        loop {
+            let entry = self.wasi.read_directory_entry(Resource::new_borrow(stream.rep())).await?;
+            if !entry
+                .as_ref()
+                .zip(self.files.listings.get(&stream.rep()))
+                .is_some_and(|(entry, folder)| folder.hides(&entry.name))
+            {
+                return Ok(entry);
+            }
+        }
     }
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
-        self.files.listings = self.files.listings.saturating_sub(1);
+        self.files.listings.remove(&stream.rep());
         HostDirectoryEntryStream::drop(&mut self.wasi, stream)
     }
 }

@@ -1,9 +1,10 @@
 //! The files grant. wasmtime-wasi keeps a path inside its folder; this adds what it leaves open:
-//! quotas, an account of what was touched, no links made or moved, and no special files.
+//! quotas, guarded paths, an account of what was touched, no links made or moved, and no special files.
 
 mod descriptors;
 mod drafts;
 mod filesystem;
+mod guarded;
 mod links;
 mod mounts;
 mod quota;

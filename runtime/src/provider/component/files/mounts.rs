@@ -2,10 +2,9 @@
 
 use std::collections::{HashMap, HashSet};
 use std::io;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use cap_std::ambient_authority;
-use cap_std::fs::Dir;
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::Descriptor;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -15,12 +14,13 @@ use super::descriptors::{Descriptors, OutOfDescriptors};
 use super::drafts::Drafts;
 use super::quota::{Allowance, Folders, Spent};
 use crate::config::FolderGrant;
-use crate::grants::{CallGrants, PathDenial};
+use crate::grants::{CallGrants, PathDenial, Use};
 use crate::model::{Hold, limits};
 
 /// A granted folder, opened for this caller.
 pub(super) struct Mount {
     pub grant: FolderGrant,
+    pub guest: String,
     pub root: std::fs::File,
     /// `None` if this call may not write here.
     pub allowance: Option<Arc<Allowance>>,
@@ -33,9 +33,20 @@ pub(super) struct Place {
     /// an empty root folder makes it ask, so that the operator learns what it wanted.
     pub mount: Option<Arc<Mount>>,
     pub path: String,
+    /// Its real path inside the mount, once its guards have been checked. Before that, its descriptor's.
+    pub below: PathBuf,
 }
 
 impl Place {
+    pub(super) fn may_be_hidden(&self) -> bool {
+        self.grant().is_some_and(|grant| grant.guards.hide_anything())
+    }
+
+    /// Whether this entry of the folder is left out of its listing.
+    pub(super) fn hides(&self, name: &str) -> bool {
+        self.may_be_hidden() && self.grant().is_some_and(|grant| grant.guards.hide(&self.below.join(name)))
+    }
+
     fn grant(&self) -> Option<&FolderGrant> {
         self.mount.as_ref().map(|mount| &mount.grant)
     }
@@ -43,7 +54,7 @@ impl Place {
 
 fn refusal(denial: PathDenial) -> FsError {
     match denial {
-        PathDenial::OutsideEveryFolder => ErrorCode::Access.into(),
+        PathDenial::OutsideEveryFolder | PathDenial::Hidden => ErrorCode::Access.into(),
         PathDenial::ReadOnly => ErrorCode::ReadOnly.into(),
     }
 }
@@ -55,7 +66,8 @@ pub(in crate::provider::component) struct Files {
     pub(super) places: HashMap<u32, Place>,
     /// Descriptors on a local file system, whose status needs no other thread.
     pub(super) local: HashSet<u32>,
-    pub(super) listings: usize,
+    /// The folder of each open listing.
+    pub(super) listings: HashMap<u32, Place>,
     pub(super) descriptors: Descriptors,
     pub(super) drafts: Drafts,
 }
@@ -72,7 +84,7 @@ impl Files {
             mounts: None,
             places: HashMap::new(),
             local: HashSet::new(),
-            listings: 0,
+            listings: HashMap::new(),
             descriptors: Descriptors::new(descriptors),
             drafts: Drafts::default(),
         }
@@ -90,7 +102,9 @@ impl Files {
             let spent = Arc::<Spent>::default();
             let mounts = grants.granted.files.iter().filter_map(|grant| {
                 let failed = |error: &io::Error| {
-                    grants.note_denied("open", &grant.guest, || format!("its folder cannot be opened: {error}"))
+                    grants.note_denied("open", &grant.guest_for(Some(&grants.caller)), || {
+                        format!("its folder cannot be opened: {error}")
+                    })
                 };
                 open(grant, grants, folders, &spent).inspect_err(failed).ok()
             });
@@ -109,18 +123,22 @@ impl Files {
 
     /// The place of `path` below a descriptor; with an empty path, of the descriptor itself.
     pub(super) fn place(&self, descriptor: &Resource<Descriptor>, path: &str) -> FsResult<Place> {
-        let Place { mount, path: base } = self.places.get(&descriptor.rep()).ok_or(ErrorCode::BadDescriptor)?;
+        let Place { mount, path: base, below } = self.places.get(&descriptor.rep()).ok_or(ErrorCode::BadDescriptor)?;
         if base.len() + path.len() > limits::PATH_BYTES {
             return Err(ErrorCode::NameTooLong.into());
         }
         let path =
             if matches!(path, "" | ".") { base.clone() } else { format!("{}/{path}", base.trim_end_matches('/')) };
-        Ok(Place { mount: mount.clone(), path })
+        Ok(Place { mount: mount.clone(), path, below: below.clone() })
     }
 
     /// Fails unless the place is inside a grant.
     pub(super) fn readable(&self, place: &Place) -> FsResult<()> {
         self.grants.check_read(place.grant(), &place.path).map_err(refusal)
+    }
+
+    pub(super) fn check_guards(&self, grant: &FolderGrant, below: &Path, path: &str, wanted: Use) -> FsResult<()> {
+        self.grants.check_guards(grant, below, path, wanted).map_err(refusal)
     }
 
     /// Fails unless this call may write at the place.
@@ -152,21 +170,17 @@ impl Files {
 }
 
 fn open(grant: &FolderGrant, grants: &Arc<CallGrants>, folders: &Folders, spent: &Arc<Spent>) -> io::Result<Mount> {
-    let below = grant.below_base(&grants.caller).ok_or(io::ErrorKind::PermissionDenied)?;
-    if grant.create && !grant.base.exists() {
-        std::fs::create_dir_all(&grant.base)?;
-    }
-    let mut folder = Dir::open_ambient_dir(&grant.base, ambient_authority())?;
-    if !below.is_empty() {
-        folder.create_dir_all(&below)?;
-        folder = folder.open_dir(&below)?;
-    }
+    let (folder, path) = grants.open_folder(grant)?;
     let mut allowance = None;
     if grants.may_write_in(grant) {
-        let usage =
-            grant.quota.map(|quota| folders.usage(grant.base.join(&below), &folder).map(|usage| (quota, usage)));
+        let usage = grant.quota.map(|quota| folders.usage(path, &folder).map(|usage| (quota, usage)));
         allowance =
             Some(Arc::new(Allowance { grants: grants.clone(), spent: spent.clone(), folder: usage.transpose()? }));
     }
-    Ok(Mount { grant: grant.clone(), root: folder.into_std_file(), allowance })
+    Ok(Mount {
+        grant: grant.clone(),
+        guest: grant.guest_for(Some(&grants.caller)),
+        root: folder.into_std_file(),
+        allowance,
+    })
 }

@@ -8,16 +8,22 @@ use tokio::sync::Semaphore;
 use url::Url;
 use wasmtime_wasi_http::{Error, RequestOptions, WasiBody, WasiHttpHooks};
 
-use super::clients::Clients;
-use super::response;
-use crate::grants::{AllowedRequest, CallGrants, NotPublic, UrlDenial};
+use super::{HttpMocks, response};
+use crate::grants::{AllowedRequest, CallGrants, Clients, NotPublic, UrlDenial};
 use crate::model::{Hold, limits};
 
 type Pending<T> = Box<dyn Future<Output = Result<T, Error>> + Send>;
 
+/// What all calls send their requests with.
+pub(in crate::provider::component) struct Outbound {
+    pub clients: Clients,
+    /// In a test, this answers every request, and none is sent.
+    pub mocks: Option<Arc<HttpMocks>>,
+}
+
 pub(in crate::provider::component) struct Network {
     grants: Arc<CallGrants>,
-    clients: Arc<Clients>,
+    outbound: Arc<Outbound>,
     sent: usize,
     open: Option<Arc<Semaphore>>,
     descriptors: Hold,
@@ -26,10 +32,10 @@ pub(in crate::provider::component) struct Network {
 impl Network {
     pub(in crate::provider::component) fn new(
         grants: Arc<CallGrants>,
-        clients: Arc<Clients>,
+        outbound: Arc<Outbound>,
         descriptors: Hold,
     ) -> Self {
-        Self { grants, clients, sent: 0, open: None, descriptors }
+        Self { grants, outbound, sent: 0, open: None, descriptors }
     }
 
     /// The request, and its part of the descriptors.
@@ -66,11 +72,11 @@ impl WasiHttpHooks for Network {
         let allowed = self.decide(&request);
         let open = self.open.get_or_insert_with(|| Arc::new(Semaphore::new(limits::OPEN_REQUESTS))).clone();
         let grants = self.grants.clone();
-        let clients = self.clients.clone();
+        let outbound = self.outbound.clone();
         Box::new(async move {
             let allowed = allowed?;
             let _permit = open.acquire().await;
-            let sending = send(&grants, &clients, allowed, request);
+            let sending = send(&grants, &outbound, allowed, request);
             let response = match options.and_then(|options| options.first_byte_timeout) {
                 Some(patience) => {
                     tokio::time::timeout(patience, sending).await.map_err(|_| Error::ConnectionReadTimeout)?
@@ -88,7 +94,7 @@ impl WasiHttpHooks for Network {
 
 async fn send(
     grants: &CallGrants,
-    clients: &Clients,
+    Outbound { clients, mocks }: &Outbound,
     (allowed, socket): (AllowedRequest, Hold),
     request: Request<WasiBody>,
 ) -> Result<Response<WasiBody>, Error> {
@@ -96,7 +102,7 @@ async fn send(
     let (parts, body) = request.into_parts();
     let too_large = |_| Error::HttpRequestBodySize(Some(limits::REQUEST_BODY_BYTES as u64));
     let body = Limited::new(body, limits::REQUEST_BODY_BYTES).collect().await.map_err(too_large)?.to_bytes();
-    if let Some(mocks) = &clients.mocks {
+    if let Some(mocks) = mocks {
         grants.note_granted(parts.method.as_str(), target);
         let mocked = mocks.answer(&parts.method, url).ok_or(Error::ConnectionRefused)?;
         return response::for_guest(mocked.into(), grant.clone(), socket);

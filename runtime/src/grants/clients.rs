@@ -7,25 +7,19 @@ use std::time::Duration;
 use reqwest::Client;
 use tokio::sync::OnceCell;
 
-use super::HttpMocks;
-use crate::grants::PublicOnly;
+use super::network::PublicOnly;
 use crate::model::limits;
 
 /// Built on first use, since reading the system's certificates takes a while. The pools are apart,
 /// so that a connection to a private address is never reused under another grant.
-pub(in crate::provider::component) struct Clients {
+#[derive(Default)]
+pub(crate) struct Clients {
     public: OnceCell<Client>,
     private: OnceCell<Client>,
-    /// In a test, this answers every request, and none is sent.
-    pub(super) mocks: Option<Arc<HttpMocks>>,
 }
 
 impl Clients {
-    pub(in crate::provider::component) fn new(mocks: Option<Arc<HttpMocks>>) -> Self {
-        Self { public: OnceCell::new(), private: OnceCell::new(), mocks }
-    }
-
-    pub(super) async fn get(&self, private: bool) -> anyhow::Result<&Client> {
+    pub(crate) async fn get(&self, private: bool) -> anyhow::Result<&Client> {
         let build = move || {
             crate::platform::choose_tls_provider();
             // A proxy would resolve names unchecked. A redirect goes back to the guest, whose next

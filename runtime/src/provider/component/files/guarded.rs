@@ -1,0 +1,85 @@
+//! `hide` and `read_only`, which hold for where a path leads as well as for how it is spelled.
+
+use std::fs::File;
+use std::io;
+use std::path::{Component, Path, PathBuf};
+
+use cap_std::fs::Dir;
+use wasmtime_wasi::p2::FsResult;
+use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
+
+use super::drafts;
+use super::filesystem::{Fd, View};
+use super::mounts::Place;
+use crate::grants::Use;
+use crate::model::limits;
+use crate::platform::cached;
+
+/// Without `.` and `..`.
+fn spelled(path: &Path) -> PathBuf {
+    let mut plain = PathBuf::new();
+    for part in path.components() {
+        match part {
+            Component::Normal(name) => plain.push(name),
+            Component::ParentDir => _ = plain.pop(),
+            _ => {}
+        }
+    }
+    plain
+}
+
+/// Each link at the end of a path, and last what they lead to, which need not exist.
+fn follow(folder: &File, mut path: PathBuf) -> io::Result<Vec<PathBuf>> {
+    let folder = Dir::from_std_file(folder.try_clone()?);
+    let mut passed = Vec::new();
+    for _ in 0..limits::LINKS_IN_PATH {
+        let (parent, name) = match path.parent().zip(path.file_name()) {
+            Some((parent, name)) => (parent, Path::new(name)),
+            None => (path.as_path(), Path::new("")),
+        };
+        let parent = if parent == Path::new("") { PathBuf::new() } else { spelled(&folder.canonicalize(parent)?) };
+        let entry = parent.join(name);
+        passed.push(entry.clone());
+        match folder.read_link_contents(&entry) {
+            Ok(target) if target.is_relative() => path = parent.join(target),
+            Err(error) if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::InvalidInput) => {
+                return Err(error);
+            }
+            _ => return Ok(passed),
+        }
+    }
+    Err(io::ErrorKind::PermissionDenied.into())
+}
+
+impl View<'_> {
+    /// Fails if the place is guarded against this use. Otherwise it learns where in its folder it really is.
+    pub(super) async fn check_guards(&mut self, fd: &Fd, path: &str, place: &mut Place, wanted: Use) -> FsResult<()> {
+        let Some(mount) = place.mount.clone().filter(|mount| mount.grant.guards.guard_anything()) else {
+            return Ok(());
+        };
+        let start = std::mem::take(&mut place.below);
+        let check = |below: &Path| {
+            // A draft has the host's name, and is checked by the one that it is given in the end.
+            let is_draft =
+                matches!(wanted, Use::WriteFile | Use::MoveFile) && below.to_str().is_some_and(drafts::is_draft);
+            let (below, wanted) =
+                if is_draft { (below.parent().unwrap_or(below), Use::MakeOrRemoveFolder) } else { (below, wanted) };
+            self.files.check_guards(&mount.grant, below, &place.path, wanted)
+        };
+        let mut real = spelled(&start.join(path));
+        check(&real)?;
+        let folder = self.folder(fd)?;
+        let has_no_links = self.files.local.contains(&fd.rep()) && cached::find(&folder, path).is_some();
+        if !has_no_links {
+            let path = PathBuf::from(path);
+            let following = tokio::task::spawn_blocking(move || follow(&folder, path));
+            let passed = following.await.map_err(|_| ErrorCode::Io)?.map_err(Into::into);
+            for entry in self.files.confined(if wanted == Use::Read { "read" } else { "write" }, place, passed)? {
+                real = start.join(entry);
+                check(&real)?;
+            }
+        }
+        place.below = real;
+        Ok(())
+    }
+}

@@ -1,0 +1,117 @@
+//! An upstream as its policy describes it, and as this machine holds it to that.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+
+use super::target::Target;
+use super::{Session, ToolList};
+use crate::config::{Executable, Grants, Home, Policy, UpstreamConfig};
+use crate::confine::{Confiner, Tier};
+use crate::grants::CallGrants;
+use crate::model::{Caller, Kind, Workspace};
+use crate::provider::{Confinement, RecordSink};
+
+pub(crate) struct Server {
+    pub name: Arc<str>,
+    pub config: Arc<UpstreamConfig>,
+    pub grants: Arc<Grants>,
+    pub confinement: Confinement,
+    pub(super) home: Home,
+    pub(super) confiner: Arc<Confiner>,
+    pub(super) audit: Option<RecordSink>,
+}
+
+impl Server {
+    /// Fails if it is to be confined, and this machine cannot enforce its policy.
+    pub(crate) async fn new(
+        home: &Home,
+        name: &str,
+        policy: &Policy,
+        config: &Arc<UpstreamConfig>,
+        confiner: &Arc<Confiner>,
+        audit: Option<RecordSink>,
+    ) -> Result<Arc<Self>> {
+        let confinement = match config.launch() {
+            None => Confinement::Remote,
+            Some(launch) if !launch.confined || home.unconfined(name).exists() => Confinement::Unconfined,
+            Some(_) => {
+                let enforce =
+                    |tier: Tier| policy.grants.files.iter().try_for_each(|grant| tier.check(grant)).map(|()| tier);
+                Confinement::Confined(confiner.tier().await.and_then(enforce).map_err(|why| {
+                    anyhow!(
+                        "the upstream {name} cannot be confined: {why:#}\nhelp: to give it all of your access instead, run \
+                         `toolcell upstream unconfine {name}` for this machine, or set `confined = false` under [upstream]"
+                    )
+                })?)
+            }
+        };
+        let grants = policy.grants.clone();
+        Ok(Arc::new(Self {
+            name: name.into(),
+            config: config.clone(),
+            grants,
+            confinement,
+            home: home.clone(),
+            confiner: confiner.clone(),
+            audit,
+        }))
+    }
+
+    /// Connects once. With no `workspace`, an empty folder stands in for it.
+    pub(crate) async fn fetch_tool_list(self: &Arc<Self>, workspace: Option<Workspace>) -> Result<ToolList> {
+        let workspace = workspace.filter(|workspace| {
+            self.grants.workspace.is_some() && self.grants.check_workspace(&workspace.folder).is_ok()
+        });
+        let target = self.target(Caller { workspace, ..Caller::default() });
+        let opened = Session::open(&target).await;
+        if let Ok((session, _)) = &opened {
+            session.close().await;
+        }
+        target.report_activity();
+        Ok(opened.map_err(|why| anyhow!("the upstream {} is down: {why}", self.name))?.1)
+    }
+
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        self.config == other.config && self.confinement == other.confinement && self.grants.confine_like(&other.grants)
+    }
+
+    pub(super) fn target(self: &Arc<Self>, caller: Caller) -> Arc<Target> {
+        let grants = CallGrants::new(self.name.clone(), caller.into(), self.grants.clone(), Kind::Action);
+        Arc::new(Target { server: self.clone(), grants: grants.into() })
+    }
+
+    /// The folders that a server is told of when it asks for roots: its own, narrowed to the client's.
+    pub(super) fn roots_for(&self, caller: &Caller) -> Vec<PathBuf> {
+        let clients = caller.workspace.as_ref().map(|workspace| workspace.roots.as_slice()).unwrap_or_default();
+        let mut roots = Vec::new();
+        for grant in self.grants.files.iter().filter(|_| self.confinement.is_sandboxed()) {
+            let Some((base, below)) = grant.base_for(caller).zip(grant.below_base(caller)) else { continue };
+            let host = base.join(below);
+            let guest = PathBuf::from(grant.guest_for(Some(caller)));
+            if clients.is_empty() || clients.iter().any(|root| host.starts_with(root)) {
+                roots.push(guest);
+            } else {
+                roots.extend(clients.iter().filter_map(|root| Some(guest.join(root.strip_prefix(&host).ok()?))));
+            }
+        }
+        roots
+    }
+
+    /// What a person can do about a server that does not start.
+    pub(super) fn advice(&self) -> String {
+        let name = &self.name;
+        match self.config.launch().filter(|_| self.confinement.is_sandboxed()).map(|launch| &launch.executable) {
+            None => String::new(),
+            Some(Executable::Command(command)) if command.ends_with("npx") || command.ends_with("uvx") => format!(
+                "\nhelp: it is confined, and so cannot download itself; run `toolcell add {}:PACKAGE --name {name}`",
+                if command.ends_with("npx") { "npm" } else { "pypi" }
+            ),
+            Some(_) => format!(
+                "\nhelp: it is confined, and reaches only what `toolcell grant {name}` allows. Under [upstream], \
+                 `trace_files = true` shows the files that it wants, and `confined = false` gives it all of your access"
+            ),
+        }
+    }
+}
