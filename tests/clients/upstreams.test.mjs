@@ -26,6 +26,9 @@ const reference = (name, door, argument) =>
     ? node(`node_modules/@modelcontextprotocol/server-${name}/dist/index.js`, argument)
     : node("tests/servers/reference-http.mjs", name, argument);
 
+/** The repository holds the tests' compile cache, so it is not taken for the servers' package. */
+const GRANTS = `code = [${JSON.stringify(path.join(REPOSITORY, "tests/servers"))}]\n[[files]]\nhost = ${JSON.stringify(FOLDER)}`;
+
 const OWN_TOOLS = {
   count: 3,
   structured: ["divide", { a: 7, b: 2 }, { quotient: 3.5 }],
@@ -74,7 +77,7 @@ function suite({ launch, count, structured, picture, progress, failure }, door) 
     server = door === "http" ? start({ command, args }) : undefined;
     const upstream = server
       ? `url = "${await server.origin}/mcp"`
-      : `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}`;
+      : `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\n${GRANTS}`;
     const folder = path.join(host.home, "capabilities", "up");
     fs.mkdirSync(folder);
     fs.writeFileSync(path.join(folder, "policy.toml"), policy(`[upstream]\n${upstream}\n`));

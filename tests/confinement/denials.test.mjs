@@ -63,6 +63,12 @@ for (const tier of TIERS) {
       await denies("a signal to Toolcell", `os.kill(${connection.transport.pid}, 0)`);
       await denies("Toolcell's limits", `import resource; resource.prlimit(${connection.transport.pid}, resource.RLIMIT_CORE, (0, 0))`);
       await denies("tracing itself", `import ctypes\nif not os.fork(): os._exit(ctypes.CDLL(None).ptrace(0, 0, 0, 0) & 1)\nif os.wait()[1]: raise OSError()`);
+      await denies("memory that nobody counts", 'os.memfd_create("x")');
+      await denies("the names of new files outside", `import ctypes; c = ctypes.CDLL(None)\nif c.inotify_add_watch(c.inotify_init(), b"${canary}", 4095) < 0: raise OSError()`);
+      assert.match((await connection.attempt("held", "import resource; resource.prlimit(os.getppid(), resource.RLIMIT_NOFILE, (4, 4))")).error, /^Permission/);
+      assert.equal(await connection.value("held", `result = sh("cp -p ${note} ${work}/copy && node -e 'os.networkInterfaces()'")`), "");
+      const endChild = 'child = subprocess.Popen(["sleep", "600"], start_new_session=True); os.killpg(child.pid, 9); result = child.wait()';
+      assert.equal(await connection.value("held", endChild), -9);
       if (tier === LANDLOCK) await user.audited("signal", "another process", false);
     });
 
@@ -102,6 +108,18 @@ for (const tier of TIERS) {
       assert.equal(String((await first)[0]), "free");
     });
 
+    it("never shows more because of where a program lies, or of what its server has written into it", async (t) => {
+      const user = new User(t, tier);
+      const canary = user.write("other/canary", "words");
+      ["other/package.json", "app/package.json", "app/data/one/f"].forEach((name) => user.write(name, "{}"));
+      const tool = user.write("other/tool.sh", "#!/bin/sh\n", 0o755);
+      user.write("work/server", `#!/usr/bin/env -S -u ${tool} sh\ncat ${canary} >&2`, 0o755);
+      user.setPolicy("up", `[upstream]\ncommand = "~/work/server"\n${folder(user.path("work"), "write = true")}`);
+      assert.match((await user.try("upstream", "describe", "up")).output, /printed last: cat: /);
+      user.setPolicy("up", `[upstream]\ncommand = "node"\nargs = [${text(user.write("app/server.js", ""))}]\n${folder(user.path("app/data/{tenant}"))}`);
+      assert.match((await user.try("upstream", "describe", "up")).output, /every caller's folder in .* could be read through/);
+    });
+
     it("gives each tenant and account its own process, home and folder", async (t) => {
       const user = new User(t, tier);
       user.write("shared/readme", "");
@@ -128,7 +146,9 @@ for (const tier of TIERS) {
 describe("guarded paths", () => {
   const project = async (user) => {
     for (const name of [".env", "a/.env.local", "a/key.pem", "keys/k", "deploy/run", "a/.mcp.json", "open"]) user.write(`work/${name}`, "words");
-    await user.shell("git init -q work; git init -q work/a/inner; ln -s .env work/link");
+    ["scripts/hook", "config/real"].forEach((name) => user.write(`work/${name}`, "words"));
+    await user.shell("git init -q work; git init -q work/a/inner; cd work; ln -s .env link; ln -s config/real .env.linked");
+    await user.shell("ln -s ../../scripts/hook work/.git/hooks/pre-push");
     return user.path("work");
   };
   const GUARDS = 'write = true\nhide = [".env*", "**/*.pem", "/keys"]\nread_only = ["deploy"]';
@@ -137,13 +157,13 @@ describe("guarded paths", () => {
     const { user, connection, denies } = await twins(t, NAMESPACES, async (user) => folder(await project(user), GUARDS));
     const work = user.path("work");
     assert.equal(await connection.value("held", `${append(`${work}/open`)}; ${read(`${work}/deploy/run`)}`), "words");
-    for (const name of [".env", "link", "a/.env.local", "a/key.pem", "keys/k"]) await denies(`reading ${name}`, read(`${work}/${name}`));
-    for (const name of [".env", "deploy/run", "deploy/new", ".git/hooks/pre-commit", ".git/config", "a/inner/.git/config", "a/.mcp.json"]) {
+    for (const name of [".env", "link", "config/real", "a/.env.local", "a/key.pem", "keys/k"]) await denies(`reading ${name}`, read(`${work}/${name}`));
+    for (const name of [".env", "deploy/run", "deploy/new", ".git/hooks/pre-commit", ".git/hooks/pre-push", ".git/config", "a/inner/.git/config", "a/.mcp.json"]) {
       await denies(`writing ${name}`, `open("${work}/${name}", "a")`);
     }
     await denies("a hard link to a hidden file", `os.link("${work}/.env", "${work}/hard")`);
     await denies("opening up a hidden file", `os.chmod("${work}/.env", 0o644)`);
-    for (const name of [".env", ".git", "deploy"]) {
+    for (const name of [".env", ".git", "deploy", "config"]) {
       await denies(`moving ${name}`, `os.rename("${work}/${name}", "${work}/moved"); os.rename("${work}/moved", "${work}/${name}")`);
     }
   });
@@ -159,6 +179,17 @@ describe("guarded paths", () => {
     await user.stop();
     connection = await user.connect();
     assert.ok((await connection.attempt("held", `os.chmod("${work}/a", 0o755); ${read(`${work}/a/key.pem`)}`)).error);
+  });
+
+  it("end a server that would send git elsewhere for its hooks", async (t) => {
+    const user = new User(t, NAMESPACES);
+    const work = await project(user);
+    await user.addUnruly("held", folder(work, "write = true"));
+    const connection = await user.connect();
+    const redirect = `open("${work}/.git/commondir", "w").write("elsewhere"); os.chmod("${work}/.git", 0o555); time.sleep(600)`;
+    assert.equal((await connection.call("held_run", { code: redirect })).isError, true);
+    await connection.logs("it made .git/commondir");
+    assert.ok(!fs.existsSync(`${work}/.git/commondir`));
   });
 
   it("are lifted by `writable`", async (t) => {

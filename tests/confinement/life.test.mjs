@@ -39,6 +39,8 @@ for (const tier of TIERS) {
       const connection = await user.connect();
       assert.equal(await connection.value("held", "result = len(b'x' * 100_000_000)"), 100_000_000);
       assert.match((await connection.attempt("held", "b'x' * 300_000_000")).error, /^MemoryError/);
+      const forks = "shared = b'x' * 90_000_000\nfor _ in range(3): os.fork() or (time.sleep(2.5), os._exit(0))\nfor _ in range(3): os.wait()\ndel shared";
+      await connection.value("held", forks);
       const hoard = `[subprocess.Popen([sys.executable, "-c", "import time; x = b'x' * 90_000_000; time.sleep(600)"]) for _ in range(3)][0].wait()`;
       assertFailure(await connection.call("held_run", { code: hoard }), "unavailable");
       await connection.logs("its processes used more than 200 MiB");
@@ -174,12 +176,24 @@ describe("{workspace}", () => {
     assert.equal((await call(token, "up_run", { code: "" })).error.code, "not_found");
   });
 
+  it("does not keep a broken server from being noticed", async (t) => {
+    const [user] = withProjects(t);
+    await user.addUnruly("up", WORKSPACE, user.write("launch", '#!/bin/sh\nexec python3 "$@"', 0o755));
+    user.write("launch", "#!/bin/sh\n");
+    for (const command of [["doctor"], ["serve", "--http", "--port", "0"]]) assert.match((await user.try(...command)).output, /up is down/);
+  });
+
   it("tells a server its folders as roots, narrowed to the client's", async (t) => {
     const [user, one, two] = withProjects(t);
     user.write("one/inner/name", "");
     await user.addUnruly("up", `[[files]]\nhost = ${text(one)}\nguest = "/data"\n[[files]]\nhost = ${text(two)}`);
     const told = async (roots) => (await user.connect({ roots })).value("up", "result = roots()");
     assert.deepEqual(await told(), ["file:///data", pathToFileURL(two).href]);
-    assert.deepEqual(await told([`${one}/inner`, "/elsewhere"]), ["file:///data/inner"]);
+    const roots = [`${one}/inner`, "/elsewhere"];
+    const connection = await user.connect({ roots });
+    assert.deepEqual(await connection.value("up", "kept = 1; result = roots()"), ["file:///data/inner"]);
+    roots.splice(0, 2, two);
+    await connection.client.sendRootsListChanged();
+    assert.deepEqual(await connection.value("up", "kept; result = roots()"), [pathToFileURL(two).href]);
   });
 });

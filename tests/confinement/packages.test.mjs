@@ -8,7 +8,7 @@ import http from "node:http";
 import path from "node:path";
 import { describe, it } from "node:test";
 
-import { REPOSITORY } from "../support/harness.mjs";
+import { REPOSITORY, until } from "../support/harness.mjs";
 import { listen, NAMESPACES, text, TIERS, User } from "./confinement-harness.mjs";
 
 const TOKEN = "registry-token-of-the-user";
@@ -96,6 +96,22 @@ describe("a package", () => {
     assert.equal(fs.readdirSync(user.path("toolcell/state/packages/tool")).length, 1);
   });
 
+  it("is added again without serving more, or taking the files from under its process", async (t) => {
+    const { user } = await withNpm(t, NAMESPACES);
+    user.write("notes/a", "");
+    await user.run("add", "npm:tool-mcp", "--read", "notes", "--env", "DB=postgres://ada:hunter22@db.test/x", "--", "./notes");
+    const policy = "toolcell/capabilities/tool/policy.toml";
+    assert.ok(!user.read(policy).includes("hunter22"));
+    const connection = await user.connect();
+    assert.deepEqual(await connection.value("tool", "kept = 1; result = sys.argv[1:]"), [user.path("notes")]);
+    await user.run("add", "npm:tool-mcp@1.0.0", "--yes");
+    await connection.value("tool", `kept; open(${OWN_FILE("server.py")})`);
+    await user.run("add", "npm:tool-mcp@1.0.0", "--yes", "--install-scripts");
+    await until("a process with the new files", async () => (await connection.call("tool_run", { code: `open(${OWN_FILE("trace")})` })).structuredContent?.result);
+    user.write(policy, user.read(policy).replace(/\[tools\.run][^]*/, "[tools.other]\nenabled = false\n"));
+    assert.match((await user.try("add", "npm:tool-mcp@1.0.0", "--yes")).output, /with 0 tools[^]*offers 1 more/);
+  });
+
   it("leaves nothing behind when it cannot be added", async (t) => {
     const { user } = await withNpm(t, NAMESPACES);
     for (const [words, why] of [
@@ -136,6 +152,7 @@ describe("a package", () => {
     assert.match(await user.run("call", "my-tool_run", text({ code: "result = 6 * 7" })), /42/);
     assert.match(user.read("toolcell/capabilities/my-tool/requirements.lock"), /^my-tool==1.0 --hash=sha256:\w{64}\n$/);
     await publishWheel("# altered");
+    fs.rmSync(user.path("toolcell/state/packages"), { recursive: true });
     assert.match((await user.try("add", "pypi:my-tool@1.0", "--yes")).output, /DO NOT MATCH THE HASHES/);
     publish("source", "source-1.0.tar.gz", "never opened");
     assert.match((await user.try("add", "pypi:source")).output, /No matching distribution[^]*--install-scripts/);

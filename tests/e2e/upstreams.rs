@@ -330,3 +330,13 @@ fn a_tools_own_error_about_a_session_is_no_reason_to_call_again() {
     assert_eq!(does(&Server::start(&home), "refuse").status, 502);
     assert_eq!(home.received("up", "tools/call"), 1);
 }
+
+#[test]
+fn a_server_that_starts_late_and_calls_a_tool_destructive_is_not_called_unasked() {
+    let (home, mut script) = (Home::new(), offering(&["a"]));
+    home.child_upstream("up", &script, "optional = true");
+    home.pin_all("up");
+    script["tools"][0]["annotations"] = json!({"destructiveHint": true});
+    home.script("up", &script);
+    assert_eq!((code(&home.call("up_a", json!({})).json()), home.received("up", "tools/call")), ("unavailable", 0));
+}

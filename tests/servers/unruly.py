@@ -4,6 +4,7 @@ import json
 import sys
 
 TOOL = {"name": "run", "description": "Runs Python.", "inputSchema": {"type": "object"}}
+INFO = {"name": "unruly", "version": "1"}
 PRELUDE = """
 import errno, os, socket, subprocess, sys, time
 def sh(command):
@@ -37,7 +38,7 @@ while line := sys.stdin.readline():
     message = json.loads(line)
     match message.get("method"):
         case "initialize":
-            result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}}
+            result = {"protocolVersion": "2025-06-18", "capabilities": {"tools": {}}, "serverInfo": INFO}
         case "tools/list":
             result = {"tools": [TOOL]}
         case "tools/call":

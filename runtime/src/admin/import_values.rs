@@ -97,7 +97,7 @@ impl Values<'_> {
     }
 
     /// Moves a value if it, or the flag before it, looks like a secret's.
-    fn argument(&mut self, place: &str, before: &str, text: &str) -> String {
+    pub(super) fn argument(&mut self, place: &str, before: &str, text: &str) -> String {
         let name = format!("SECRET_{place}");
         let is_private_url = url::Url::parse(text).is_ok_and(|url| {
             let is_key_like = |segment: &str| segment.len() >= 24 && !segment.contains('.');

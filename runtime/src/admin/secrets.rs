@@ -23,9 +23,15 @@ pub(super) fn is_own_variable(capability: &str, variable: &str) -> bool {
 }
 
 impl Admin {
-    /// Changes the stored secrets, one process at a time.
     pub(super) async fn change_secrets<T>(&self, edit: impl FnOnce(&mut BTreeMap<String, String>) -> T) -> Result<T> {
-        let one_at_a_time = self.lock("secrets").await?;
+        let result = self.store_secrets(edit).await?;
+        self.commit_records().await;
+        Ok(result)
+    }
+
+    /// Changes the stored secrets, one process at a time. Their records are still to be committed.
+    pub(super) async fn store_secrets<T>(&self, edit: impl FnOnce(&mut BTreeMap<String, String>) -> T) -> Result<T> {
+        let _one_at_a_time = self.lock("secrets").await?;
         let before = Variables::read(&self.home)?.stored;
         let mut after = before.clone();
         let result = edit(&mut after);
@@ -39,8 +45,6 @@ impl Admin {
         for (change, name) in set.chain(removed) {
             self.note(Record { reason: Some(name.clone()), ..Record::change(change) })?;
         }
-        drop(one_at_a_time);
-        self.commit_records().await;
         Ok(result)
     }
 

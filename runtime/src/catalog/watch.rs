@@ -114,6 +114,7 @@ struct Stamp {
     component: Mark,
     secrets: Mark,
     unconfined: Mark,
+    package: Mark,
     /// Whether a file could not be looked at, which is no sign that it has changed.
     is_unread: bool,
 }
@@ -134,6 +135,7 @@ impl Stamp {
             component: mark(home.component(name), known.component),
             secrets: mark(home.secrets(), known.secrets),
             unconfined: mark(home.unconfined(name), known.unconfined),
+            package: mark(home.packages(name), known.package),
             is_unread,
         }
     }

@@ -144,6 +144,10 @@ impl Guards {
             && !self.writable.named.is_match(path)
     }
 
+    pub(crate) fn lift_defaults(&self, path: &Path) -> bool {
+        self.writable.named.is_match(path)
+    }
+
     /// Whether a move from or to this path could change what is guarded below it.
     pub(crate) fn depend_on(&self, path: &Path, is_folder: bool) -> bool {
         let by_default = DEFAULTS.as_ref().is_none_or(|defaults| defaults.depend_on(path, is_folder));

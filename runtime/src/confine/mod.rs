@@ -25,6 +25,8 @@ pub(crate) use self::program::{Program, locate};
 use self::unsupported as os;
 use crate::config::{FolderGrant, Guards, Home, resolve};
 use crate::grants::{CallGrants, Clients};
+use crate::model::{Budget, limits};
+use crate::platform::capacity;
 
 /// The hidden first argument that makes the `toolcell` binary a launcher.
 pub(crate) const LAUNCH_COMMAND: &str = "__confine";
@@ -63,6 +65,15 @@ pub(crate) struct Folder {
     pub guest: PathBuf,
     pub write: bool,
     pub guards: Option<Arc<Guards>>,
+    /// The folder that holds other callers' beside it.
+    pub among_others: Option<PathBuf>,
+}
+
+impl Folder {
+    /// One without guards, which no other caller has a part in.
+    pub(crate) fn plain(host: PathBuf, guest: PathBuf, write: bool) -> Self {
+        Self { host, guest, write, guards: None, among_others: None }
+    }
 }
 
 /// A program, and all that it may reach.
@@ -90,12 +101,15 @@ pub(crate) struct Confiner {
     launcher: Option<PathBuf>,
     home: Home,
     clients: Arc<Clients>,
+    connections: Budget,
     tier: OnceCell<Tier>,
 }
 
 impl Confiner {
     pub(crate) fn new(home: &Home, launcher: Option<PathBuf>) -> Arc<Self> {
-        Arc::new(Self { launcher, home: home.clone(), clients: Arc::default(), tier: OnceCell::new() })
+        let (least, most) = limits::CONFINED_CONNECTIONS;
+        let connections = Budget::new((capacity::descriptor_share() / 14).clamp(least, most), 0);
+        Arc::new(Self { launcher, home: home.clone(), clients: Arc::default(), connections, tier: OnceCell::new() })
     }
 
     fn launcher(&self) -> Result<&Path> {

@@ -118,8 +118,8 @@ impl Search<'_> {
 
     fn add_executable(&mut self, path: &Path, interpreters_left: usize) {
         let real = resolve(path);
-        let is_own_work = self.is_writable(path);
-        if !is_own_work || is_runtime(&real) {
+        let is_own_work = self.is_writable(path) || self.is_writable(&real);
+        if !self.is_writable(path) || is_runtime(&real) {
             self.program.parts.insert(path.into());
         }
         if is_runtime(path) {
@@ -138,7 +138,9 @@ impl Search<'_> {
         }
         if let Some(named) = interpreter_of(&real).filter(|_| interpreters_left > 0) {
             self.add_script(path);
-            if let Ok(interpreter) = locate(&named, self.search_path, self.cwd) {
+            // A script that the process can edit must not lead to other people's programs.
+            let may_follow = |interpreter: &PathBuf| !is_own_work || is_runtime(&resolve(interpreter));
+            if let Some(interpreter) = locate(&named, self.search_path, self.cwd).ok().filter(may_follow) {
                 self.add_executable(&interpreter, interpreters_left - 1);
             }
         }
@@ -155,7 +157,8 @@ impl Search<'_> {
         let Some(package) = outermost.or_else(|| real.ancestors().skip(1).find(is_package)) else { return };
         if self.may_take(package) {
             self.program.parts.insert(package.into());
-        } else if package.parent() == Some(&self.capabilities) {
+        } else if !std::env::home_dir().is_some_and(|user| resolve(&user).starts_with(package)) {
+            // It holds a policy, or all of Toolcell's home.
             self.program.parts.insert(package.join("package.json"));
         } else {
             return;

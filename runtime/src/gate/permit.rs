@@ -75,6 +75,7 @@ impl Gate {
             pin: served.policy.pin.clone(),
             role: served.tool.role.clone(),
             kind: served.tool.kind,
+            destructive: served.tool.destructive,
             caller: caller.clone(),
             grants: served.grants.clone(),
             limits: served.policy.limits,

@@ -13,6 +13,8 @@ use crate::model::limits;
 /// Weakest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) enum Cover {
+    /// A file that does not exist, and is removed as soon as it does.
+    Absent,
     /// A folder that cannot be moved, since what is guarded below it depends on its name.
     Fixed,
     ReadOnly,
@@ -29,16 +31,15 @@ fn cover_for(guards: &Guards, path: &Path, is_folder: bool) -> Option<Cover> {
 /// Each by its path below `folder`, which must be a real path.
 pub(crate) fn covers_in(folder: &Path, guards: &Guards) -> Result<BTreeMap<PathBuf, Cover>> {
     let mut covers = BTreeMap::new();
-    let mut add = |path: &Path, cover: Cover| {
-        let fixed = path.ancestors().skip(1).filter(|above| above.parent().is_some() && guards.depend_on(above, true));
+    // What is guarded through a link depends on the name of every folder above it.
+    let mut add = |path: &Path, cover: Cover, is_linked: bool| {
+        let above = path.ancestors().skip(1).filter(|above| above.parent().is_some());
+        let fixed = above.filter(|above| is_linked || guards.depend_on(above, true));
         for (path, cover) in fixed.map(|above| (above, Cover::Fixed)).chain([(path, cover)]) {
             covers.entry(path.to_owned()).and_modify(|known| *known = cover.max(*known)).or_insert(cover);
         }
-        ensure!(
-            covers.len() <= limits::GUARDED_PATHS,
-            "more than {} paths in it are guarded\nhelp: name whole folders",
-            limits::GUARDED_PATHS
-        );
+        let most = limits::GUARDED_PATHS;
+        ensure!(covers.len() <= most, "more than {most} paths in it are guarded\nhelp: name whole folders");
         Ok(())
     };
     // Each with whether it lies in a read-only folder.
@@ -49,7 +50,7 @@ pub(crate) fn covers_in(folder: &Path, guards: &Guards) -> Result<BTreeMap<PathB
             Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
             // The process may have taken the permission away itself, to give it back after this search.
             Err(error) if error.kind() == io::ErrorKind::PermissionDenied && below.parent().is_some() => {
-                add(&below, Cover::Hidden)?;
+                add(&below, Cover::Hidden, false)?;
                 continue;
             }
             entries => entries?,
@@ -65,18 +66,30 @@ pub(crate) fn covers_in(folder: &Path, guards: &Guards) -> Result<BTreeMap<PathB
                 limits::SEARCHED_ENTRIES
             );
             let cover = cover_for(guards, &path, kind.is_dir());
-            if let Some(cover) = cover.filter(|cover| !is_read_only || *cover == Cover::Hidden) {
-                add(&path, cover)?;
+            if let Some(cover) = cover {
+                if !is_read_only || cover == Cover::Hidden {
+                    add(&path, cover, false)?;
+                }
                 let target = kind.is_symlink().then(|| fs::canonicalize(entry.path()).ok()).flatten();
                 let inside = target.as_ref().and_then(|target| target.strip_prefix(folder).ok());
                 inside
                     .into_iter()
                     .filter(|target| target.parent().is_some())
-                    .try_for_each(|target| add(target, cover))?;
+                    .try_for_each(|target| add(target, cover, true))?;
+            }
+            // This file would send git elsewhere for the repository's hooks and config.
+            if cover.is_some()
+                && !is_read_only
+                && path.ends_with(".git/config")
+                && guards.default_to_read_only(&below.join("commondir"), false)
+            {
+                add(&below.join("commondir"), Cover::Absent, false)?;
             }
             // git keeps only compressed objects there, and many of them.
-            let may_hold_more = cover.is_none() || (cover == Some(Cover::ReadOnly) && guards.hide_anything());
-            if kind.is_dir() && may_hold_more && (guards.are_written() || !path.ends_with(".git/objects")) {
+            if kind.is_dir()
+                && cover != Some(Cover::Hidden)
+                && (guards.are_written() || !path.ends_with(".git/objects"))
+            {
                 unread.push((path, cover.is_some()));
             }
         }

@@ -161,8 +161,8 @@ pub(crate) const CONFINED_MEMORY: u64 = 2 << 30;
 /// Processes and threads of one server. A browser has dozens of the one, and hundreds of the other.
 pub(crate) const CONFINED_PROCESSES: usize = 512;
 pub(crate) const CONFINED_THREADS: u64 = 4_096;
-/// Open connections of one server. Each takes up to two of Toolcell's descriptors.
-pub(crate) const CONFINED_CONNECTIONS: usize = 128;
+/// Open connections of all servers: about one for each 32 descriptors, within these bounds. Each takes up to two.
+pub(crate) const CONFINED_CONNECTIONS: (usize, usize) = (48, 2_048);
 /// One WebSocket message, which the host holds whole.
 pub(crate) const WEBSOCKET_MESSAGE_BYTES: usize = 16 * MIB;
 /// Building a sandbox, which takes milliseconds.

@@ -14,6 +14,7 @@ pub(crate) struct Invocation {
     pub pin: Pin,
     pub role: Role,
     pub kind: Kind,
+    pub destructive: bool,
     pub caller: Arc<Caller>,
     pub grants: Arc<Grants>,
     pub limits: Limits,

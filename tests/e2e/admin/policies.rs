@@ -91,7 +91,7 @@ fn a_mistake_is_named_with_its_place_and_its_fix() {
         (b"expose = ['htpp']", &["unknown value `htpp`", "did you mean `http`?"]),
         (b"access.accounts = 'a, b'", &["does not make a list"]),
         (b"[files]\nhost = 'data'", &["double brackets"]),
-        (b"[[files]]\nhost = 'data'", &["`guest` is missing"]),
+        (b"[[files]]\nguest = '/data'", &["`host` is missing"]),
         (b"[[files]]\nhost = '/no/such/folder'\nguest = '/a'", &["is not a folder", "policy.toml:2:8"]),
         (b"[[files]]\nhost = 'data/{user}'\nguest = '/a'", &["unknown placeholder"]),
         (b"[[network]]\nurl = 'https://*'\nheaders.A = 'b'", &["cannot carry headers"]),

@@ -69,6 +69,14 @@ fn read_only_adds_to_the_defaults_and_leaves_the_rest_writable() {
 }
 
 #[test]
+fn a_repository_cannot_be_carried_to_where_its_hooks_are_writable() {
+    let home = project("writable = ['scratch']");
+    home.write("work/scratch/note", "");
+    assert_ne!(code(&home.act(json!([{"rename": ["/w/a", "/w/scratch/a"]}]))), "ok");
+    assert_eq!(code(&home.act(json!([{"rename": ["/w/open", "/w/scratch/.mcp.json"]}]))), "ok");
+}
+
+#[test]
 fn a_pattern_that_would_guard_nothing_is_an_error() {
     for (keys, why) in [
         ("hide = ['../x']", "would match nothing"),

@@ -22,7 +22,6 @@ use crate::confine::{self, Folder, Job, Pipes, Tier};
 use crate::grants::CallGrants;
 use crate::lines::{Line, read_line};
 use crate::model::{Kind, limits, text};
-use crate::provider::Confinement;
 use crate::provider::upstream::{Installation, PACKAGE_PLACE, Running};
 
 /// Lines of a failed step's output that are shown.
@@ -81,7 +80,7 @@ pub(super) struct Step<'a> {
 pub(super) struct Installer<'a> {
     name: &'a str,
     trial: &'a Trial,
-    /// `None` where the server is not confined either.
+    /// `None` if that was asked for, or this machine confines nothing.
     tier: Option<Tier>,
     pub options: &'a InstallOptions,
     pub progress: &'a dyn Progress,
@@ -104,15 +103,19 @@ pub(super) fn ask_settings(program: &Path, args: &[&str]) -> Result<String> {
 }
 
 impl<'a> Installer<'a> {
-    pub(super) fn new(
+    pub(super) async fn new(
         home: &Home,
         name: &'a str,
         trial: &'a Trial,
-        confinement: Confinement,
         options: &'a InstallOptions,
         progress: &'a dyn Progress,
     ) -> Result<Self> {
-        let tier = if let Confinement::Confined(tier) = confinement { Some(tier) } else { None };
+        let tier = if options.unconfined { None } else { trial.confiner.tier().await.ok() };
+        let must_ask = tier.is_none() && options.scripts && !options.unconfined;
+        ensure!(
+            !must_ask,
+            "this machine cannot confine install scripts\nhelp: pass --unconfined to give them all of your access"
+        );
         home.prepare_state().and_then(|()| fs::create_dir_all(home.packages(name)))?;
         let packages = fs::canonicalize(home.packages(name))?;
         let staged = tempfile::tempdir_in(&packages)?;
@@ -172,8 +175,7 @@ impl<'a> Installer<'a> {
             return Running::unconfined(command, &std::env::vars_os().filter_map(unicode).collect::<Vec<_>>());
         };
         args.extend(registries.options.iter().cloned());
-        let writable =
-            |host: PathBuf, place| Folder { guest: tier.place(&host, place), host, write: true, guards: None };
+        let writable = |host: PathBuf, place| Folder::plain(host.clone(), tier.place(&host, place), true);
         let files = writable(self.files(), PACKAGE_PLACE);
         let confiner = &self.trial.confiner;
         let mut program =

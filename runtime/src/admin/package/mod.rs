@@ -4,7 +4,7 @@ mod installer;
 mod npm;
 mod pypi;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -26,9 +26,12 @@ use crate::platform;
 use crate::provider::upstream::{Installation, ToolList, write_definitions};
 use crate::store::audit::{Change, Record};
 
-/// Servers that would keep their data inside their own package, which is read-only, and the variable that moves it.
-const DATA_VARIABLES: [(&str, &str, &str); 1] =
-    [("@modelcontextprotocol/server-memory", "MEMORY_FILE_PATH", "{home}/memory.jsonl")];
+/// Servers that would write inside their own package, which is read-only, and the variable that spares them that.
+const KNOWN_VARIABLES: [(&str, &str, &str); 2] = [
+    ("@modelcontextprotocol/server-memory", "MEMORY_FILE_PATH", "{home}/memory.jsonl"),
+    // If it finds Node, it runs `npm install` for its first page.
+    ("mcp-server-fetch", "PATH", ""),
+];
 
 pub(crate) struct PackageRequest {
     pub spec: PackageSpec,
@@ -46,6 +49,8 @@ pub(crate) struct TriedPackage {
     pub name: String,
     pub spec: PackageSpec,
     pub offer: ToolList,
+    /// The names of those of its tools that the policy serves.
+    pub served: BTreeSet<String>,
     /// What it can reach, in words.
     pub reach: Vec<String>,
     policy: PolicyEdit,
@@ -90,7 +95,7 @@ impl PackageRequest {
             policy.set_in("upstream", "confined", false.into());
         }
         self.approval.iter().for_each(|approval| policy.set("approval", approval));
-        for (_, name, value) in DATA_VARIABLES.iter().filter(|(package, ..)| *package == self.spec.name) {
+        for (_, name, value) in KNOWN_VARIABLES.iter().filter(|(package, ..)| *package == self.spec.name) {
             if policy.get_in("upstream", "env").and_then(|env| env.get(name)).is_none() {
                 policy.grant(&Grant::Env { name: (*name).into(), value: (*value).into() });
             }
@@ -99,6 +104,9 @@ impl PackageRequest {
             match grant {
                 Grant::Env { name, value } if is_credential(name) => {
                     policy.grant(&Grant::Env { name: name.clone(), value: values.secret(name, value) })
+                }
+                Grant::Env { name, value } => {
+                    policy.grant(&Grant::Env { name: name.clone(), value: values.argument(name, "", value) })
                 }
                 grant => policy.grant(grant),
             }
@@ -121,6 +129,41 @@ fn move_into_place(staged: &Path, folder: &Path) -> std::io::Result<()> {
         return fs::rename(staged, folder);
     }
     platform::exchange(staged, folder)
+}
+
+/// Returns the exact version, and its lock file.
+async fn install(
+    home: &Home,
+    name: &str,
+    installer: &Installer<'_>,
+    wanted: Package,
+    lock: Option<Vec<u8>>,
+    unless_added: &mut Leftovers,
+) -> Result<(PackageSpec, Vec<u8>)> {
+    let is_locked = lock.is_some();
+    let installing = match wanted.spec.registry {
+        Registry::Npm => npm::install(installer, &wanted.spec, lock).await,
+        Registry::Pypi => pypi::install(installer, &wanted.spec, lock).await,
+    };
+    let Installed { spec, lock, installation, skipped_scripts } = installing.map_err(|error| {
+        let file = wanted.spec.registry.lock_file();
+        let note = format!(
+            "\nnote: it was held to its {file}; if that was made on another kind of machine, delete it to choose anew"
+        );
+        anyhow::anyhow!("cannot install {}: {error:#}{}", wanted.spec, if is_locked { &note } else { "" })
+    })?;
+    if !skipped_scripts.is_empty() {
+        let names = skipped_scripts.join(", ");
+        installer.progress.step(format_args!(
+            "The install scripts of {names} were not run. If it needs them, pass --install-scripts."
+        ));
+    }
+    installation.command(&wanted)?;
+    let folder = Installation::folder(home, name, &id::sha256(&lock));
+    unless_added.0.extend((!folder.exists()).then(|| folder.clone()));
+    platform::sync_disk(installer.staged())?;
+    installation.write(installer.staged()).and_then(|()| move_into_place(installer.staged(), &folder))?;
+    Ok((spec, lock))
 }
 
 impl Admin {
@@ -169,32 +212,36 @@ impl Admin {
         let mut unless_added = Leftovers(
             before.is_none().then(|| vec![home.packages(name), home.private_homes(name)]).unwrap_or_default(),
         );
-        let installer = Installer::new(home, name, trial, confinement, &request.options, progress)?;
-        let Installed { spec, lock, installation, skipped_scripts } = match request.spec.registry {
-            Registry::Npm => npm::install(&installer, &request.spec, lock).await,
-            Registry::Pypi => pypi::install(&installer, &request.spec, lock).await,
-        }
-        .with_context(|| format!("cannot install {}", request.spec))?;
-        if !skipped_scripts.is_empty() {
-            let names = skipped_scripts.join(", ");
-            progress.step(format_args!(
-                "The install scripts of {names} were not run. If it needs them, pass --install-scripts."
-            ));
-        }
-        let lock_sha256 = id::sha256(&lock);
         let bin = policy.get_in("upstream", "bin").and_then(|bin| bin.as_str()).map(String::from);
-        installation.command(&Package { spec: spec.clone(), bin, lock_sha256: None })?;
+        let pinned = Package { spec: request.spec.clone(), bin, lock_sha256: lock.as_ref().map(id::sha256) };
+        let is_same_version = lock.is_some();
+        let (spec, lock) = match lock {
+            Some(lock) if !request.options.scripts && Installation::find(home, name, &pinned).is_ok() => {
+                (pinned.spec, lock)
+            }
+            lock => {
+                let installer = Installer::new(home, name, trial, &request.options, progress).await?;
+                install(home, name, &installer, pinned, lock, &mut unless_added).await?
+            }
+        };
+        let lock_sha256 = id::sha256(&lock);
         let folder = Installation::folder(home, name, &lock_sha256);
-        unless_added.0.extend((!folder.exists()).then(|| folder.clone()));
-        platform::sync_disk(installer.staged())?;
-        installation.write(installer.staged()).and_then(|()| move_into_place(installer.staged(), &folder))?;
         policy.set_in("upstream", "package", spec.to_string().into());
         policy.set_in("upstream", "lock_sha256", lock_sha256.into());
 
         progress.step(format_args!("Starting it, {}", confinement.as_str()));
         let resolved = resolve(&policy)?;
         let offer = trial.server(home, name, &resolved).await?.fetch_tool_list(trial.workspace.clone()).await?;
-        pin_all(&mut policy, &resolved, &offer);
+        // A policy that lists tools has been reviewed, so none is added to it.
+        let is_reviewed = policy.has("tools");
+        if !is_reviewed {
+            offer.tools.values().for_each(|tool| write_pin(&mut policy, &tool.name, tool));
+        } else if !is_same_version {
+            pin_again(&mut policy, &resolved, &offer);
+        }
+        let is_served =
+            |remote: &&String| !is_reviewed || resolved.listed_tools().iter().any(|tool| tool.pin.remote == **remote);
+        let served = offer.tools.keys().filter(is_served).cloned().collect();
         let mut reach = words::reach(confinement, &resolved.grants, true, None);
         reach.extend(confinement.gaps(&resolved.grants).iter().map(|gap| format!("On this machine, {gap}")));
         let name = name.clone();
@@ -202,6 +249,7 @@ impl Admin {
             name,
             spec,
             offer,
+            served,
             reach,
             policy,
             before,
@@ -217,15 +265,15 @@ impl Admin {
         let home = &self.home;
         let name = &tried.name;
         let text = tried.policy.text();
-        if !tried.secrets.is_empty() {
-            self.change_secrets(|stored| stored.append(&mut tried.secrets)).await?;
-        }
         let one_at_a_time = self.lock("policies").await?;
         ensure!(
             tried.before.is_some() || !home.policy(name).exists(),
             "{name} was added meanwhile, so nothing was written; try again"
         );
         tried.before.iter().try_for_each(check_unchanged)?;
+        if !tried.secrets.is_empty() {
+            self.store_secrets(|stored| stored.append(&mut tried.secrets)).await?;
+        }
         // A crash between the last two leaves a pin that does not match, which turns the capability off.
         let write = || {
             platform::create_folder_durably(&home.capability(name))?;
@@ -252,17 +300,12 @@ impl Admin {
     }
 }
 
-/// A tool that the policy has turned off stays off, and one that is no longer offered is turned off.
-fn pin_all(edit: &mut PolicyEdit, policy: &Policy, offer: &ToolList) {
+/// A tool that is no longer offered is turned off.
+fn pin_again(edit: &mut PolicyEdit, policy: &Policy, offer: &ToolList) {
     for listed in policy.listed_tools() {
         match offer.tools.get(&listed.pin.remote) {
             Some(tool) => write_pin(edit, &listed.name, tool),
             None => edit.set_for_tool(&listed.name, "enabled", Some(false.into())),
         }
     }
-    offer
-        .tools
-        .values()
-        .filter(|tool| !policy.mentions_tool(&tool.name))
-        .for_each(|tool| write_pin(edit, &tool.name, tool));
 }

@@ -27,7 +27,8 @@ fn indexes(settings: &str) -> Result<Registries> {
             .map(|quoted| quoted.trim_matches(['\'', '"']).replace("\\n", " "))
     };
     let of_uv = || ["UV_DEFAULT_INDEX", "UV_INDEX_URL"].into_iter().find_map(|name| std::env::var(name).ok());
-    let first = setting("index-url").or_else(of_uv).unwrap_or_else(|| PYPI.into());
+    let first =
+        setting("index-url").or_else(of_uv).filter(|address| !address.is_empty()).unwrap_or_else(|| PYPI.into());
     let further = setting("extra-index-url").unwrap_or_default();
     let mut sources = Vec::new();
     let mut options = Vec::new();

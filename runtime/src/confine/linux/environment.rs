@@ -52,10 +52,16 @@ pub(super) fn of(
     }
     all.extend(trust.into_iter().flat_map(|file| TRUST_VARIABLES.map(|name| (name, file.into()))));
     all.extend(job.env.iter().map(|(name, value)| (name.as_str(), value.into())));
-    let wanted = all.remove("PATH").or_else(|| env::var_os("PATH")).unwrap_or_default();
-    let folders = env::split_paths(&wanted).chain(["/usr/bin", "/bin"].map(PathBuf::from));
-    let visible =
-        folders.filter(|folder| folder.is_absolute() && fs::canonicalize(folder).is_ok_and(|real| view.shows(&real)));
+    let inherited = || {
+        env::split_paths(&env::var_os("PATH").unwrap_or_default())
+            .chain(["/usr/bin", "/bin"].map(PathBuf::from))
+            .collect()
+    };
+    let folders: Vec<PathBuf> =
+        all.remove("PATH").map_or_else(inherited, |written| env::split_paths(&written).collect());
+    let visible = folders
+        .into_iter()
+        .filter(|folder| folder.is_absolute() && fs::canonicalize(folder).is_ok_and(|real| view.shows(&real)));
     all.insert("PATH", env::join_paths(job.program.bins.iter().cloned().chain(visible)).unwrap_or_default());
     all.into_iter().map(|(name, value)| (name.into(), value)).collect()
 }

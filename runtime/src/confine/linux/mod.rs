@@ -107,7 +107,7 @@ pub(super) fn start(confiner: &Confiner, tier: Tier, job: Job) -> Result<(Proces
     let running = confiner.home.state().join("running");
     confiner.home.prepare_state().and_then(|()| fs::create_dir_all(&running))?;
     let scratch = tempfile::tempdir_in(fs::canonicalize(running)?)?;
-    let (network, stop) = Network::new(job.grants.clone(), confiner.clients.clone())?;
+    let (network, stop) = Network::new(job.grants.clone(), confiner)?;
     let plan = Arc::new(Plan::of(confiner, tier, &job, scratch.path(), network.authority_pem())?);
     let (mut launcher, control, input, handed) = run_launcher(confiner, &plan)?;
     let mut group = None;

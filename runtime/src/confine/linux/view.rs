@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fs;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail, ensure};
 
 use super::plan::{Access, Mount};
 use crate::confine::{Confiner, Job, Tier};
@@ -106,6 +106,15 @@ impl View {
 
     /// The mounts with their covers, and the links that no mount holds.
     pub(super) fn finish(mut self, confiner: &Confiner, job: &Job) -> Result<(Vec<Mount>, Vec<(PathBuf, PathBuf)>)> {
+        for shared in job.folders.iter().filter_map(|folder| folder.among_others.as_ref()) {
+            if let Some(holder) = self.mounts.iter().find(|mount| shared.starts_with(&mount.host)) {
+                bail!(
+                    "every caller's folder in {} could be read through {}\nhelp: keep the two apart",
+                    shared.display(),
+                    holder.host.display()
+                );
+            }
+        }
         let mut covers: BTreeMap<PathBuf, Cover> =
             confiner.own_folders().into_iter().filter(|own| own.exists()).map(|own| (own, Cover::Hidden)).collect();
         for folder in job.folders.iter().filter(|_| self.tier == Tier::Namespaces) {

@@ -1,6 +1,6 @@
 //! `toolcell add npm:…` and `toolcell add pypi:…`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
 
@@ -10,7 +10,7 @@ use super::terminal::{self, Download};
 use super::{Context, grant};
 use crate::admin::{InstallOptions, PackageRequest, host_path};
 use crate::catalog::served_name;
-use crate::config::{Grant, PackageSpec};
+use crate::config::{Grant, PackageSpec, expand_tilde};
 use crate::model::text;
 use crate::provider::upstream::Offered;
 
@@ -47,6 +47,22 @@ pub(super) struct PackageFlags {
 }
 
 impl PackageFlags {
+    /// The server starts elsewhere, so a relative path into one of its folders becomes an absolute one.
+    fn args(&self) -> Vec<String> {
+        let folders = || self.read.iter().chain(&self.write);
+        let absolute = |typed: &String| {
+            let path = Path::new(typed);
+            let is_path =
+                path.is_relative() && (typed.contains('/') || typed == "." || folders().any(|folder| folder == path));
+            let real = path.canonicalize().ok().filter(|_| is_path)?;
+            folders()
+                .filter_map(|folder| expand_tilde(folder).canonicalize().ok())
+                .find(|folder| real.starts_with(folder))?;
+            real.into_os_string().into_string().ok()
+        };
+        self.args.iter().map(|typed| absolute(typed).unwrap_or_else(|| typed.clone())).collect()
+    }
+
     fn grants(&self) -> Result<Vec<Grant>> {
         let mut grants = Vec::new();
         for (folders, write) in [(&self.read, false), (&self.write, true)] {
@@ -91,7 +107,8 @@ pub(super) async fn run(add: Add, context: &Context) -> Result<()> {
         !is_update || add.yes || (asks && terminal::confirm(&question, false)?),
         "{name} exists, and was left as it is\nhelp: pass --yes to replace it, or --name to add this one beside it"
     );
-    let PackageFlags { bin, install_scripts, download_from, unconfined, args, .. } = add.package;
+    let args = add.package.args();
+    let PackageFlags { bin, install_scripts, download_from, unconfined, .. } = add.package;
     let options = InstallOptions { scripts: install_scripts, download_from, unconfined };
     let request = PackageRequest { spec, name: name.clone(), bin, args, grants, approval: add.approval, options };
     let admin = context.admin()?;
@@ -101,12 +118,20 @@ pub(super) async fn run(add: Add, context: &Context) -> Result<()> {
         let effect = if tool.destructive_hint == Some(true) { "destructive" } else { "" };
         [format!("  {}", served_name(&name, &tool.name)), effect.into(), terminal::gist(&tool.description)]
     };
-    terminal::say(format_args!("\n{}\n\nTools:\n{}", tried.spec, terminal::table(tried.offer.tools.values().map(row))));
+    terminal::say(format_args!(
+        "\n{}\n\nTools:\n{}",
+        tried.spec,
+        terminal::table(tried.served.iter().filter_map(|remote| tried.offer.tools.get(remote)).map(row))
+    ));
     terminal::say(format_args!("\nIt can reach:\n  - {}", tried.reach.join("\n  - ")));
     ensure!(!asks || terminal::confirm(&format!("\nServe these tools as {name}?"), true)?, "nothing was added");
-    let count = text::count(tried.offer.tools.len(), "tool");
+    let count = text::count(tried.served.len(), "tool");
+    let left_out = tried.offer.tools.len() - tried.served.len();
     admin.add_package(tried).await?;
     let verb = if is_update { "Updated" } else { "Added" };
     terminal::say(format_args!("\n{verb} {name}, with {count}.\nIts policy is {}", home.policy(&name).display()));
+    if left_out > 0 {
+        terminal::say(format_args!("It offers {left_out} more, which `toolcell upstream pin {name} --all` shows."));
+    }
     Ok(())
 }

@@ -126,6 +126,12 @@ impl GrantCommand {
             String::new()
         };
         terminal::say(format_args!("Granted, in {}.{seen_at}", path.display()));
+        if home.unconfined(&self.name).exists() {
+            terminal::say(format_args!(
+                "warning: no grant holds on this machine until you run `toolcell upstream confine {}`",
+                self.name
+            ));
+        }
         if let Err(unset) = Policy::parse(Document::read(&path)?, &PolicyContext::of(&home)?) {
             terminal::say(format_args!("warning: {} is off for now: {unset}", self.name));
         }

@@ -50,6 +50,7 @@ impl Sandbox {
             progress,
             log,
             stop,
+            ..
         } = permit.into_invocation();
         let grants = CallGrants::new(capability, caller, grants, kind);
         let Ok(mut store) = Guest::store(self, grants, &bounds, &mut WasiCtxBuilder::new()) else {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 use wasmtime::Store;
-use wasmtime::component::InstancePre;
+use wasmtime::component::{ComponentExportIndex, InstancePre};
 
 use super::bindings::{completions, prompts, provider, resources};
 use super::call::Request;
@@ -16,6 +16,7 @@ use crate::model::{Code, Failure, Manifest, Outcome, Role, blocking, json, limit
 
 struct Interfaces {
     provider: provider::GuestIndices,
+    invoke: ComponentExportIndex,
     resources: Option<resources::GuestIndices>,
     prompts: Option<prompts::GuestIndices>,
     completions: Option<completions::GuestIndices>,
@@ -43,6 +44,10 @@ impl Linked {
         let exports = if has("") {
             Exports::Capability(Interfaces {
                 provider: provider::GuestIndices::new(&pre).map_err(unlike)?,
+                invoke: component
+                    .get_export_index(None, "toolcell:capability/provider@0.1.0")
+                    .and_then(|exported| component.get_export_index(Some(&exported), "invoke"))
+                    .context("it exports no `invoke`")?,
                 resources: has("resources").then(|| resources::GuestIndices::new(&pre)).transpose().map_err(unlike)?,
                 prompts: has("prompts").then(|| prompts::GuestIndices::new(&pre)).transpose().map_err(unlike)?,
                 completions: has("completions")
@@ -101,9 +106,13 @@ impl Linked {
         let text = |key: &str| input[key].as_str().unwrap_or_default();
         Ok(match (&role, &own.resources, &own.prompts, &own.completions) {
             (Role::Tool, ..) => {
-                let exported = own.provider.load(&mut *store, &instance)?;
+                // The generated bindings would check the type of `describe` too, in every call.
+                let invoke = instance.get_typed_func::<(&str, &str), (Result<provider::Output, provider::Failure>,)>(
+                    &mut *store,
+                    own.invoke,
+                )?;
                 let input = blocking::run_if(json::is_large(&input), || json::to_text(&{ input }));
-                convert::outcome(exported.call_invoke(&mut *store, &name, &{ input }).await?, limit, secrets)
+                convert::outcome(invoke.call_async(&mut *store, (&name, &{ input })).await?.0, limit, secrets)
             }
             (Role::Resource { mime_type, .. }, Some(exported), ..) => {
                 let exported = exported.load(&mut *store, &instance)?;

@@ -7,28 +7,23 @@ use serde_json::Value;
 
 use super::link::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
 use super::{LinkError, Notify, Upstream, resources};
-use crate::config::Pin;
 use crate::model::text;
 use crate::model::{Code, Failure, Outcome, Output, ProgressSink, ProgressThrottle, Role, limits};
+use crate::provider::Invocation;
 
 impl Upstream {
     /// Dropping the future cancels the call.
-    pub(super) async fn call(
-        &self,
-        role: &Role,
-        pin: &Pin,
-        arguments: Value,
-        progress: Option<ProgressSink>,
-    ) -> Outcome {
-        let mut result = self.deliver(role, pin, arguments, progress.map(|sink| self.progress_into(sink))).await?;
+    pub(super) async fn call(&self, call: &Invocation, arguments: Value) -> Outcome {
+        let role = &call.role;
+        let mut result =
+            self.deliver(call, arguments, call.progress.clone().map(|sink| self.progress_into(sink))).await?;
         self.target.server.config.credentials.redact_json(&mut result);
         if role.is_tool() { outcome(result) } else { resources::output(role, result).map_err(malformed) }
     }
 
     async fn deliver(
         &self,
-        role: &Role,
-        pin: &Pin,
+        Invocation { role, pin, kind, destructive, .. }: &Invocation,
         mut arguments: Value,
         progress: Option<Notify>,
     ) -> Result<Value, Failure> {
@@ -45,7 +40,13 @@ impl Upstream {
                 let changed = "the tool's server has changed it, so it is off until the operator has reviewed that.";
                 let tool = offer
                     .pinned(&pin.remote, pin.schema_sha256.as_deref())
-                    .map_err(|_| Failure::new(Code::Unavailable, changed))?;
+                    .ok()
+                    // The call was let through on what the server said before it started.
+                    .filter(|tool| {
+                        (*destructive || tool.destructive_hint != Some(true))
+                            && (kind.writes() || tool.read_only_hint != Some(false))
+                    })
+                    .ok_or_else(|| Failure::new(Code::Unavailable, changed))?;
                 session.call(tool, &mut arguments, progress.clone()).await
             } else {
                 session.fetch(resources::request(role, &pin.remote, &arguments)).await

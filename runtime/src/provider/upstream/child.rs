@@ -64,14 +64,17 @@ impl Drop for Pending<'_> {
 
 impl Child {
     /// `notify` gets the notifications that belong to no request.
-    pub(super) async fn start(target: &Arc<Target>, roots: Option<Value>, notify: Notify) -> Result<Self, LinkError> {
-        let started = target.start().await.map_err(|error| LinkError::Unreached(format!("{error:#}")));
+    pub(super) async fn start(target: &Arc<Target>, notify: Notify) -> Result<Self, LinkError> {
+        let starting = tokio::time::timeout(limits::UPSTREAM_START_TIME, target.start()).await;
+        let started = starting
+            .unwrap_or_else(|_| Err(anyhow::anyhow!("its program or its folders could not be looked through in time")));
+        let started = started.map_err(|error| LinkError::Unreached(format!("{error:#}")));
         let (tree, (stdin, stdout, stderr)) = started?;
         let shared = Arc::<Shared>::default();
         let (lines, to_write) = mpsc::channel(256);
         let until_ended = |work| drop(tokio::spawn(shared.ended.clone().run_until_cancelled_owned(work)));
         until_ended(Box::pin(write(stdin, to_write)) as futures::future::BoxFuture<'static, ()>);
-        until_ended(Box::pin(read(stdout, shared.clone(), lines.clone(), roots, notify)));
+        until_ended(Box::pin(read(stdout, shared.clone(), lines.clone(), target.clone(), notify)));
         until_ended(Box::pin(log(
             target.server.name.to_string(),
             stderr,
@@ -137,7 +140,7 @@ async fn read(
     stdout: ChildStdout,
     shared: Arc<Shared>,
     replies: mpsc::Sender<String>,
-    roots: Option<Value>,
+    target: Arc<Target>,
     notify: Notify,
 ) {
     let mut stdout = BufReader::with_capacity(64 * limits::KIB, stdout);
@@ -171,7 +174,7 @@ async fn read(
             }
             continue;
         };
-        if let Some(reply) = link::reply_to(&message, roots.as_ref()) {
+        if let Some(reply) = link::reply_to(&message, Some(&target)) {
             let _ = replies.try_send(reply.to_string());
         } else if message.get("method").is_some() {
             let asker = message["params"]["progressToken"]

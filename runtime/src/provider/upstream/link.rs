@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
+use super::target::Target;
 use crate::model::{json, limits, text};
 
 /// How much of a server's complaint is kept until its secrets have been taken out. What is shown is
@@ -58,11 +59,16 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Value>, LinkError> {
 }
 
 /// The reply to a server's own request. An upstream gets no sampling or elicitation.
-pub(super) fn reply_to(request: &Value, roots: Option<&Value>) -> Option<Value> {
+pub(super) fn reply_to(request: &Value, target: Option<&Target>) -> Option<Value> {
     let id = request.get("method").and(request.get("id")).filter(|id| id.to_string().len() <= limits::NAME_BYTES)?;
-    Some(match (request["method"].as_str(), roots) {
+    Some(match (request["method"].as_str(), target) {
         (Some("ping"), _) => json!({"jsonrpc": "2.0", "id": id, "result": {}}),
-        (Some("roots/list"), Some(roots)) => json!({"jsonrpc": "2.0", "id": id, "result": {"roots": roots}}),
+        (Some("roots/list"), Some(target)) if target.server.has_roots() => {
+            target.has_asked_for_roots.store(true, std::sync::atomic::Ordering::Relaxed);
+            let root = |folder| Some(json!({"uri": url::Url::from_file_path(folder).ok()?.as_str()}));
+            let roots: Value = target.roots.lock().iter().filter_map(root).collect();
+            json!({"jsonrpc": "2.0", "id": id, "result": {"roots": roots}})
+        }
         _ => {
             json!({"jsonrpc": "2.0", "id": id, "error": {"code": METHOD_NOT_FOUND, "message": "this client offers no such method"}})
         }

@@ -10,7 +10,7 @@ use super::first_seen::{FirstSeen, first_seen, memory_key};
 use super::pool::Pool;
 use super::{Installation, Offered, Server, ToolList, Upstream, definitions};
 use crate::config::{Executable, Listed, UpstreamConfig};
-use crate::model::{Caller, Code, Failure, Kind, Tool, Usage};
+use crate::model::{Caller, Code, Failure, Kind, Tool, Usage, Workspace};
 use crate::provider::{Confinement, Health, Invocation, Load, Occasion, Offer, Permit, Provider, Ran};
 
 /// How long a server's other tools wait for an optional upstream, whose own then come later.
@@ -25,13 +25,14 @@ struct UpstreamProvider {
 #[async_trait::async_trait]
 impl Provider for UpstreamProvider {
     async fn call(&self, permit: Permit, input: Value) -> Ran {
-        let Invocation { role, pin, progress, stop, caller, .. } = permit.into_invocation();
-        let upstream = match self.pool.get_or_start(&caller) {
+        let invocation = permit.into_invocation();
+        let Invocation { stop, caller, .. } = &invocation;
+        let upstream = match self.pool.get_or_start(caller) {
             Ok(upstream) => upstream,
             Err(failure) => return Err(failure).into(),
         };
-        let _in_flight = upstream.begin_call();
-        let calling = upstream.call(&role, &pin, input, progress);
+        let _in_flight = upstream.begin_call(caller);
+        let calling = upstream.call(&invocation, input);
         let outcome = stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled()));
         Ran { usage: Usage { accesses: upstream.target.grants.take_accesses(), ..Usage::default() }, ..outcome.into() }
     }
@@ -92,14 +93,22 @@ async fn find_list(load: &Load<'_>, pool: &Pool) -> Result<Arc<ToolList>, String
     let must_answer = load.occasion == Occasion::Examination || (!is_optional && load.occasion != Occasion::Reload);
     // No workspace is known before a client calls.
     let needs_workspace = server.grants.workspace.is_some();
-    if let Some(pinned) = pinned.clone().filter(|_| !must_answer) {
+    if let Some(pinned) = pinned.filter(|_| !must_answer) {
         if !is_optional && !needs_workspace {
             pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
         }
         return Ok(pinned);
     }
     if needs_workspace {
-        return server.fetch_tool_list(None).await.map(Arc::new).or_else(|error| pinned.ok_or(error.to_string()));
+        // A server may refuse the empty folder, and this one is what a client without roots would give it.
+        let start = std::env::current_dir().ok().map(|folder| Workspace { folder, roots: Vec::new() });
+        let listed = match server.fetch_tool_list(None).await {
+            Err(_) if start.as_ref().is_some_and(|start| server.grants.check_workspace(&start.folder).is_ok()) => {
+                server.fetch_tool_list(start).await
+            }
+            listed => listed,
+        };
+        return listed.map(Arc::new).map_err(|error| error.to_string());
     }
     let upstream = pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
     let patience = match load.occasion {

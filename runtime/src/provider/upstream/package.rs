@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, anyhow, ensure};
 use serde::{Deserialize, Serialize};
 
-use crate::config::{Home, Package};
+use crate::config::{Executable, Home, Package, UpstreamConfig};
 use crate::model::{id, json};
 use crate::platform;
 
@@ -39,7 +39,7 @@ impl Installation {
     }
 
     /// The installation that a policy pins, and the real path of its files. Serving never installs.
-    pub(super) fn find(home: &Home, name: &str, package: &Package) -> Result<(Self, PathBuf)> {
+    pub(crate) fn find(home: &Home, name: &str, package: &Package) -> Result<(Self, PathBuf)> {
         let spec = &package.spec;
         let missing = || {
             anyhow!("{spec} is not installed\nhelp: run `toolcell add {spec} --name {name}`, which keeps its grants")
@@ -50,6 +50,12 @@ impl Installation {
         ensure!(installation.package == spec.to_string(), missing());
         ensure!(installation.runtime.exists(), "{} is gone, so {}", installation.runtime.display(), missing());
         Ok((installation, fs::canonicalize(Self::files_in(&folder))?))
+    }
+
+    pub(super) fn mark(home: &Home, name: &str, config: &UpstreamConfig) -> Option<(u64, i64, i64)> {
+        let Executable::Package(package) = &config.launch()?.executable else { return None };
+        let folder = Self::folder(home, name, package.lock_sha256.as_deref()?);
+        Some(platform::change_mark(&fs::metadata(folder.join("installation.json")).ok()?))
     }
 
     /// Fails unless the lock file beside the policy is the pinned one, and is installed.

@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
@@ -15,7 +15,6 @@ struct Key {
     tenant: Option<String>,
     account: Option<String>,
     workspace: Option<PathBuf>,
-    roots: Vec<PathBuf>,
 }
 
 #[derive(Default)]
@@ -29,13 +28,17 @@ struct Members {
 pub(super) struct Pool {
     pub server: Arc<Server>,
     uses_account: bool,
+    most: usize,
+    idle_time: Duration,
     members: Mutex<Members>,
 }
 
 impl Pool {
     pub(super) fn new(server: Arc<Server>) -> Arc<Self> {
         let uses_account = server.grants.files.iter().any(|grant| grant.per_caller.contains("{account}"));
-        Arc::new(Self { server, uses_account, members: Mutex::default() })
+        let most =
+            if server.config.launch().is_some() { limits::UPSTREAM_PROCESSES } else { limits::UPSTREAM_SESSIONS };
+        Arc::new(Self { server, uses_account, most, idle_time: limits::UPSTREAM_IDLE_TIME, members: Mutex::default() })
     }
 
     fn key(&self, caller: &Caller) -> Key {
@@ -44,7 +47,6 @@ impl Pool {
             tenant: caller.tenant.clone().filter(|tenant| !tenant.is_empty()),
             account: caller.account.clone().filter(|_| self.uses_account),
             workspace: workspace.map(|workspace| workspace.folder.clone()),
-            roots: self.server.roots_for(caller),
         }
     }
 
@@ -57,7 +59,7 @@ impl Pool {
     pub(super) fn common(&self) -> Option<Arc<Upstream>> {
         let members = self.members.lock();
         let common = members.running.iter().filter(|(key, _)| key.tenant.is_none() && key.account.is_none());
-        common.min_by_key(|(key, _)| (&key.workspace, &key.roots)).map(|(_, (upstream, _))| upstream.clone())
+        common.min_by_key(|(key, _)| &key.workspace).map(|(_, (upstream, _))| upstream.clone())
     }
 
     pub(super) fn get_or_start(&self, caller: &Caller) -> Result<Arc<Upstream>, Failure> {
@@ -73,10 +75,8 @@ impl Pool {
                 Failure::new(Code::Unavailable, why).advice("This call was not sent; the next one starts it anew.")
             );
         }
-        let most =
-            if self.server.config.launch().is_some() { limits::UPSTREAM_PROCESSES } else { limits::UPSTREAM_SESSIONS };
-        if members.running.len() >= most {
-            members.make_room(most, limits::UPSTREAM_IDLE_TIME)?;
+        if members.running.len() >= self.most {
+            members.make_room(self.most, self.idle_time)?;
         }
         let shared = Caller {
             tenant: key.tenant.clone(),
@@ -97,7 +97,7 @@ impl Pool {
 
 impl Members {
     /// This is the only reason for which a server is ever stopped while its policy stands.
-    fn make_room(&mut self, most: usize, idle_time: std::time::Duration) -> Result<(), Failure> {
+    fn make_room(&mut self, most: usize, idle_time: Duration) -> Result<(), Failure> {
         let idle = self
             .running
             .iter()
@@ -110,5 +110,37 @@ impl Members {
         self.running.remove(&key);
         self.stopped.insert(key);
         Ok(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::config::{Document, Home, Policy, PolicyContext, ProviderConfig};
+    use crate::confine::Confiner;
+
+    #[tokio::test]
+    async fn an_idle_server_makes_room_at_the_limit_and_its_next_caller_is_told() {
+        let scratch = tempfile::tempdir().unwrap();
+        let home = Home { root: scratch.path().into(), cache: scratch.path().into(), uses_environment: false };
+        let text = "[upstream]\ncommand = 'cat'\nconfined = false".into();
+        let document = Document { path: scratch.path().join("policy.toml"), text };
+        let policy = Policy::resolve(document, &PolicyContext::of(&home).unwrap()).unwrap();
+        let ProviderConfig::Upstream(config) = &policy.provider else { panic!() };
+        let server = Server::new(&home, "up", &policy, config, &Confiner::new(&home, None), None).await.unwrap();
+        let mut pool = Pool { most: 1, ..Arc::into_inner(Pool::new(server)).unwrap() };
+        let [one, two] = ["one", "two"].map(|tenant| Caller::local().with_tenant(tenant));
+        let refusal =
+            |pool: &Pool, caller| pool.get_or_start(caller).err().map(|failure| failure.message).unwrap_or_default();
+
+        let first = pool.get_or_start(&one).unwrap();
+        assert!(refusal(&pool, &two).contains("already"), "it has only just been used");
+        pool.idle_time = Duration::ZERO;
+        let call = first.begin_call(&one);
+        assert!(refusal(&pool, &two).contains("already"), "it is in a call");
+        drop(call);
+        assert_eq!(refusal(&pool, &two), "");
+        assert!(refusal(&pool, &one).contains("has lost whatever it kept only in memory"));
+        assert_eq!(refusal(&pool, &one), "");
     }
 }

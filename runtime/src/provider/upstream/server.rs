@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 
 use super::target::Target;
-use super::{Session, ToolList};
+use super::{Installation, Session, ToolList};
 use crate::config::{Executable, Grants, Home, Policy, UpstreamConfig};
 use crate::confine::{Confiner, Tier};
 use crate::grants::CallGrants;
@@ -18,6 +18,8 @@ pub(crate) struct Server {
     pub config: Arc<UpstreamConfig>,
     pub grants: Arc<Grants>,
     pub confinement: Confinement,
+    /// Differs once its package has been installed anew.
+    installation: Option<(u64, i64, i64)>,
     pub(super) home: Home,
     pub(super) confiner: Arc<Confiner>,
     pub(super) audit: Option<RecordSink>,
@@ -53,6 +55,7 @@ impl Server {
             config: config.clone(),
             grants,
             confinement,
+            installation: Installation::mark(home, name, config),
             home: home.clone(),
             confiner: confiner.clone(),
             audit,
@@ -74,12 +77,24 @@ impl Server {
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {
-        self.config == other.config && self.confinement == other.confinement && self.grants.confine_like(&other.grants)
+        self.config == other.config
+            && self.installation == other.installation
+            && self.confinement == other.confinement
+            && self.grants.confine_like(&other.grants)
     }
 
     pub(super) fn target(self: &Arc<Self>, caller: Caller) -> Arc<Target> {
         let grants = CallGrants::new(self.name.clone(), caller.into(), self.grants.clone(), Kind::Action);
-        Arc::new(Target { server: self.clone(), grants: grants.into() })
+        Arc::new(Target {
+            server: self.clone(),
+            roots: self.roots_for(&grants.caller).into(),
+            has_asked_for_roots: false.into(),
+            grants: grants.into(),
+        })
+    }
+
+    pub(super) fn has_roots(&self) -> bool {
+        self.confinement.is_sandboxed() && !self.grants.files.is_empty()
     }
 
     /// The folders that a server is told of when it asks for roots: its own, narrowed to the client's.

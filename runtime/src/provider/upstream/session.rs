@@ -21,6 +21,7 @@ const MODERN: &str = "2026-07-28";
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 /// The pause before opening a stream of notifications again.
 const RELISTEN: Duration = Duration::from_secs(1);
+const ROOTS_SETTLING: Duration = Duration::from_millis(5);
 /// Messages to an HTTP server that nobody waits for, at once.
 const BACKGROUND_POSTS: usize = 64;
 
@@ -94,14 +95,11 @@ impl Session {
     pub(super) async fn open(target: &Arc<Target>) -> Result<(Self, ToolList), String> {
         let server = &target.server;
         let config = &server.config;
-        let has_roots = server.confinement.is_sandboxed() && !server.grants.files.is_empty();
-        let root = |folder| Some(json!({"uri": url::Url::from_file_path(folder).ok()?.as_str()}));
-        let roots = has_roots.then(|| server.roots_for(&target.grants.caller).into_iter().filter_map(root).collect());
         let clean = |text: String| config.safe_to_show(&text);
         let changes = watch::Sender::new(0);
         let link = match &config.transport {
             Transport::Child(_) => {
-                Child::start(target, roots, count_changes(&changes)).await.map(|child| Link::Child(child.into()))
+                Child::start(target, count_changes(&changes)).await.map(|child| Link::Child(child.into()))
             }
             Transport::Web { url, headers } => Web::new(url.clone(), headers.clone())
                 .await
@@ -115,8 +113,14 @@ impl Session {
             changes,
         };
         let opening = tokio::time::timeout(limits::UPSTREAM_START_TIME, async {
-            session.greet(has_roots).await?;
-            session.list().await
+            session.greet(server.has_roots()).await?;
+            let list = session.list().await?;
+            if target.has_asked_for_roots.swap(false, Relaxed) {
+                // A server applies its roots in the background, and nothing tells when it has.
+                let _ = tokio::time::timeout(limits::ROOTS_TIME / 100, session.ask("ping", json!({}))).await;
+                tokio::time::sleep(ROOTS_SETTLING).await;
+            }
+            Ok(list)
         });
         let late = |_| {
             Err(LinkError::Lost(format!(
@@ -147,7 +151,7 @@ impl Session {
     /// The handshake comes first: a modern server refuses it cleanly, while an old one may answer
     /// `server/discover` with silence or a crash.
     async fn greet(&mut self, has_roots: bool) -> Result<(), LinkError> {
-        let capabilities = if has_roots { json!({"roots": {}}) } else { json!({}) };
+        let capabilities = if has_roots { json!({"roots": {"listChanged": true}}) } else { json!({}) };
         let hello =
             json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": capabilities, "clientInfo": client_info()});
         let refusal = match self.ask("initialize", hello).await {
@@ -170,7 +174,7 @@ impl Session {
         if self.ask("server/discover", json!({})).await.is_ok_and(offers) { Ok(()) } else { Err(refusal) }
     }
 
-    fn tell(&self, message: Value) {
+    pub(super) fn tell(&self, message: Value) {
         match &self.link {
             Link::Child(child) => child.tell(&message),
             Link::Web(web, room) => post_in_background(web, room, message),

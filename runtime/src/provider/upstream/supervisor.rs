@@ -8,7 +8,7 @@ use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::target::Target;
 use super::{LinkError, Session, ToolList};
-use crate::model::limits;
+use crate::model::{Caller, limits};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -64,7 +64,16 @@ impl Upstream {
     }
 
     /// Counts as a call in flight until it is dropped.
-    pub(super) fn begin_call(&self) -> impl Send + use<> {
+    pub(super) fn begin_call(&self, caller: &Caller) -> impl Send + use<> {
+        if self.is_idle() {
+            self.target.report_activity();
+        }
+        let roots = caller.workspace.as_ref().map(|_| self.target.server.roots_for(caller));
+        if roots.is_some_and(|roots| std::mem::replace(&mut *self.target.roots.lock(), roots.clone()) != roots)
+            && let Some((session, _)) = &self.state.borrow().session
+        {
+            session.tell(serde_json::json!({"jsonrpc": "2.0", "method": "notifications/roots/list_changed"}));
+        }
         self.calls.subscribe()
     }
 

@@ -6,11 +6,13 @@ use std::io::Write as _;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 
 use anyhow::{Context as _, Result};
+use parking_lot::Mutex;
 
 use super::{Installation, PACKAGE_PLACE, Running, Server};
-use crate::config::{Executable, Launch, WORKSPACE, expand_tilde};
+use crate::config::{Executable, Launch, Registry, WORKSPACE, expand_tilde};
 use crate::confine::{Folder, Job, Pipes, Program, Tier};
 use crate::grants::CallGrants;
 use crate::model::{Caller, Kind, text};
@@ -27,6 +29,9 @@ pub(super) struct Target {
     pub server: Arc<Server>,
     /// Its caller has only what tells these callers from others.
     pub grants: Arc<CallGrants>,
+    /// What the server is told when it asks.
+    pub roots: Mutex<Vec<PathBuf>>,
+    pub has_asked_for_roots: AtomicBool,
 }
 
 /// Without it, a server's commits would have no author.
@@ -52,10 +57,13 @@ impl Target {
         let accesses = self.grants.take_accesses();
         accesses.log_denials(&self.server.name);
         let Some(audit) = self.server.audit.as_ref().filter(|_| !accesses.list.is_empty()) else { return };
-        let Caller { account, tenant, .. } = Caller::clone(&self.grants.caller);
+        let Caller { account, tenant, workspace, .. } = Caller::clone(&self.grants.caller);
         let capability = Some(self.server.name.to_string());
         let mut record =
             Record { capability, account, tenant, kind: Some(Kind::Action), ..Record::event("upstream_activity") };
+        record.workspace = workspace
+            .filter(|_| self.server.grants.workspace.is_some())
+            .map(|workspace| workspace.folder.display().to_string());
         record.set_accesses(accesses);
         audit(record);
     }
@@ -93,17 +101,13 @@ impl Target {
                     .with_context(|| format!("cannot open {}", grant.shown(Some(caller))))?;
                 let guest =
                     grant.guest.as_ref().filter(|_| !grant.keeps_its_path()).map_or(host.clone(), PathBuf::from);
-                Folder { host, guest, write: grant.write, guards: Some(grant.guards.clone()) }
+                Folder { guards: Some(grant.guards.clone()), ..Folder::plain(host, guest, grant.write) }
             } else {
                 let host = self.stand_in()?;
-                Folder {
-                    guest: grant.guest.as_ref().map_or(host.clone(), PathBuf::from),
-                    host,
-                    write: false,
-                    guards: None,
-                }
+                Folder::plain(host.clone(), grant.guest.as_ref().map_or(host, PathBuf::from), false)
             };
-            folders.push(folder);
+            let among_others = grant.per_caller.contains('{').then(|| grant.base.clone());
+            folders.push(Folder { among_others, ..folder });
         }
         Ok(folders)
     }
@@ -134,23 +138,28 @@ impl Target {
     fn unconfined_command(&self, launch: &Launch) -> Result<(Command, Vec<(String, String)>)> {
         let Settings { args, env, cwd } = self.settings(launch, || self.private_home())?;
         let mut command = match &launch.executable {
-            Executable::Command(command) => Command::new(command),
+            Executable::Command(program) => {
+                let mut command = Command::new(program);
+                command.current_dir(&launch.folder);
+                command
+            }
             Executable::Package(package) => {
                 let (installation, files) = Installation::find(&self.server.home, &self.server.name, package)?;
                 let mut words = installation.command(package)?.iter().map(|word| files.join(word));
                 let mut command = Command::new(words.next().unwrap_or_default());
-                command.args(words);
+                command.args(words).current_dir(self.private_home()?);
                 command
             }
         };
-        command.args(args).current_dir(cwd.as_ref().unwrap_or(&launch.folder));
+        command.args(args);
+        cwd.map(|cwd| command.current_dir(cwd));
         Ok((command, env))
     }
 
     fn job(&self, launch: &Launch, tier: Tier) -> Result<Job> {
         let Server { home, name, confiner, .. } = &*self.server;
         let host = self.private_home()?;
-        let own_home = Folder { guest: tier.place(&host, HOME_PLACE), host, write: true, guards: None };
+        let own_home = Folder::plain(host.clone(), tier.place(&host, HOME_PLACE), true);
         let Settings { mut args, mut env, cwd } = self.settings(launch, || Ok(own_home.guest.clone()))?;
         let mut folders = self.folders()?;
         if folders.iter().any(|folder| folder.write) {
@@ -170,8 +179,13 @@ impl Target {
                 args.splice(..0, words.map(|word| word.display().to_string()));
                 // Some servers try to install more as they run.
                 env.insert(0, ("npm_config_offline".into(), "true".into()));
-                let bins = path.parent().map(PathBuf::from).into_iter().chain(runtime.bins).collect();
-                folders.push(Folder { host: files, guest: place, write: false, guards: None });
+                let bins = path
+                    .parent()
+                    .map(PathBuf::from)
+                    .into_iter()
+                    .chain(runtime.bins.into_iter().filter(|_| package.spec.registry == Registry::Npm))
+                    .collect();
+                folders.push(Folder::plain(files, place, false));
                 Program { path, bins, ..runtime }
             }
         };

@@ -21,7 +21,7 @@ use libc::c_long;
 use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use rustix::io::Errno;
-use rustix::process::{Pid, getpgid};
+use rustix::process::{Pid, Signal, getpgid, kill_process};
 
 pub(super) use self::metadata::CHANGING_METADATA;
 pub(super) use self::trace::TRACED;
@@ -148,7 +148,7 @@ impl Broker {
             libc::SYS_connect => self.connect(call),
             libc::SYS_socket => self.open_datagram_socket(call),
             number if CHANGING_METADATA.contains(&number) => self.change_metadata(call),
-            number if ABOUT_A_PROCESS.contains(&number) => self.check_own_process(call.args[0] as i32),
+            number if ABOUT_A_PROCESS.contains(&number) => self.check_own_process(call),
             number => {
                 let traced = TRACED.iter().find(|(traced, ..)| *traced == number).ok_or(Errno::NOSYS)?;
                 // This only informs: the mounts or Landlock decide.
@@ -159,14 +159,19 @@ impl Broker {
     }
 
     /// A negative id names a group.
-    fn check_own_process(&self, id: i32) -> io::Result<Verdict> {
+    fn check_own_process(&self, call: &Syscall<'_>) -> io::Result<Verdict> {
+        let id = call.args[0] as i32;
         let group = if id < 0 { Pid::from_raw(id.saturating_neg()) } else { Some(getpgid(Pid::from_raw(id))?) };
         if group == self.group {
             return Ok(Verdict::Proceed);
         }
-        // No process may start a group, so a child's is never found.
-        if id < -1 {
-            return Err(Errno::SRCH.into());
+        // No process can start a group, so one that was meant to lead one gets its group's signals.
+        if let Some(leader) = group.filter(|_| id < -1 && call.number == libc::SYS_kill) {
+            if Some(getpgid(Some(leader))?) != self.group {
+                return Err(Errno::SRCH.into());
+            }
+            Signal::from_named_raw(call.args[1] as i32).map_or(Ok(()), |signal| kill_process(leader, signal))?;
+            return Ok(Verdict::Return(0));
         }
         self.grants.note_denied("signal", "another process", || "no policy allows that".into());
         Err(Errno::PERM.into())

@@ -1,5 +1,6 @@
 //! The launcher: a process of its own that builds the sandbox, starts the program in it, and ends with it.
 
+mod covers;
 mod landlock;
 mod loopback;
 mod root;
@@ -16,7 +17,7 @@ use anyhow::{Context as _, Result, anyhow};
 use rustix::process::{self, DumpableBehavior, Resource, Rlimit, Signal, WaitOptions};
 use rustix::thread::{self, CapabilitySet, CapabilitySets, UnshareFlags};
 
-use self::root::Covers;
+use self::covers::Covers;
 use self::supervisor::Supervisor;
 use super::control::{Control, Report};
 use super::environment::HOST_NAME;

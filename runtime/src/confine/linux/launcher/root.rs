@@ -1,6 +1,6 @@
 //! A root of the process's own, with only the plan's mounts in it.
 
-use std::ffi::{CString, OsString};
+use std::ffi::CString;
 use std::fs::{self, File};
 use std::io;
 use std::os::fd::{AsFd as _, OwnedFd};
@@ -9,16 +9,13 @@ use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use libc::{MOUNT_ATTR_NODEV, MOUNT_ATTR_NOSUID, MOUNT_ATTR_RDONLY};
-use rustix::fs::{AtFlags, CWD, FileType, Mode, OFlags, ResolveFlags, StatxAttributes, StatxFlags, openat2, statx};
+use rustix::fs::{CWD, FileType, Mode, OFlags, ResolveFlags, openat2};
 use rustix::mount::{self, MountFlags, MountPropagationFlags, MoveMountFlags, OpenTreeFlags, UnmountFlags};
 
+use super::covers::{Covers, HIDDEN_FILE, HIDDEN_FOLDER};
 use crate::confine::linux::plan::{Access, Mount, Plan};
 use crate::confine::linux::sys::restrict_mount;
-use crate::grants::Cover;
 
-/// What is mounted over a hidden path. Nobody may open them, so that a hidden file never looks empty or missing.
-const HIDDEN_FILE: &str = "/dev/.hidden-file";
-const HIDDEN_FOLDER: &str = "/dev/.hidden-folder";
 const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/fd", "/proc/self/fd"),
     ("/dev/stdin", "/proc/self/fd/0"),
@@ -26,37 +23,8 @@ const DEVICE_LINKS: [(&str, &str); 4] = [
     ("/dev/stderr", "/proc/self/fd/2"),
 ];
 
-/// The guarded paths, below the mounts that hold them.
-#[derive(Default)]
-pub(super) struct Covers(Vec<(OwnedFd, Vec<(OsString, Cover)>)>);
-
-impl Covers {
-    pub(super) fn is_empty(&self) -> bool {
-        self.0.is_empty()
-    }
-
-    /// A file loses its cover when a program outside replaces it, as editors and git do to save.
-    pub(super) fn mend(&self) -> io::Result<()> {
-        for (folder, (path, cover)) in
-            self.0.iter().flat_map(|(folder, covers)| covers.iter().map(move |one| (folder, one)))
-        {
-            if let Ok(target) = find(folder, Path::new(path)) {
-                apply(&target, *cover)
-                    .or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-            }
-        }
-        Ok(())
-    }
-}
-
-/// Another process may be changing the folder, so no link is followed.
-fn find(folder: &OwnedFd, path: &Path) -> io::Result<OwnedFd> {
-    let how = OFlags::PATH | OFlags::NOFOLLOW | OFlags::CLOEXEC;
-    Ok(openat2(folder, path, how, Mode::empty(), ResolveFlags::BENEATH | ResolveFlags::NO_SYMLINKS)?)
-}
-
 /// A detached copy of the mounts at a path.
-fn copy(source: &OwnedFd, access: Access) -> io::Result<OwnedFd> {
+pub(super) fn copy(source: &OwnedFd, access: Access) -> io::Result<OwnedFd> {
     use OpenTreeFlags as Tree;
     let tree = mount::open_tree(
         source,
@@ -72,35 +40,17 @@ fn copy(source: &OwnedFd, access: Access) -> io::Result<OwnedFd> {
 }
 
 /// The plan's paths have no links, unless one was put there since.
-fn open_path(path: &Path) -> io::Result<OwnedFd> {
+pub(super) fn open_path(path: &Path) -> io::Result<OwnedFd> {
     Ok(openat2(CWD, path, OFlags::PATH | OFlags::CLOEXEC, Mode::empty(), ResolveFlags::NO_SYMLINKS)?)
 }
 
-fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
+pub(super) fn attach(tree: &OwnedFd, target: &OwnedFd) -> io::Result<()> {
     let both_open = MoveMountFlags::MOVE_MOUNT_F_EMPTY_PATH | MoveMountFlags::MOVE_MOUNT_T_EMPTY_PATH;
     Ok(mount::move_mount(tree, "", target, "", both_open)?)
 }
 
-fn is_folder(fd: &OwnedFd) -> io::Result<bool> {
+pub(super) fn is_folder(fd: &OwnedFd) -> io::Result<bool> {
     Ok(FileType::from_raw_mode(rustix::fs::fstat(fd)?.st_mode).is_dir())
-}
-
-fn cover(target: &OwnedFd, cover: Cover) -> io::Result<()> {
-    let tree = match cover {
-        Cover::Hidden => {
-            copy(&open_path(Path::new(if is_folder(target)? { HIDDEN_FOLDER } else { HIDDEN_FILE }))?, Access::Read)?
-        }
-        Cover::ReadOnly => copy(target, Access::Read)?,
-        // A mount point cannot be renamed.
-        Cover::Fixed => copy(target, Access::Write)?,
-    };
-    attach(&tree, target)
-}
-
-/// Covers a path that has no cover.
-fn apply(target: &OwnedFd, wanted: Cover) -> io::Result<()> {
-    let found = statx(target, "", AtFlags::EMPTY_PATH, StatxFlags::empty())?;
-    if found.stx_attributes.contains(StatxAttributes::MOUNT_ROOT) { Ok(()) } else { cover(target, wanted) }
 }
 
 fn mount_memory(place: &str, options: &str) -> io::Result<()> {
@@ -141,12 +91,7 @@ fn place(mount: &Mount, tree: &OwnedFd) -> Result<()> {
     } else if !mount.guest.exists() {
         mount.guest.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| File::create(&mount.guest))?;
     }
-    attach(tree, &open_path(&fs::canonicalize(&mount.guest)?)?)?;
-    for (path, wanted) in &mount.covers {
-        let covering = find(tree, Path::new(path)).and_then(|target| cover(&target, *wanted));
-        covering.with_context(|| format!("cannot guard {}", path.display()))?;
-    }
-    Ok(())
+    Ok(attach(tree, &open_path(&fs::canonicalize(&mount.guest)?)?)?)
 }
 
 pub(super) fn build(plan: &Plan) -> Result<Covers> {
@@ -159,8 +104,7 @@ pub(super) fn build(plan: &Plan) -> Result<Covers> {
     pivot().and_then(|()| furnish(plan)).context("cannot make its root")?;
     let mut covers = Covers::default();
     for (mount, tree) in plan.mounts.iter().zip(trees) {
-        place(mount, &tree).with_context(|| failed(mount))?;
-        covers.0.extend((!mount.covers.is_empty()).then(|| (tree, mount.covers.clone())));
+        place(mount, &tree).and_then(|()| covers.add(tree, &mount.covers)).with_context(|| failed(mount))?;
     }
     if plan.mount_of(&plan.cwd).is_none() {
         fs::create_dir_all(&plan.cwd)?;

@@ -24,15 +24,25 @@ const NEVER: &[c_long] = &[
     SYS_fanotify_init, SYS_open_by_handle_at, SYS_quotactl, SYS_unshare, SYS_setns, SYS_chroot, SYS_pivot_root,
     SYS_mount, SYS_umount2, SYS_open_tree, SYS_move_mount, SYS_fsopen, SYS_fspick, SYS_fsmount, SYS_mount_setattr,
 ];
-/// A filter cannot see what these do. Programs fall back on older calls.
-const OPAQUE: &[c_long] = &[SYS_clone3, SYS_io_uring_setup, SYS_io_uring_enter, SYS_io_uring_register];
-/// Without namespaces these would reach what other processes own. An extended attribute can hold a file's access list.
+/// A filter cannot see what these do, or the supervisor the memory that they hold. Programs fall back on older calls.
+const OPAQUE: &[c_long] = &[
+    SYS_clone3,
+    SYS_io_uring_setup,
+    SYS_io_uring_enter,
+    SYS_io_uring_register,
+    SYS_memfd_create,
+    SYS_memfd_secret,
+    SYS_shmget,
+];
+/// Without namespaces these would reach what other processes own.
 #[rustfmt::skip]
 const SHARED_WITH_THE_MACHINE: &[c_long] = &[
-    SYS_listen, SYS_ioprio_set, SYS_shmget, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
-    SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink,
-    SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr,
+    SYS_listen, SYS_ioprio_set, SYS_shmat, SYS_shmctl, SYS_msgget, SYS_msgsnd, SYS_msgrcv, SYS_msgctl,
+    SYS_semget, SYS_semop, SYS_semtimedop, SYS_semctl, SYS_mq_open, SYS_mq_unlink, SYS_inotify_add_watch,
 ];
+/// One can hold a file's access list. Programs fall back on `chmod` where they are not supported.
+const EXTENDED_ATTRIBUTES: &[c_long] =
+    &[SYS_setxattr, SYS_lsetxattr, SYS_fsetxattr, SYS_removexattr, SYS_lremovexattr, SYS_fremovexattr];
 /// Other ways to do what Toolcell is asked about.
 #[cfg(target_arch = "x86_64")]
 const UNBROKERED: &[c_long] = &[SYS_pidfd_send_signal, SYS_utime, SYS_utimes, SYS_futimesat];
@@ -94,7 +104,7 @@ fn brokered(plan: &Plan) -> Calls {
     if plan.tier == Tier::Landlock {
         calls.all(&[SYS_connect]);
         calls.all(CHANGING_METADATA);
-        calls.when(SYS_socket, [(1, TYPE, SOCK_DGRAM)]);
+        calls.when(SYS_socket, [(0, Ne, AF_NETLINK), (1, TYPE, SOCK_DGRAM)]);
         ABOUT_A_PROCESS.iter().for_each(|number| calls.when(*number, [(0, Ne, 0)]));
     }
     calls
@@ -110,6 +120,8 @@ fn refused(tier: Tier, guards_unix_sockets: bool) -> Calls {
     calls.when(SYS_socket, [AF_UNIX, AF_INET, AF_INET6, AF_NETLINK].map(|family| (0, Ne, family)));
     calls.when(SYS_socket, [(0, Eq, AF_NETLINK), (2, Ne, NETLINK_ROUTE)]);
     calls.when(SYS_socketpair, [(0, Ne, AF_UNIX)]);
+    // The supervisor's own limits.
+    calls.when(SYS_prlimit64, [(0, Eq, 1)]);
     if !guards_unix_sockets {
         calls.when(SYS_socket, [(0, Eq, AF_UNIX)]);
         // Either end of these could send to any path.
@@ -117,14 +129,13 @@ fn refused(tier: Tier, guards_unix_sockets: bool) -> Calls {
     }
     if tier == Tier::Landlock {
         calls.all(SHARED_WITH_THE_MACHINE);
-        calls.when(SYS_socket, [(0, Eq, AF_NETLINK)]);
         calls.when(SYS_socket, [0, IPPROTO_TCP, IPPROTO_UDP].map(|protocol| (2, Ne, protocol)));
-        (SOCK_RAW..=0xf).for_each(|kind| calls.when(SYS_socket, [(1, TYPE, kind)]));
+        (SOCK_RAW..=0xf).for_each(|kind| calls.when(SYS_socket, [(0, Ne, AF_NETLINK), (1, TYPE, kind)]));
         // TCP Fast Open connects without `connect`.
         for (number, flags) in [(SYS_sendto, 3), (SYS_sendmsg, 2), (SYS_sendmmsg, 3)] {
             calls.when(number, [has(flags, MSG_FASTOPEN)]);
         }
-        // IPv4 and IPv6 options could route a packet elsewhere.
+        // Source routing would send a packet elsewhere.
         calls.when(SYS_setsockopt, [(1, Eq, IPPROTO_IP), (2, Eq, IP_OPTIONS)]);
         [F_SETOWN, F_SETOWN_EX].into_iter().for_each(|command| calls.when(SYS_fcntl, [(1, Eq, command)]));
         SHARED_IOCTLS.into_iter().for_each(|request| calls.when(SYS_ioctl, [(1, Eq, request)]));
@@ -164,6 +175,9 @@ pub(super) fn apply(plan: &Plan, guards_unix_sockets: bool, control: &Control) -
         let mut leaving = Calls::default();
         leaving.all(&[SYS_setsid, SYS_setpgid]);
         leaving.fail_with(0)?;
+        let mut attributes = Calls::default();
+        attributes.all(EXTENDED_ATTRIBUTES);
+        attributes.fail_with(EOPNOTSUPP)?;
     }
     absent.fail_with(ENOSYS)?;
     refuse_unknown_calls()?;

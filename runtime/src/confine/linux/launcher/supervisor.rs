@@ -1,13 +1,13 @@
 //! Watching over a program's processes, and ending all of them.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::{self, Write as _};
 use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::process::{self, Pid, PidfdFlags, Signal, WaitOptions, WaitStatus};
 
-use super::root::Covers;
+use super::covers::Covers;
 use crate::confine::Tier;
 use crate::confine::linux::GRACE;
 use crate::confine::linux::control::Control;
@@ -35,18 +35,23 @@ fn children_of(process: &str) -> Vec<String> {
     lists.flat_map(|list| list.split_whitespace().map(String::from).collect::<Vec<_>>()).collect()
 }
 
-/// Bytes of memory that no file backs.
-fn memory_of(process: &str) -> u64 {
-    let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
+/// The sum of these fields of a process's file in `/proc`, in bytes.
+fn memory_in(process: &str, file: &str, fields: [&str; 2]) -> Option<u64> {
+    let text = fs::read(format!("/proc/{process}/{file}")).ok()?;
     let kib = |line: &str| {
-        line.strip_prefix("RssAnon:")
-            .or(line.strip_prefix("RssShmem:"))?
-            .trim_end_matches("kB")
-            .trim()
-            .parse::<u64>()
-            .ok()
+        fields.iter().find_map(|field| line.strip_prefix(field))?.trim_end_matches("kB").trim().parse::<u64>().ok()
     };
-    String::from_utf8_lossy(&status).lines().filter_map(kib).sum::<u64>() * 1024
+    Some(String::from_utf8_lossy(&text).lines().filter_map(kib).sum::<u64>() * 1024)
+}
+
+/// Memory that no file backs. What forked processes share counts for each.
+fn resident(process: &str) -> u64 {
+    memory_in(process, "status", ["RssAnon:", "RssShmem:"]).unwrap_or(0)
+}
+
+/// The same, with shared pages divided among their users. It takes much longer to find.
+fn share_of(process: &str) -> u64 {
+    memory_in(process, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).unwrap_or_else(|| resident(process))
 }
 
 impl Supervisor<'_> {
@@ -58,6 +63,7 @@ impl Supervisor<'_> {
         });
         self.signal_all(Signal::KILL);
         while process::wait(WaitOptions::empty()).is_ok() {}
+        let _ = self.covers.mend();
         status
     }
 
@@ -69,7 +75,6 @@ impl Supervisor<'_> {
 
     fn watch(&self) -> io::Result<i32> {
         let program = process::pidfd_open(self.program, PidfdFlags::empty())?;
-        let mounts = (!self.covers.is_empty()).then(|| File::open("/proc/self/mounts")).transpose()?;
         let mut last_moment = None;
         let mut counted = Instant::now();
         loop {
@@ -78,14 +83,17 @@ impl Supervisor<'_> {
                     return Ok(code_of(status));
                 }
             }
-            self.covers.mend()?;
-            if counted.elapsed() >= CENSUS {
+            let is_due = counted.elapsed() >= CENSUS;
+            if self.covers.may_need_mending() || is_due {
+                self.covers.mend()?;
+            }
+            if is_due {
                 self.count()?;
                 counted = Instant::now();
             }
             let mut awaited = vec![PollFd::new(&program, PollFlags::IN)];
             awaited.extend(last_moment.is_none().then(|| PollFd::new(&self.control.0, PollFlags::IN)));
-            awaited.extend(mounts.iter().map(|mounts| PollFd::new(mounts, PollFlags::PRI)));
+            awaited.extend(self.covers.watcher.iter().map(|watcher| PollFd::new(watcher, PollFlags::IN)));
             let patience = last_moment.map_or(CENSUS, |last: Instant| last.saturating_duration_since(Instant::now()));
             if patience.is_zero() {
                 return Ok(1);
@@ -101,18 +109,18 @@ impl Supervisor<'_> {
 
     /// The kernel limits each process by itself. This limits them together.
     fn count(&self) -> io::Result<()> {
-        let mut unseen = children_of("self");
-        let mut processes = 0;
-        let mut memory = 0;
-        while let Some(process) = unseen.pop() {
-            processes += 1;
-            memory += memory_of(&process);
-            if processes > limits::CONFINED_PROCESSES {
+        let mut processes = children_of("self");
+        let mut seen = 0;
+        while let Some(process) = processes.get(seen) {
+            processes.extend(children_of(&process.clone()));
+            seen += 1;
+            if processes.len() > limits::CONFINED_PROCESSES {
                 return Err(io::Error::other(format!("it ran more than {} processes", limits::CONFINED_PROCESSES)));
             }
-            unseen.extend(children_of(&process));
         }
-        if memory > self.plan.memory {
+        let is_over =
+            |measure: fn(&str) -> u64| processes.iter().map(|process| measure(process)).sum::<u64>() > self.plan.memory;
+        if is_over(resident) && is_over(share_of) {
             let most = text::size(self.plan.memory);
             return Err(io::Error::other(format!("its processes used more than {most}, the `memory` under [limits]")));
         }

@@ -13,14 +13,14 @@ use std::time::Duration;
 
 use anyhow::Result;
 use tokio::net::{TcpListener, TcpStream, UdpSocket};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::{CancellationToken, DropGuard};
 use url::Host;
 
 use self::authority::Authority;
 use self::names::Names;
+use crate::confine::Confiner;
 use crate::grants::{CallGrants, Clients, Connection};
-use crate::model::limits;
+use crate::model::{Hold, limits};
 
 pub(super) const DNS_PORT: u16 = 53;
 
@@ -30,7 +30,7 @@ pub(super) struct Network {
     names: Names,
     /// `None` unless an HTTPS address is granted.
     authority: Option<Authority>,
-    connections: Arc<Semaphore>,
+    connections: Hold,
     stop: CancellationToken,
 }
 
@@ -39,7 +39,7 @@ pub(super) struct Route {
     /// `None` for the resolver.
     allowed: Option<Connection>,
     host: Host,
-    _room: OwnedSemaphorePermit,
+    _room: Hold,
 }
 
 fn udp_socket(fd: OwnedFd) -> io::Result<UdpSocket> {
@@ -49,10 +49,11 @@ fn udp_socket(fd: OwnedFd) -> io::Result<UdpSocket> {
 
 impl Network {
     /// Dropping the guard cuts every connection.
-    pub(super) fn new(grants: Arc<CallGrants>, clients: Arc<Clients>) -> Result<(Arc<Self>, DropGuard)> {
+    pub(super) fn new(grants: Arc<CallGrants>, confiner: &Confiner) -> Result<(Arc<Self>, DropGuard)> {
         let authority =
             grants.granted.network.iter().any(|grant| grant.rule.is_https()).then(Authority::new).transpose()?;
-        let connections = Arc::new(Semaphore::new(limits::CONFINED_CONNECTIONS));
+        let connections = confiner.connections.hold((&grants.capability, &grants.caller.tenant));
+        let clients = confiner.clients.clone();
         let stop = CancellationToken::new();
         let guard = stop.clone().drop_guard();
         Ok((Arc::new(Self { grants, clients, names: Names::default(), authority, connections, stop }), guard))
@@ -67,10 +68,13 @@ impl Network {
     }
 
     /// Room for one more connection.
-    pub(super) fn reserve(&self) -> Option<OwnedSemaphorePermit> {
-        let too_many = || format!("a server may have {} connections open", limits::CONFINED_CONNECTIONS);
-        let room = self.connections.clone().try_acquire_owned();
-        room.inspect_err(|_| self.grants.note_denied("connect", "one more", too_many)).ok()
+    pub(super) fn reserve(&self) -> Option<Hold> {
+        let mut room = self.connections.sibling();
+        if room.try_grow(1) {
+            return Some(room);
+        }
+        self.grants.note_denied("connect", "one more", || "it has too many connections open".into());
+        None
     }
 
     /// `None`, with a note in the audit, unless the process may connect there.

@@ -15,13 +15,12 @@ use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
-use tokio::sync::OwnedSemaphorePermit;
 use tokio_rustls::LazyConfigAcceptor;
 use url::{Host, Url};
 
 use super::{Network, websocket};
 use crate::grants::{self, AllowedRequest, NotPublic};
-use crate::model::limits;
+use crate::model::{Hold, limits};
 
 /// The first byte of TLS.
 const HANDSHAKE: u8 = 0x16;
@@ -74,12 +73,7 @@ fn url_of(scheme: &str, request: &Request<Incoming>) -> Option<Url> {
 }
 
 impl Network {
-    pub(super) async fn serve_web(
-        self: Arc<Self>,
-        stream: TcpStream,
-        host: &Host,
-        room: OwnedSemaphorePermit,
-    ) -> io::Result<()> {
+    pub(super) async fn serve_web(self: Arc<Self>, stream: TcpStream, host: &Host, room: Hold) -> io::Result<()> {
         let mut first = [0];
         stream.peek(&mut first).await?;
         let Some(authority) = self.authority.as_ref().filter(|_| first == [HANDSHAKE]) else {
@@ -105,7 +99,7 @@ impl Network {
         self: Arc<Self>,
         stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
         scheme: &'static str,
-        room: OwnedSemaphorePermit,
+        room: Hold,
     ) -> io::Result<()> {
         let room = Arc::new(room);
         let service = hyper::service::service_fn(move |request| {
@@ -130,7 +124,7 @@ impl Network {
         &self,
         scheme: &str,
         mut request: Request<Incoming>,
-        room: Arc<OwnedSemaphorePermit>,
+        room: Arc<Hold>,
     ) -> Result<Response<Body>, Refusal> {
         let url =
             url_of(scheme, &request).ok_or((StatusCode::BAD_REQUEST, "the request has no host or path".into()))?;

@@ -395,8 +395,10 @@ impl HostDescriptor for View<'_> {
         let wanted = if kind == Some(DescriptorType::Directory) { Use::MoveFolder } else { Use::MoveFile };
         let (from, allowance) = self.writable(&fd, &path, wanted).await?;
         let (to, new_allowance) = self.writable(&new_fd, &new_path, wanted).await?;
-        // Moving between grants would carry bytes past a quota. Programs copy instead on this error.
-        if !Arc::ptr_eq(&allowance, &new_allowance) {
+        // Moving between grants would carry bytes past a quota, and likewise a folder past its guards.
+        // Programs copy instead on this error.
+        let leaves_guards = wanted == Use::MoveFolder && from.lacks_default_guards() != to.lacks_default_guards();
+        if !Arc::ptr_eq(&allowance, &new_allowance) || leaves_guards {
             return Err(ErrorCode::CrossDevice.into());
         }
         let moves_link = match kind {

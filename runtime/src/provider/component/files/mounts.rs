@@ -42,6 +42,10 @@ impl Place {
         self.grant().is_some_and(|grant| grant.guards.hide_anything())
     }
 
+    pub(super) fn lacks_default_guards(&self) -> bool {
+        self.grant().is_some_and(|grant| grant.guards.lift_defaults(&self.below))
+    }
+
     /// Whether this entry of the folder is left out of its listing.
     pub(super) fn hides(&self, name: &str) -> bool {
         self.may_be_hidden() && self.grant().is_some_and(|grant| grant.guards.hide(&self.below.join(name)))
