@@ -27,7 +27,7 @@ const reference = (name, door, argument) =>
     : node("tests/servers/reference-http.mjs", name, argument);
 
 /** The repository holds the tests' compile cache, so it is not taken for the servers' package. */
-const GRANTS = `code = [${JSON.stringify(path.join(REPOSITORY, "tests/servers"))}]\n[[files]]\nhost = ${JSON.stringify(FOLDER)}`;
+const GRANTS = `code = [${JSON.stringify(path.join(REPOSITORY, "tests/servers"))}]`;
 
 const OWN_TOOLS = {
   count: 3,
@@ -53,6 +53,7 @@ const SERVERS = {
   },
   "server-filesystem": {
     launch: (door) => reference("filesystem", door, FOLDER),
+    grants: `[[files]]\nhost = ${JSON.stringify(FOLDER)}`,
     count: 14,
     structured: ["read_text_file", { path: path.join(FOLDER, "note.txt") }, { content: "żółć 🦀\n" }],
     picture: ["read_media_file", { path: path.join(FOLDER, "picture.png") }, image()],
@@ -68,7 +69,7 @@ const SERVERS = {
   "the TypeScript SDK, 2026-07-28 only": { launch: (door) => node("tests/servers/modern.mjs", door), ...OWN_TOOLS },
 };
 
-function suite({ launch, count, structured, picture, progress, failure }, door) {
+function suite({ launch, grants = "", count, structured, picture, progress, failure }, door) {
   let host, server;
 
   before(async () => {
@@ -77,7 +78,7 @@ function suite({ launch, count, structured, picture, progress, failure }, door) 
     server = door === "http" ? start({ command, args }) : undefined;
     const upstream = server
       ? `url = "${await server.origin}/mcp"`
-      : `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\n${GRANTS}`;
+      : `command = ${JSON.stringify(command)}\nargs = ${JSON.stringify(args)}\n${GRANTS}\n${grants}`;
     const folder = path.join(host.home, "capabilities", "up");
     fs.mkdirSync(folder);
     fs.writeFileSync(path.join(folder, "policy.toml"), policy(`[upstream]\n${upstream}\n`));
