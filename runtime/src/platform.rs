@@ -63,7 +63,7 @@ pub(crate) fn own_binary() -> io::Result<std::path::PathBuf> {
     if cfg!(target_os = "linux") && kernel_link.exists() { Ok(kernel_link.into()) } else { std::env::current_exe() }
 }
 
-/// Asks the desktop to open an HTML file. Where there is no desktop, nothing happens.
+/// Asks the desktop to open an HTML file or a web address. Where there is no desktop, nothing happens.
 pub(crate) fn open_in_browser(page: &Path) {
     let opener: &[&str] = match std::env::consts::OS {
         "macos" => &["open"],

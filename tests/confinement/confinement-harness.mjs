@@ -89,7 +89,7 @@ export class User {
     return fs.readFileSync(this.path(name), "utf8");
   }
 
-  #command(words) {
+  command(words) {
     const machine = { [NAMESPACES]: [], [LANDLOCK]: ["python3", WITHOUT_NAMESPACES] }[this.tier];
     const [command, ...args] = [...AS_USER, ...(machine ?? ["python3", WITHOUT_NAMESPACES, "--nor-landlock"]), TOOLCELL, ...words];
     return { command, args };
@@ -101,7 +101,7 @@ export class User {
   }
 
   tryIn(cwd, ...words) {
-    const { command, args } = this.#command(words);
+    const { command, args } = this.command(words);
     return run(command, args, { env: this.env, cwd });
   }
 
@@ -136,7 +136,7 @@ export class User {
 
   /** The official client on stdio. With `roots`, it names those folders, as they are whenever it is asked. */
   async connect({ cwd = this.folder, roots } = {}) {
-    const transport = new SDK_1.classes.Stdio({ ...this.#command(["serve", "--stdio"]), env: this.env, cwd, stderr: "pipe" });
+    const transport = new SDK_1.classes.Stdio({ ...this.command(["serve", "--stdio"]), env: this.env, cwd, stderr: "pipe" });
     const client = new SDK_1.classes.Client(CLIENT_INFO, { capabilities: roots ? { roots: { listChanged: true } } : {} });
     if (roots) client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: roots.map((root) => ({ uri: pathToFileURL(root).href })) }));
     const connection = {
@@ -165,7 +165,7 @@ export class User {
 
   /** Serves HTTP, and returns a function that calls a tool there. */
   async serve() {
-    const { command, args } = this.#command(["serve", "--http", "--port", "0"]);
+    const { command, args } = this.command(["serve", "--http", "--port", "0"]);
     const child = spawn(command, args, { env: this.env, cwd: this.folder, stdio: ["ignore", "ignore", "pipe"] });
     const exited = once(child, "exit");
     this.#stops.push(() => (child.kill(), exited));

@@ -120,7 +120,7 @@ fn each_misbehaviour_has_its_code_and_other_tools_keep_serving() {
     home.child_upstream("up", &offering(&["a"]), "[limits]\ntimeout = '4s'\noutput = '1 KiB'");
     home.pin_all("up");
     let server = Server::start(&home);
-    for (what, status) in [("hang", 408), ("die", 503), ("garbage", 502), ("endless", 502)] {
+    for (what, status) in [("hang", 408), ("die", 503), ("garbage", 408), ("endless", 502)] {
         let calls = home.received("up", "tools/call");
         assert_eq!(does(&server, what).status, status, "{what}");
         assert_eq!(home.received("up", "tools/call"), calls + 1, "it is not repeated");

@@ -1,55 +1,26 @@
 //! Turning the servers in a client's file into pinned upstreams.
 
-use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use serde_json::Value;
+use toml_edit::Array;
 
-use super::import_values::{Values, write_upstream};
-use super::pin::{Trial, write_pin};
-use super::{Admin, policy};
-use crate::clients::{ClientFile, ClientRules, Restriction, ToolRules};
-use crate::config::{Document, PolicyEdit, check_name};
+use super::draft::{Draft, empty_policy};
+use super::import_values::Values;
+use super::package::{InstallOptions, set_known_variables};
+use super::{Admin, Progress, Trial};
+use crate::clients::{Client, ClientFile, ClientRules, Dialect, ListedServer, Restriction, Start, ToolRules};
+use crate::config::{Document, PackageSpec, PolicyEdit};
 use crate::model::text;
-use crate::platform;
-use crate::provider::upstream::write_definitions;
-use crate::store::audit::{Change, Record};
-
-pub(super) const POLICY: &str = "\
-# Only the tools below are served. A confined server reaches only what `toolcell grant` adds here.
-expose = [\"mcp\", \"http\"]
-
-[access]
-accounts = [\"local\"]
-";
-/// The keys of a server's entry that say how to reach it.
-const CARRIED_KEYS: [&str; 15] = [
-    "type",
-    "command",
-    "args",
-    "env",
-    "cwd",
-    "url",
-    "httpUrl",
-    "serverUrl",
-    "headers",
-    "http_headers",
-    "env_http_headers",
-    "bearer_token_env_var",
-    "disabled",
-    "enabled",
-    "sandboxEnabled",
-];
+use crate::provider::upstream::ToolList;
 
 /// A client's file, read.
 pub(crate) struct Import {
-    /// Each by the client's name for it.
-    pub servers: Vec<(String, Value)>,
-    rules: ClientRules,
-    /// The folder that the client starts them in.
-    project: PathBuf,
-    trial: Trial,
+    pub servers: Vec<ListedServer>,
+    pub(super) file: PathBuf,
+    pub(super) rules: ClientRules,
+    pub(super) trial: Trial,
+    dialect: Dialect,
     /// Whether they are to keep all of the user's access.
     unconfined: bool,
 }
@@ -60,136 +31,175 @@ pub(crate) enum Imported {
     LeftOut(String),
 }
 
-impl Import {
-    pub(crate) fn read(file: &Path, trial: Trial, unconfined: bool) -> Result<Self> {
-        ensure!(file.exists(), "there is no file {}", file.display());
-        let client_file = ClientFile::read(file)?;
-        let servers: Vec<_> = client_file.servers()?.into_iter().collect();
-        let rules = ClientRules::of(&client_file)?;
-        ensure!(
-            !servers.is_empty(),
-            "{} lists no servers under `mcpServers`, `servers` or `mcp_servers`",
-            file.display()
-        );
-        let mut folders = file.ancestors().skip(1);
-        let project = folders
-            .find(|folder| !folder.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b".")))
-            .unwrap_or(file);
-        Ok(Self { servers, rules, project: project.into(), trial, unconfined })
-    }
+/// An entry as a policy that lists no tools yet.
+pub(super) struct Translated {
+    pub draft: Draft,
+    pub start: Start,
+    /// What is still to be installed.
+    pub package: Option<PackageSpec>,
 }
 
-impl Admin {
-    pub(crate) async fn import_server(&self, import: &Import, written: &str, server: &Value) -> Result<Imported> {
-        let words = written.to_lowercase();
-        let name = words
-            .split(|c: char| !c.is_ascii_alphanumeric())
-            .filter(|word| !word.is_empty())
-            .collect::<Vec<_>>()
-            .join("-");
-        let is_toolcell = server["command"]
-            .as_str()
-            .is_some_and(|command| Path::new(command).file_stem().is_some_and(|stem| stem == "toolcell"));
-        if is_toolcell || name == "toolcell" {
-            return Ok(Imported::LeftOut("it is Toolcell itself".into()));
-        }
-        if let Some(key) = import.rules.turns_off(written, server) {
-            return Ok(Imported::LeftOut(format!("it is disabled by `{key}`")));
-        }
-        let policy = self.add_upstream(&name, server, import).await?;
-        self.pin_imported(&import.trial, &name, server, &import.rules.for_tools_of(written, server), policy)
-            .await
-            .map(Imported::Pinned)
+fn capability_name(words: &str) -> String {
+    let lower = words.to_lowercase();
+    lower.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-")
+}
+
+impl Import {
+    pub(crate) fn read(path: &Path, client: Option<Client>, trial: Trial, unconfined: bool) -> Result<Self> {
+        ensure!(path.exists(), "there is no file {}", path.display());
+        let file = ClientFile::read(path, client)?;
+        let dialect = Dialect::of(path, client);
+        let servers = file.servers()?;
+        let rules = ClientRules::of(&file, &dialect, &servers)?;
+        Ok(Self { servers, file: path.into(), rules, trial, dialect, unconfined })
     }
 
-    /// Writes a policy that lists no tools yet.
-    async fn add_upstream(&self, name: &str, server: &Value, import: &Import) -> Result<PolicyEdit> {
-        let home = &self.home;
-        check_name(name)?;
-        ensure!(!home.capability(name).exists(), "there is a capability {name} already");
-        let mut policy = PolicyEdit::of(&Document { path: home.policy(name), text: POLICY.into() })?;
-        let mut values = Values { capability: name, project: &import.project, secrets: BTreeMap::new() };
-        write_upstream(server, &mut values, &mut policy)?;
-        if import.unconfined && policy.runs_a_process() {
-            ensure!(
-                server["sandboxEnabled"] != true,
-                "it has `sandboxEnabled`, and would run with no sandbox here; import it without --unconfined"
-            );
-            policy.set_in("upstream", "confined", false.into());
-        }
-        self.retire_leftovers(name).await?;
-        self.change_secrets(|stored| stored.extend(values.secrets)).await?;
-        let one_at_a_time = self.lock("policies").await?;
-        ensure!(!home.capability(name).exists(), "there is a capability {name} already");
-        platform::create_folder_durably(&home.capability(name))?;
-        platform::write_atomically(&home.policy(name), policy.text().as_bytes())?;
-        let reason = Some(format!("{name}: an upstream, imported from a client"));
-        self.note_policy(
-            Change::CapabilityAdded,
-            name,
-            [None, Some(&policy.text())],
-            Record { reason, ..Record::default() },
-        )?;
-        drop(one_at_a_time);
-        self.commit_records().await;
-        Ok(policy)
+    pub(super) fn dialect_of(&self, server: &ListedServer) -> Dialect {
+        Dialect { client: self.dialect.client, project: server.project().or(self.dialect.project.clone()) }
     }
 
-    /// Returns what was pinned, in words.
-    async fn pin_imported(
-        &self,
-        trial: &Trial,
-        name: &str,
-        server: &Value,
-        rules: &ToolRules<'_>,
-        mut policy: PolicyEdit,
-    ) -> Result<String> {
-        let unpinned =
-            || format!("its policy lists no tools yet, so run `toolcell upstream pin {name} --all` once it works");
-        let offer = match trial.fetch_tool_list(&self.home, name).await {
-            Ok((_, offer)) => offer,
-            // A later `pin --all` would know nothing of the client's rules.
-            Err(error) if rules.may_apply() => {
-                self.retire_leftovers(name).await?;
-                return Err(error.context("it was not imported, so import it again once it works"));
-            }
-            Err(error) => return Err(error.context(unpinned())),
-        };
-        let before = policy.document(&self.home.policy(name));
+    /// The project whose own file this is.
+    pub(crate) fn project(&self) -> Option<&Path> {
+        self.dialect.project.as_deref()
+    }
+
+    /// Where two entries would share a name, a project's adds that of its folder.
+    pub(super) fn name_of(&self, server: &ListedServer) -> String {
+        let name = capability_name(&server.name);
+        let is_shared = self.servers.iter().any(|other| other != server && capability_name(&other.name) == name);
+        match server.project().as_deref().and_then(Path::file_name).filter(|_| is_shared) {
+            Some(folder) => capability_name(&format!("{name} {}", folder.to_string_lossy())),
+            None => name,
+        }
+    }
+
+    pub(super) fn why_left_out(&self, server: &ListedServer) -> Option<String> {
+        let off = self.rules.turns_off(&server.name, &server.entry).map(|key| format!("it is disabled by `{key}`"));
+        server.is_toolcell().then(|| "it is Toolcell itself".into()).or(off)
+    }
+
+    pub(super) fn rules_for<'a>(&'a self, server: &'a ListedServer) -> ToolRules<'a> {
+        self.rules.for_tools_of(&server.name, &server.entry)
+    }
+
+    /// Lists all that the server offers, under the client's rules. Returns what a person should know of that.
+    pub(super) fn pin(&self, server: &ListedServer, draft: &mut Draft, offer: &ToolList) -> Result<Vec<String>> {
+        let rules = self.rules_for(server);
+        let mut notes = draft.pin_all(offer)?;
         let mut off = Vec::new();
         let mut asking = Vec::new();
         for tool in offer.tools.values() {
-            write_pin(&mut policy, &tool.name, tool);
             let (key, value, names) = match rules.restriction(&tool.name, tool.read_only_hint == Some(true)) {
                 Some(Restriction::Off) => ("enabled", false, &mut off),
                 Some(Restriction::Ask) => ("approval", true, &mut asking),
                 None => continue,
             };
-            policy.set_for_tool(&tool.name, key, Some(value.into()));
-            names.push(text::one_line(&tool.name));
+            draft.policy.set_for_tool(&tool.name, key, Some(value.into()));
+            names.push(tool.name.as_str());
         }
-        rules.named_as_off().for_each(|tool| policy.set_for_tool(tool, "enabled", Some(false.into())));
-        let pinning = self.edit_policy(name, Change::Pinned, |edit, _| {
-            ensure!(policy::check_unchanged(&before).is_ok(), "its policy was edited meanwhile; {}", unpinned());
-            write_definitions(&self.home, name, &offer)?;
-            *edit = policy;
-            Ok(offer.tools.keys().map(String::as_str).collect::<Vec<_>>().join(", "))
-        });
-        pinning.await?;
-        let mut report = format!("pinned {} as {name}", text::count(offer.tools.len(), "tool"));
-        for (what, names) in [("off", off), ("waiting for approval", asking)] {
-            if !names.is_empty() {
-                report += &format!("\n  {what}, as in the client: {}", names.join(", "));
+        rules.named_as_off().for_each(|tool| draft.policy.set_for_tool(tool, "enabled", Some(false.into())));
+        let lists = [
+            ("off, as in the client", off),
+            ("waiting for approval, as in the client", asking),
+            ("not carried over", server.unread_keys().collect()),
+        ];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        notes.extend(lists.map(|(what, names)| format!("{what}: {}", names.join(", "))));
+        Ok(notes.iter().map(|note| text::one_line(note).into()).collect())
+    }
+}
+
+impl Admin {
+    pub(super) async fn translate(&self, import: &Import, server: &ListedServer) -> Result<Translated> {
+        let name = import.name_of(server);
+        let dialect = import.dialect_of(server);
+        let mut start = dialect.start(&server.entry)?;
+        let mut policy = empty_policy(&self.home, &name)?;
+        let mut values = Values::of(&name);
+        let mut package = None;
+        let mut set = |key: &str, value: toml_edit::Value| policy.set_in("upstream", key, value);
+        match &mut start {
+            Start::Remote { url, headers } => {
+                set("url", values.argument("URL", "", url).into());
+                set("headers", values.table(headers).into());
+            }
+            Start::Process(process) => {
+                match if import.unconfined { None } else { process.package()? } {
+                    Some(run) => {
+                        set("package", run.spec.to_string().into());
+                        run.bin.into_iter().for_each(|bin| set("bin", bin.into()));
+                        process.args = run.args;
+                        // It was there to find the runner.
+                        process.env.retain(|(name, _)| name != "PATH");
+                        package = Some(run.spec);
+                    }
+                    None => set("command", values.plain(&process.command).into()),
+                }
+                set("args", values.arguments(&process.args).into());
+                set("env", values.table(&process.env).into());
+                process.cwd.iter().for_each(|cwd| set("cwd", values.plain(cwd).into()));
+                if import.unconfined {
+                    ensure!(
+                        server.entry["sandboxEnabled"] != true,
+                        "it has `sandboxEnabled`, and would run with no sandbox here; import it without --unconfined"
+                    );
+                    set("confined", false.into());
+                }
             }
         }
-        let keys = server.as_object().into_iter().flat_map(|keys| keys.keys());
-        let dropped: Vec<_> = keys
-            .filter(|key| !CARRIED_KEYS.contains(&key.as_str()) && !ToolRules::reads(key))
-            .map(|key| text::one_line(key))
-            .collect();
-        if !dropped.is_empty() {
-            report += &format!("\n  not carried over: {}", dropped.join(", "));
+        set("optional", true.into());
+        set("elicitation", true.into());
+        package.iter().for_each(|spec| set_known_variables(&mut policy, spec));
+        policy.set_in("limits", "timeout", format!("{}s", dialect.timeout(&server.entry).as_secs()).into());
+        if let Some(project) = dialect.project.filter(|_| dialect.client.is_some()) {
+            policy.set("projects", Array::from_iter([project.to_string_lossy().as_ref()]));
         }
-        Ok(report)
+        let mut draft = self.draft(&name).await?;
+        // An earlier run leaves such a policy for a server that wants a sign-in.
+        let is_earlier_run =
+            |before: &Document| PolicyEdit::of(before).is_ok_and(|before| before.text() == policy.text());
+        ensure!(draft.before.as_ref().is_none_or(is_earlier_run), "there is a capability {name} already");
+        draft.policy = policy;
+        draft.secrets = values.secrets;
+        Ok(Translated { draft, start, package })
+    }
+
+    pub(crate) async fn import_server(
+        &self,
+        import: &Import,
+        server: &ListedServer,
+        progress: &dyn Progress,
+    ) -> Result<Imported> {
+        if let Some(why) = import.why_left_out(server) {
+            return Ok(Imported::LeftOut(why));
+        }
+        let Translated { mut draft, package, .. } = self.translate(import, server).await?;
+        let Import { trial, file, .. } = import;
+        let name = draft.name.clone();
+        let origin = file.display().to_string();
+        if let Some(spec) = package {
+            draft.install(spec, None, &InstallOptions::default(), trial, progress).await?;
+        }
+        let listing = async {
+            let upstream = trial.server(&self.home, &name, &draft.resolve(&draft.policy)?).await?;
+            upstream.fetch_tool_list(trial.workspace.clone()).await
+        };
+        let offer = match listing.await {
+            Ok(offer) => offer,
+            // A later `pin --all` would know nothing of the client's rules.
+            Err(error) if import.rules_for(server).may_apply() => {
+                return Err(error.context("it was not imported, so import it again once it works"));
+            }
+            Err(error) => {
+                self.add_draft(draft, None, &origin).await?;
+                return Err(error.context(format!(
+                    "its policy lists no tools yet, so run `toolcell upstream pin {name} --all` once it works"
+                )));
+            }
+        };
+        let mut report = vec![format!("pinned {} as {name}", text::count(offer.tools.len(), "tool"))];
+        report.extend(import.pin(server, &mut draft, &offer)?);
+        self.add_draft(draft, Some(&offer), &origin).await?;
+        Ok(Imported::Pinned(report.join("\n  ")))
     }
 }

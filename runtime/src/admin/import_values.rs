@@ -1,47 +1,44 @@
-//! A server's entry in a client's file as an `[upstream]` table, with its secrets moved out.
+//! Values for a policy, with their secrets moved out.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 
-use anyhow::{Result, bail, ensure};
-use serde_json::Value;
 use toml_edit::{Array, InlineTable};
 
 use super::secrets::own_variable;
-use crate::config::{PolicyEdit, is_credential};
+use crate::clients::literal;
+use crate::config::{WORKSPACE, is_credential};
 
+/// How the names of variables end that hold a setting.
+const SETTINGS: &str = "TZ TIMEZONE LANG LANGUAGE LOCALE ENV LEVEL DEBUG MODE FORMAT TIMEOUT VERSION MODEL REGION HOST PORT \
+    PATH PYTHONPATH DIR DIRECTORY FOLDER ROOT HOME FILE";
 /// How the keys of well-known services begin.
 const KEY_PREFIXES: [&str; 9] = ["sk-", "sk_", "ghp_", "github_pat_", "glpat-", "xox", "AKIA", "Bearer ", "eyJ"];
 
 /// One server's values, with every secret replaced by a variable.
 pub(super) struct Values<'a> {
-    pub capability: &'a str,
-    /// What `${workspaceFolder}` stands for.
-    pub project: &'a Path,
+    capability: &'a str,
     pub secrets: BTreeMap<String, String>,
 }
 
-impl Values<'_> {
+impl<'a> Values<'a> {
+    pub(super) fn of(capability: &'a str) -> Self {
+        Self { capability, secrets: BTreeMap::new() }
+    }
+
     fn variable(&self, name: &str) -> String {
         let words: Vec<&str> =
             name.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
         own_variable(self.capability, &words.join("_").to_ascii_uppercase())
     }
 
-    /// A value in a policy's spelling. The clients' own variables become Toolcell's.
-    fn plain(&self, text: &str) -> String {
-        let mut parts = text.split("${");
+    /// What VS Code would prompt for becomes a secret that is still to be set.
+    pub(super) fn plain(&self, text: &str) -> String {
+        let mut parts = text.split("${input:");
         let mut converted = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            converted += &match part.split_once('}') {
-                Some(("workspaceFolder", rest)) => format!("{}{rest}", self.project.display()),
-                Some(("userHome", rest)) => format!("{}{rest}", std::env::home_dir().unwrap_or_default().display()),
-                Some((inside, rest)) => match inside.split_once(':') {
-                    Some(("env", name)) => format!("${{{name}}}{rest}"),
-                    Some(("input", name)) => format!("${{{}}}{rest}", self.variable(name)),
-                    _ => format!("${{{part}"),
-                },
-                None => format!("$${{{part}"),
+            converted += &match part.split_once('}').filter(|_| !converted.ends_with('$')) {
+                Some((name, rest)) => format!("${{{}}}{rest}", self.variable(name)),
+                None => format!("${{input:{part}"),
             };
         }
         converted
@@ -49,38 +46,43 @@ impl Values<'_> {
 
     /// Moves all of a value's own text, its variables' defaults included.
     pub(super) fn secret(&mut self, name: &str, text: &str) -> String {
-        let mut literal = String::new();
-        let mut moved = String::new();
-        let mut rest = text.to_owned();
-        while let Some((before, (inside, after))) =
-            rest.split_once("${").and_then(|(before, rest)| Some((before, rest.split_once('}')?)))
-        {
-            literal += before;
-            rest = match inside.split_once(":-").filter(|(_, default)| !default.is_empty()) {
-                // The first brace closed a variable within the default.
-                Some((_, default)) if default.contains("${") => format!("{default}}}{}", after.replacen('}', "", 1)),
-                Some((_, default)) => format!("{default}{after}"),
-                None => {
-                    moved += &self.part(name, &std::mem::take(&mut literal));
-                    moved += &self.plain(&format!("${{{inside}}}"));
-                    after.into()
-                }
-            };
-        }
-        literal += &rest;
         // As a secret, a switch such as `true` would be blanked wherever the log has that word.
-        match literal.len() {
-            _ if !moved.is_empty() => moved + &self.part(name, &literal),
-            0 => literal,
-            ..=5 if !is_credential(name) => self.plain(&literal),
-            _ => self.store(name, literal),
+        let is_switch = |text: &str| text.is_empty() || (text.len() <= 5 && !is_credential(name));
+        let mut own = String::new();
+        let mut moved = String::new();
+        let mut rest = text;
+        while let Some((before, after)) = rest.split_once("${") {
+            let Some((inside, next)) = after.split_once('}').filter(|_| !before.ends_with('$')) else {
+                own += &format!("{}${{", before.strip_suffix('$').unwrap_or(before));
+                rest = after;
+                continue;
+            };
+            own += before;
+            rest = next;
+            // A default cannot be a stored secret, so that choice is made now.
+            let variable = match inside.split_once(":-").filter(|(_, default)| !is_switch(default)) {
+                Some((variable, _)) if std::env::var_os(variable).is_some() => variable,
+                Some((_, default)) => {
+                    own += default;
+                    continue;
+                }
+                None => inside,
+            };
+            moved += &self.part(name, &std::mem::take(&mut own));
+            moved += &self.plain(&format!("${{{variable}}}"));
+        }
+        own += rest;
+        match own {
+            own if !moved.is_empty() => moved + &self.part(name, &own),
+            own if is_switch(&own) => literal(&own),
+            own => self.store(name, own),
         }
     }
 
     /// Text beside a variable. A separator or a scheme such as `Bearer` stays.
     fn part(&mut self, name: &str, text: &str) -> String {
         if text.trim().len() <= "Bearer".len() {
-            self.plain(text)
+            literal(text)
         } else {
             self.store(&format!("{name}_PART"), text.into())
         }
@@ -108,7 +110,9 @@ impl Values<'_> {
                     || url.path().split('/').any(is_key_like))
         });
         match text.split_once(['=', ':']) {
-            _ if is_private_url || (text.starts_with('{') && is_credential(text)) => self.secret(&name, text),
+            _ if is_private_url || (text.starts_with('{') && !text.starts_with(WORKSPACE) && is_credential(text)) => {
+                self.secret(&name, text)
+            }
             Some((key, value)) if is_credential(key) && !key.contains('/') => {
                 format!("{}{}", &text[..=key.len()], self.secret(&name, value))
             }
@@ -135,60 +139,19 @@ impl Values<'_> {
             .collect()
     }
 
-    /// Any of these may be a secret, so all but the shortest are moved.
-    fn table(&mut self, written: &Value) -> InlineTable {
-        let text = |value: &Value| value.as_str().map_or_else(|| value.to_string(), String::from);
-        written.as_object().into_iter().flatten().map(|(name, value)| (name, self.secret(name, &text(value)))).collect()
+    /// Any of these may be a secret, so only what is surely a setting stays.
+    pub(super) fn table(&mut self, written: &[(String, String)]) -> InlineTable {
+        let mut value = |name: &str, text: &str| {
+            let ending = name.rsplit('_').next().unwrap_or_default();
+            let is_setting = name.starts_with("LC_") || SETTINGS.split_whitespace().any(|known| known == ending);
+            if text.starts_with(WORKSPACE) || (is_setting && !is_credential(name)) {
+                self.argument(name, "", text)
+            } else {
+                self.secret(name, text)
+            }
+        };
+        written.iter().map(|(name, text)| (name, value(name, text))).collect()
     }
-}
-
-pub(super) fn write_upstream(server: &Value, values: &mut Values<'_>, policy: &mut PolicyEdit) -> Result<()> {
-    ensure!(server["type"] != "sse", "it uses the old SSE transport; give its Streamable HTTP URL instead");
-    ensure!(server.get("envFile").is_none(), "it reads an `envFile`; list those variables under `env` instead");
-    let mut set = |key: &str, value: toml_edit::Value| policy.set_in("upstream", key, value);
-    if let Some(command) = server["command"].as_str() {
-        let command = values.plain(command);
-        let is_relative = command.starts_with('.');
-        set(
-            "command",
-            if is_relative { values.project.join(command).to_string_lossy().into_owned() } else { command }.into(),
-        );
-        let args: Vec<String> = server["args"]
-            .as_array()
-            .into_iter()
-            .flatten()
-            .map(|value| value.as_str().map_or_else(|| value.to_string(), String::from))
-            .collect();
-        set("args", values.arguments(&args).into());
-        set("env", values.table(&server["env"]).into());
-        // A client starts a server in the project, which its relative paths rely on.
-        set(
-            "cwd",
-            values
-                .project
-                .join(values.plain(server["cwd"].as_str().unwrap_or_default()))
-                .to_string_lossy()
-                .as_ref()
-                .into(),
-        );
-    } else if let Some(url) = ["url", "httpUrl", "serverUrl"].iter().find_map(|key| server[key].as_str()) {
-        set("url", values.argument("URL", "", url).into());
-        let mut headers = values.table(server.get("headers").unwrap_or(&server["http_headers"]));
-        let from_variables = server["env_http_headers"].as_object().into_iter().flatten();
-        headers.extend(
-            from_variables.filter_map(|(header, variable)| Some((header, format!("${{{}}}", variable.as_str()?)))),
-        );
-        headers.extend(
-            server["bearer_token_env_var"]
-                .as_str()
-                .map(|variable| ("Authorization", format!("Bearer ${{{variable}}}"))),
-        );
-        set("headers", headers.into());
-    } else {
-        bail!("it has neither a command nor a URL");
-    }
-    set("optional", true.into());
-    Ok(())
 }
 
 #[cfg(test)]
@@ -200,10 +163,12 @@ mod tests {
         for (written, expected, stored) in [
             ("postgres://${input:url}", "${TOOL_S__URL_PART}${TOOL_S__URL}", vec!["postgres://"]),
             ("Bearer ${TOKEN:-}", "Bearer ${TOKEN:-}", vec![]),
-            ("${A:-${B}}/", "${B}/", vec![]),
-            ("Bearer ${A:-${B:-hush}}", "${TOOL_S__URL}", vec!["Bearer hush"]),
+            ("${UNSET_IN_TESTS:-eu}/", "${UNSET_IN_TESTS:-eu}/", vec![]),
+            ("Bearer ${UNSET_IN_TESTS:-hush-hush}", "${TOOL_S__URL}", vec!["Bearer hush-hush"]),
+            ("${PATH:-hush-hush}", "${PATH}", vec![]),
+            ("pass$${word}", "${TOOL_S__URL}", vec!["pass${word}"]),
         ] {
-            let mut values = Values { capability: "s", project: Path::new("."), secrets: BTreeMap::new() };
+            let mut values = Values::of("s");
             assert_eq!(values.secret("URL", written), expected);
             assert_eq!(values.secrets.values().collect::<Vec<_>>(), stored);
         }

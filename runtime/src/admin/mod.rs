@@ -2,15 +2,19 @@
 //! made it. Nothing here prints or prompts, so any door can use it.
 
 mod access;
+mod adopt;
 mod backup;
 mod confinement;
+mod draft;
 mod import;
 mod import_values;
 mod install;
+mod login;
 mod needs;
 mod package;
 mod pairing;
 mod pin;
+mod pin_resources;
 mod policy;
 mod record;
 mod remove;
@@ -26,6 +30,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 
+pub(crate) use self::adopt::{ENTRY, Host, Plan};
 pub(crate) use self::import::{Import, Imported};
 pub(crate) use self::install::Install;
 pub(crate) use self::package::{InstallOptions, PackageRequest};

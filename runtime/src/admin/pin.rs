@@ -4,11 +4,12 @@ use std::sync::Arc;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 
+use super::pin_resources::list_resources_and_prompts;
 use super::{Admin, policy};
 use crate::config::{Document, Home, Listed, Policy, PolicyContext, PolicyEdit, ProviderConfig};
 use crate::confine::Confiner;
 use crate::model::{Workspace, text};
-use crate::provider::upstream::{Offered, Server, ToolList, write_definitions};
+use crate::provider::upstream::{Offered, Server, ToolList, read_definitions, write_definitions};
 use crate::store::audit::Change;
 
 /// What a command starts an upstream with, to see its tools.
@@ -45,12 +46,20 @@ pub(crate) fn write_pin(policy: &mut PolicyEdit, key: &str, tool: &Offered) {
         }
         _ => {}
     }
+    policy.set_for_tool(key, "title", tool.title().map(Into::into));
+    if tool.is_only_for_app() {
+        policy.set_for_tool(key, "enabled", Some(false.into()));
+    }
     // Hidden characters are spelled out, so that a model reads what the reviewer saw.
     policy.set_for_tool(key, "description", Some(text::visible(&tool.description).as_ref().into()));
 }
 
+pub(super) fn write_instructions(policy: &mut PolicyEdit, offer: &ToolList) {
+    offer.instructions.iter().for_each(|words| policy.set("instructions", words));
+}
+
 /// How a tool differs from what the policy says of it, a line each.
-fn differences(listed: Option<&Listed>, tool: &Offered) -> Vec<String> {
+fn differences(listed: Option<&Listed>, pinned: Option<&Offered>, tool: &Offered) -> Vec<String> {
     let pin = listed.map(|listed| &listed.pin);
     let description = listed.and_then(|listed| listed.description.as_deref());
     let mut lines = Vec::new();
@@ -69,6 +78,15 @@ fn differences(listed: Option<&Listed>, tool: &Offered) -> Vec<String> {
             lines.push(format!("+ destructive = {hint}"))
         }
         _ => {}
+    }
+    if listed.and_then(|listed| listed.title.clone()) != tool.title() {
+        lines.push(format!("+ title: {}", tool.title().as_deref().unwrap_or("none")));
+    }
+    if pinned.and_then(Offered::icons) != tool.icons() {
+        lines.push(format!("+ icons: {}", text::brief(&tool.icons().unwrap_or_default().to_string(), 200)));
+    }
+    if tool.is_only_for_app() {
+        lines.push("- only for an app's page, so it gets `enabled = false`".into());
     }
     if description != Some(&text::visible(&tool.description)) {
         lines.extend(description.map(|old| format!("- description: {old}")));
@@ -89,6 +107,8 @@ pub(crate) struct Pins {
     reviewed: Document,
     pinned: PolicyEdit,
     offer: ToolList,
+    /// The server's names for the listed tools that were not compared.
+    unreviewed: Vec<String>,
 }
 
 impl Admin {
@@ -110,10 +130,29 @@ impl Admin {
             keys.extend(offer.tools.keys().filter(|remote| !policy.mentions_tool(remote)));
         }
         ensure!(
-            !keys.is_empty(),
+            !keys.is_empty() || (all && offer.resources.len() + offer.prompts.len() > 0),
             "the policy of {name} lists no tools\nhelp: name some, or pass --all; `toolcell upstream describe {name}` shows them"
         );
+        let definitions = read_definitions(&self.home, name).unwrap_or_default();
+        let unreviewed =
+            listed.iter().filter(|tool| !keys.contains(&&tool.name)).map(|tool| tool.pin.remote.clone()).collect();
         let mut changed = Vec::new();
+        let keeps_instructions = !named.is_empty() || (keep_descriptions && policy.instructions().is_some());
+        if !keeps_instructions && offer.instructions.is_some() && policy.instructions() != offer.instructions.as_deref()
+        {
+            write_instructions(&mut edit, &offer);
+            let words = [("-", policy.instructions()), ("+", offer.instructions.as_deref())];
+            let differences =
+                words.into_iter().filter_map(|(sign, words)| Some(format!("{sign} {}", words?))).collect();
+            changed.push(ChangedTool {
+                name: "instructions".into(),
+                is_new: policy.instructions().is_none(),
+                differences,
+            });
+        }
+        if all {
+            changed.extend(list_resources_and_prompts(&mut edit, &policy, &offer));
+        }
         for key in keys {
             let known = listed.iter().find(|tool| tool.name == *key);
             let remote = known.map_or(key, |known| &known.pin.remote);
@@ -122,7 +161,7 @@ impl Admin {
                     let own = known.and_then(|known| known.description.clone()).filter(|_| keep_descriptions);
                     let tool = Offered { description: own.unwrap_or_else(|| tool.description.clone()), ..tool.clone() };
                     write_pin(&mut edit, key, &tool);
-                    differences(known, &tool)
+                    differences(known, definitions.tools.get(remote), &tool)
                 }
                 None if known.is_some() => {
                     edit.set_for_tool(key, "enabled", Some(false.into()));
@@ -139,13 +178,13 @@ impl Admin {
                 changed.push(ChangedTool { name: key.clone(), is_new: known.is_none(), differences: lines });
             }
         }
-        Ok(Pins { changed, reviewed: policy.document.clone(), pinned: edit, offer })
+        Ok(Pins { changed, reviewed: policy.document.clone(), pinned: edit, offer, unreviewed })
     }
 
     pub(crate) async fn pin(&self, name: &str, pins: Pins) -> Result<()> {
         let pinning = self.edit_policy(name, Change::Pinned, |edit, _| {
             policy::check_unchanged(&pins.reviewed)?;
-            write_definitions(&self.home, name, &pins.offer)?;
+            write_definitions(&self.home, name, &pins.offer, &pins.unreviewed)?;
             *edit = pins.pinned;
             Ok(pins.changed.iter().map(|tool| tool.name.as_str()).collect::<Vec<_>>().join(", "))
         });

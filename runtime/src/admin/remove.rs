@@ -74,9 +74,7 @@ impl Admin {
         }
         self.commit_records().await;
         let _ = fs::remove_file(home.first_seen(name));
-        if home.unconfined(name).exists() {
-            fs::remove_file(home.unconfined(name))?;
-        }
+        [home.unconfined(name), home.login(name)].iter().filter(|file| file.exists()).try_for_each(fs::remove_file)?;
         if home.private_homes(name).exists() {
             prepare().and_then(|()| fs::rename(home.private_homes(name), place.join("homes")))?;
         }

@@ -110,6 +110,12 @@ impl Approvals {
             task: task.is_some(),
             page: caller.page.clone(),
             workspace: caller.workspace.clone(),
+            project: served
+                .policy
+                .projects
+                .iter()
+                .find(|project| view.project.as_ref().is_some_and(|own| own.starts_with(project)))
+                .cloned(),
             stage: Stage::Pending,
             process: self.store.process().into(),
             tenant: caller.tenant.clone(),

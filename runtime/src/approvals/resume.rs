@@ -109,11 +109,11 @@ impl Approvals {
         if !self.store.advance_approval(&approved, &running, None).await? {
             return Ok(());
         }
-        let Approval { id, door, tool, revision, request_id, workspace, .. } = approved;
+        let Approval { id, door, tool, revision, request_id, workspace, project, .. } = approved;
         let (outcome, ran) = match self.waiting_task(&running).await {
             Ok(task) => {
                 let roots = workspace.map(|workspace| Arc::new(workspace) as _);
-                let view = View { roots, ..View::new(credential(&running), door) };
+                let view = View { roots, project: project.map(Into::into), ..View::new(credential(&running), door) };
                 run(Resumed { view, tool, arguments, request_id, approved: Approved { id, by, revision }, task }).await
             }
             Err(failure) => (Err(failure), false),

@@ -127,17 +127,18 @@ impl Loader {
         Loaded { required, ..loading.await.unwrap_or_else(|error| Loaded::failed(&error, Setback::Provider)) }
     }
 
-    /// Whether the first load decides if a server may start at all.
-    pub(super) fn has_required_upstream(&self) -> bool {
+    /// The enabled policies whose text holds a word, straight from the disk.
+    pub(super) fn policies_with(&self, word: &str) -> io::Result<Vec<(String, Arc<Policy>)>> {
         let context = PolicyContext::of(&self.home);
-        let policy = |name: &String| {
-            let document =
-                Document::read(&self.home.policy(name)).ok().filter(|policy| policy.text.contains("upstream"))?;
-            Policy::parse(document, context.as_ref().ok()?).ok()?
+        let read = |name: String| {
+            let document = Document::read(&self.home.policy(&name)).ok().filter(|policy| policy.text.contains(word))?;
+            Some((name, Policy::parse(document, context.as_ref().ok()?).ok()??.into()))
         };
-        // If that cannot be told, waiting for the first load tells.
-        let is_required =
-            |names: Vec<String>| names.iter().filter_map(policy).any(|policy| policy.provider.is_required());
-        self.home.capability_names().map_or(true, is_required)
+        Ok(self.home.capability_names()?.into_iter().filter_map(read).collect())
+    }
+
+    /// Whether the first load decides if a server may start at all. If that cannot be told, waiting for it tells.
+    pub(super) fn has_required_upstream(&self) -> bool {
+        self.policies_with("upstream").map_or(true, |all| all.iter().any(|(_, policy)| policy.provider.is_required()))
     }
 }

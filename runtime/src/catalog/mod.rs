@@ -1,5 +1,6 @@
 //! The home's capabilities as an immutable snapshot, swapped whole when they change, and what each caller sees of it.
 
+mod instructions;
 mod listing;
 mod load;
 mod names;

@@ -7,8 +7,8 @@ use anyhow::{Context, Result, anyhow, bail};
 
 use super::snapshot::clash;
 use super::{Capability, Served, served_name};
-use crate::config::{Policy, Settings, ToolPolicy};
-use crate::model::{Tool, id, limits};
+use crate::config::{Policy, ProviderConfig, Settings, ToolPolicy};
+use crate::model::{Tool, id, json, limits};
 use crate::provider::Offer;
 use crate::schema::{self, Validator};
 
@@ -42,7 +42,8 @@ async fn serve_tools(name: &str, policy: &Policy, offer: &Offer, settings: &Sett
     let raw_schemas = settings.mcp.raw_schemas;
     let revision = Arc::<str>::from(id::sha256(format!("{} {}", offer.revision, policy.document.text)));
     let digest = offer.digest.clone();
-    let Offer { pattern_bytes, states_effects, .. } = *offer;
+    let may_elicit = matches!(&policy.provider, ProviderConfig::Upstream(upstream) if upstream.elicitation);
+    let Offer { pattern_bytes, states_effects, checks_input, .. } = *offer;
     let compile = move || {
         let mut by_name: HashMap<String, Arc<Served>> = HashMap::new();
         let started = std::time::Instant::now();
@@ -53,7 +54,11 @@ async fn serve_tools(name: &str, policy: &Policy, offer: &Offer, settings: &Sett
                 limits::SCHEMA_COMPILE_TIME.as_secs()
             );
             let validator = |schema, which| {
+                let unchecked = || Validator::new(&true.into(), pattern_bytes);
                 Validator::new(schema, pattern_bytes)
+                    .or_else(|why| {
+                        if checks_input && json::size(schema) <= limits::SCHEMA_BYTES { unchecked() } else { Err(why) }
+                    })
                     .map_err(|why| anyhow!("the {which} schema of {:?} cannot be used: {why}", tool.name))
             };
             let listed_name = served_name(&capability, &tool.name);
@@ -61,6 +66,7 @@ async fn serve_tools(name: &str, policy: &Policy, offer: &Offer, settings: &Sett
                 name: tool.role.key(&listed_name),
                 listed_name,
                 digest: digest.clone(),
+                may_elicit,
                 input: validator(&tool.input_schema, "input")?,
                 output: tool.output_schema.as_ref().map(|schema| validator(schema, "output")).transpose()?,
                 listed_input: if raw_schemas {

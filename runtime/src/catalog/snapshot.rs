@@ -28,6 +28,8 @@ pub(crate) struct Served {
     /// Of its component.
     pub digest: Option<String>,
     pub(super) provider: Arc<dyn Provider>,
+    /// Whether it may put questions to the user of the client that calls it.
+    pub may_elicit: bool,
     pub input: Validator,
     pub output: Option<Validator>,
     /// The input schema as clients get it.

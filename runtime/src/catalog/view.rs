@@ -1,5 +1,6 @@
 //! Which tools exist for a caller. A tool that is kept from one looks like no tool at all.
 
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use super::names::may_serve;
@@ -22,6 +23,8 @@ pub(crate) struct View {
     pub trace: Option<TraceParent>,
     /// `None` unless the client is on this machine.
     pub roots: Option<Arc<dyn Roots>>,
+    /// The folder that such a client was started in.
+    pub project: Option<Arc<Path>>,
 }
 
 /// Finds out where a client works.
@@ -56,6 +59,8 @@ pub(crate) enum Hidden {
     NoFolder,
     #[error("it uses {{workspace}}, which only stdio and the command line have")]
     NoWorkspace,
+    #[error("the client was not started in one of the `projects` of its policy")]
+    OtherProject,
     #[error("it belongs to another site")]
     OtherSite,
     #[error("its capability is off")]
@@ -92,12 +97,18 @@ pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option
 
 impl View {
     pub(crate) fn new(credential: Credential, door: Door) -> Self {
-        Self { credential, door, site: None, facade: false, trace: None, roots: None }
+        Self { credential, door, site: None, facade: false, trace: None, roots: None, project: None }
     }
 
-    fn hides(&self, served: &Served, caller: &Caller) -> Option<Hidden> {
+    pub(super) fn is_in_one_of(&self, projects: &[PathBuf]) -> bool {
+        projects.is_empty()
+            || self.project.as_ref().is_some_and(|own| projects.iter().any(|project| own.starts_with(project)))
+    }
+
+    pub(crate) fn hides(&self, served: &Served, caller: &Caller) -> Option<Hidden> {
         match &self.site {
             Some(site) if *site != served.capability => Some(Hidden::OtherSite),
+            _ if !self.is_in_one_of(&served.policy.projects) => Some(Hidden::OtherProject),
             _ => why_hidden(served, caller, self.door),
         }
     }

@@ -11,7 +11,8 @@ use crate::model::{Caller, Code, Failure, Shutdown};
 pub(crate) struct Catalog {
     pub snapshots: Snapshots,
     pub pages: Arc<Pages>,
-    identity: Arc<Identity>,
+    pub(super) identity: Arc<Identity>,
+    pub(super) settings: Arc<Settings>,
     shutdown: Shutdown,
 }
 
@@ -22,7 +23,7 @@ impl Catalog {
         identity: Arc<Identity>,
         shutdown: Shutdown,
     ) -> Self {
-        Self { snapshots, pages: Arc::new(Pages::new(settings)), identity, shutdown }
+        Self { snapshots, pages: Arc::new(Pages::new(settings.clone())), identity, settings, shutdown }
     }
 
     /// What exists for this caller, after the first load. For a token that was paired to a page, it is

@@ -45,7 +45,7 @@ pub(crate) enum Scope {
 pub(crate) struct Snapshots {
     current: watch::Receiver<Option<Arc<Snapshot>>>,
     watching: AbortOnDropHandle<()>,
-    loader: Arc<Loader>,
+    pub(super) loader: Arc<Loader>,
 }
 
 impl Snapshots {

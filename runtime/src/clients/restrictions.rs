@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 use wildmatch::WildMatchPattern;
 
-use super::ClientFile;
+use super::{Client, ClientFile, Dialect, ListedServer, permissions};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Restriction {
@@ -16,40 +16,67 @@ pub(crate) enum Restriction {
 }
 
 /// The client's file, the files beside it that have rules for it, and each project's part of them.
-pub(crate) struct ClientRules(Vec<Value>);
+pub(crate) struct ClientRules {
+    /// The client's own file comes first.
+    pub(super) files: Vec<(PathBuf, Value)>,
+    projects: Vec<Value>,
+}
 
-fn matches(pattern: &str, text: &str) -> bool {
+pub(super) fn matches(pattern: &str, text: &str) -> bool {
     WildMatchPattern::<'*', '\0'>::new(pattern).matches(text)
 }
 
 /// A list of strings, or a single one.
-fn strings(list: &Value) -> impl Iterator<Item = &str> {
+pub(super) fn strings(list: &Value) -> impl Iterator<Item = &str> {
     list.as_array().map_or(std::slice::from_ref(list), Vec::as_slice).iter().filter_map(Value::as_str)
 }
 
 /// A name as a client puts it into a tool's full name.
-fn spelled(name: &str, kept: &str) -> String {
+pub(super) fn spelled(name: &str, kept: &str) -> String {
     name.replace(|c: char| !c.is_ascii_alphanumeric() && !kept.contains(c), "_")
 }
 
-fn companions(file: &Path) -> Vec<PathBuf> {
-    let folder = file.parent().unwrap_or(file);
-    let user = std::env::home_dir().unwrap_or_default();
-    let name = |path: &Path| path.file_name().unwrap_or_default().to_string_lossy().into_owned();
-    let claude_settings = std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| user.join(".claude"), PathBuf::from);
-    let (beside, elsewhere): (&[&str], _) = match (name(folder).as_str(), name(file).as_str()) {
-        (_, ".claude.json" | ".mcp.json") => (
-            &[".claude/settings.json", ".claude/settings.local.json"],
-            vec![user.join(".claude.json"), claude_settings.join("settings.json")],
-        ),
-        (".gemini", _) => {
-            (&[], ["settings.json", "mcp-server-enablement.json"].map(|name| user.join(".gemini").join(name)).into())
+/// The other files that have rules for a client, in the user's folders and in those of `projects`.
+fn companions(file: &Path, client: Client, projects: &[PathBuf]) -> Vec<PathBuf> {
+    let own = client.file().unwrap_or_default();
+    let user = own.parent().unwrap_or(&own);
+    let beside = file.parent().unwrap_or(file);
+    let each = |folder: &Path, names: &[&str]| names.iter().map(|name| folder.join(name)).collect::<Vec<_>>();
+    let mut paths = Vec::new();
+    match client {
+        Client::ClaudeCode => {
+            let settings = std::env::var_os("CLAUDE_CONFIG_DIR").map_or_else(|| user.join(".claude"), PathBuf::from);
+            let folders = [settings, beside.join(".claude")]
+                .into_iter()
+                .chain(projects.iter().map(|project| project.join(".claude")));
+            paths.extend(folders.flat_map(|folder| each(&folder, &["settings.json", "settings.local.json"])));
+            let managed = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
+            paths.extend(managed.map(|folder| Path::new(folder).join("managed-settings.json")));
+            paths.push(own.clone());
         }
-        (".cursor", _) => (&["cli.json", "cli-config.json"], vec![user.join(".cursor/cli-config.json")]),
-        (".vscode" | "User", "mcp.json") => (&["settings.json"], Vec::new()),
-        _ => (&[], Vec::new()),
-    };
-    beside.iter().map(|name| folder.join(name)).chain(elsewhere).filter(|other| other != file).collect()
+        Client::Gemini => {
+            for folder in [user, Path::new("/etc/gemini-cli"), Path::new("/Library/Application Support/GeminiCli")] {
+                paths.extend(each(folder, &["settings.json", "mcp-server-enablement.json"]));
+                let policies = std::fs::read_dir(folder.join("policies")).into_iter().flatten().flatten();
+                paths.extend(
+                    policies
+                        .map(|entry| entry.path())
+                        .filter(|path| path.extension().is_some_and(|kind| kind == "toml")),
+                );
+            }
+        }
+        Client::Cursor => {
+            let names = ["cli.json", "cli-config.json", "permissions.json", "hooks.json"];
+            paths.extend([beside, user].into_iter().flat_map(|folder| each(folder, &names)));
+        }
+        Client::Vscode => paths.extend([beside, user].map(|folder| folder.join("settings.json"))),
+        Client::Codex => paths.extend([beside, user].map(|folder| folder.join("hooks.json"))),
+        Client::ClaudeDesktop => {}
+    }
+    paths.sort();
+    paths.dedup();
+    paths.retain(|other| other != file && other.exists());
+    paths
 }
 
 /// Whether an entry of Claude Code's or VS Code's lists of servers means this one.
@@ -66,20 +93,27 @@ fn is_server(entry: &Value, name: &str, server: &Value) -> bool {
 }
 
 impl ClientRules {
-    pub(crate) fn of(file: &ClientFile) -> Result<Self> {
-        let mut all = vec![file.value()?];
-        for path in companions(&file.document.path) {
-            all.push(ClientFile::read(&path)?.value()?);
+    pub(crate) fn of(file: &ClientFile, dialect: &Dialect, servers: &[ListedServer]) -> Result<Self> {
+        let path = &file.document.path;
+        let folders: Vec<_> = servers.iter().filter_map(ListedServer::project).collect();
+        let mut files = vec![(path.clone(), file.value()?)];
+        for other in dialect.client.into_iter().flat_map(|client| companions(path, client, &folders)) {
+            let rules = ClientFile::read(&other, None)?.value()?;
+            files.push((other, rules));
         }
-        // What is imported holds in every project, so what any of them forbids stays forbidden.
-        let projects = all.iter_mut().filter_map(|root| root.get_mut("projects")?.as_object_mut().map(std::mem::take));
-        let projects: Vec<Value> = projects.flat_map(|projects| projects.into_values()).collect();
-        all.extend(projects);
-        Ok(Self(all))
+        // A policy has one set of rules, so what any project forbids stays forbidden.
+        let projects =
+            files.iter_mut().filter_map(|(_, root)| root.get_mut("projects")?.as_object_mut().map(std::mem::take));
+        let projects = projects.flat_map(|projects| projects.into_values()).collect();
+        Ok(Self { files, projects })
+    }
+
+    fn roots(&self) -> impl Iterator<Item = &Value> {
+        self.files.iter().map(|(_, root)| root).chain(&self.projects)
     }
 
     fn values(&self, pointer: &str) -> impl Iterator<Item = &Value> {
-        self.0.iter().filter_map(move |root| root.pointer(pointer))
+        self.roots().filter_map(move |root| root.pointer(pointer))
     }
 
     /// The key that keeps the client from starting this server, if any.
@@ -104,7 +138,7 @@ impl ClientRules {
             (
                 "enabled",
                 server["enabled"] == false
-                    || self.0.iter().any(|root| root[name.trim().to_lowercase()]["enabled"] == false),
+                    || self.roots().any(|root| root[name.trim().to_lowercase()]["enabled"] == false),
             ),
             ("mcp.excluded", lists("/mcp/excluded")),
             ("excludeMCPServers", lists("/excludeMCPServers")),
@@ -128,9 +162,9 @@ impl ClientRules {
 
 /// The rules for one server's tools.
 pub(crate) struct ToolRules<'a> {
-    all: &'a ClientRules,
-    name: &'a str,
-    server: &'a Value,
+    pub(super) all: &'a ClientRules,
+    pub(super) name: &'a str,
+    pub(super) server: &'a Value,
 }
 
 const OFF_LISTS: [&str; 3] = ["disabled_tools", "disabledTools", "excludeTools"];
@@ -139,6 +173,8 @@ const APPROVAL_MODES: [&str; 2] = ["default_tools_approval_mode", "approval_mode
 const OFF_PATTERNS: [&str; 3] = ["/permissions/deny", "/tools/exclude", "/excludeTools"];
 const ASK_PATTERNS: [&str; 2] = ["/permissions/ask", "/tools/confirmationRequired"];
 const ON_PATTERNS: &str = "/tools/core";
+/// The rules in Gemini CLI's policy files.
+const POLICY_RULES: &str = "/rule";
 const NEVER_AUTOMATIC: &str = "/chat.tools.eligibleForAutoApproval";
 
 impl ToolRules<'_> {
@@ -149,7 +185,8 @@ impl ToolRules<'_> {
 
     /// Whether any rule could apply, which cannot be told for certain before the tools are known.
     pub(crate) fn may_apply(&self) -> bool {
-        let mut shared = OFF_PATTERNS.into_iter().chain(ASK_PATTERNS).chain([ON_PATTERNS, NEVER_AUTOMATIC]);
+        let mut shared =
+            OFF_PATTERNS.into_iter().chain(ASK_PATTERNS).chain([ON_PATTERNS, NEVER_AUTOMATIC, POLICY_RULES]);
         self.server.as_object().is_some_and(|keys| keys.keys().any(|key| Self::reads(key)))
             || shared.any(|pointer| self.all.values(pointer).next().is_some())
     }
@@ -162,22 +199,53 @@ impl ToolRules<'_> {
     /// Whether a pattern for the tools of all servers means this one.
     fn is_meant(&self, pattern: &str, tool: &str) -> bool {
         let claude_server = format!("mcp__{}", spelled(self.name, "-"));
-        let mut gemini = spelled(&format!("mcp_{}_{tool}", self.name), "-.:");
-        let whole_gemini = gemini.clone();
-        if gemini.len() > 63 {
-            gemini.replace_range(30..gemini.len() - 30, "...");
-        }
         let names = [
             format!("{claude_server}__{}", spelled(tool, "-")),
             claude_server,
-            gemini,
-            whole_gemini,
+            permissions::gemini(self.name, tool),
+            spelled(&format!("mcp_{}_{tool}", self.name), "-.:"),
             format!("{}__{tool}", self.name),
             format!("Mcp({}:{tool})", self.name),
             format!("{}/{tool}", self.name),
             tool.into(),
         ];
         names.iter().any(|name| matches(pattern, name))
+    }
+
+    pub(super) fn approval_mode(&self, tool: &str) -> Option<&Value> {
+        let own = self.server["tools"][tool].get("approval_mode");
+        own.or_else(|| APPROVAL_MODES.iter().find_map(|key| self.server.get(key)))
+    }
+
+    fn policy_rules(&self) -> impl Iterator<Item = &Value> {
+        self.all.values(POLICY_RULES).filter_map(Value::as_array).flatten()
+    }
+
+    fn policy_decides(&self, decision: &str, tool: &str) -> bool {
+        self.policy_rules().filter(|rule| rule["decision"] == decision).any(|rule| match rule["mcpName"].as_str() {
+            Some(server) => {
+                matches(server, self.name)
+                    && rule.get("toolName").is_none_or(|names| strings(names).any(|name| self.is_meant(name, tool)))
+            }
+            None => strings(&rule["toolName"]).any(|name| name.starts_with("mcp_") && self.is_meant(name, tool)),
+        })
+    }
+
+    /// Why a rule that names the server cannot follow it, if one cannot.
+    pub(crate) fn unmovable(&self) -> Option<String> {
+        let names = [format!("mcp__{}", spelled(self.name, "-")), format!("mcp_{}_", spelled(self.name, "-.:"))];
+        let names_it = |text: &str| names.iter().any(|name| text.contains(name));
+        let events = self.all.values("/hooks").filter_map(Value::as_object).flat_map(|events| events.values());
+        let mut matchers = events.filter_map(Value::as_array).flatten().filter_map(|hook| hook["matcher"].as_str());
+        // Cursor's matchers name a tool without its server.
+        if let Some(matcher) = matchers.find(|matcher| names_it(matcher) || matcher.contains("MCP:")) {
+            return Some(format!("a hook of the client matches {matcher:?}, which its tools' new names would not"));
+        }
+        let mut on_arguments =
+            self.policy_rules().filter(|rule| rule.get("argsPattern").is_some() && rule["decision"] != "allow");
+        on_arguments
+            .any(|rule| rule["mcpName"] == self.name || strings(&rule["toolName"]).any(names_it))
+            .then(|| "a policy of the client looks at its tools' arguments, by `argsPattern`".into())
     }
 
     pub(crate) fn restriction(&self, tool: &str, is_read_only: bool) -> Option<Restriction> {
@@ -188,14 +256,16 @@ impl ToolRules<'_> {
         let is_off = OFF_LISTS.into_iter().filter_map(own).any(|list| strings(list).any(is_named))
             || ON_LISTS.into_iter().filter_map(own).any(|list| !strings(list).any(is_named))
             || settings["enabled"] == false
+            || self.policy_decides("deny", tool)
             || OFF_PATTERNS.into_iter().any(|pointer| self.all.values(pointer).any(has_pattern))
             || self.all.values(ON_PATTERNS).any(|list| !has_pattern(list));
 
-        let mode = settings.get("approval_mode").or_else(|| APPROVAL_MODES.iter().find_map(|key| self.server.get(key)));
+        let mode = self.approval_mode(tool);
         let mut switches = self.all.values(NEVER_AUTOMATIC).filter_map(Value::as_object).flatten();
         // Codex's `approve` never asks, and its `auto` goes by the hints, as Toolcell does.
         let asks = mode.is_some_and(|mode| mode != "auto" && mode != "approve" && !(mode == "writes" && is_read_only))
             || ASK_PATTERNS.into_iter().any(|pointer| self.all.values(pointer).any(has_pattern))
+            || self.policy_decides("ask_user", tool)
             || switches.any(|(pattern, eligible)| eligible == false && self.is_meant(pattern, tool));
         is_off.then_some(Restriction::Off).or(asks.then_some(Restriction::Ask))
     }

@@ -121,6 +121,16 @@ impl Home {
         self.state().join("upstreams").join(format!("{name}.unconfined"))
     }
 
+    /// An upstream's OAuth tokens.
+    pub(crate) fn login(&self, name: &str) -> PathBuf {
+        self.state().join("logins").join(format!("{name}.json"))
+    }
+
+    /// Holds what `adopt` took from each client's file.
+    pub(crate) fn adoptions(&self) -> PathBuf {
+        self.state().join("adopted")
+    }
+
     /// Holds the `HOME` of each of an upstream's processes.
     pub(crate) fn private_homes(&self, name: &str) -> PathBuf {
         self.state().join("homes").join(name)

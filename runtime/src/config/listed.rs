@@ -12,6 +12,7 @@ use crate::model::{Argument, Kind, Role, Tool, UriTemplate};
 pub(crate) struct Listed {
     pub name: String,
     pub pin: Pin,
+    pub title: Option<String>,
     pub description: Option<String>,
     pub kind: Kind,
     pub destructive: Option<bool>,
@@ -20,7 +21,12 @@ pub(crate) struct Listed {
 impl Listed {
     /// The tool as far as the policy tells.
     pub(crate) fn as_tool(&self) -> Tool {
-        Tool { kind: self.kind, destructive: self.destructive == Some(true), ..Tool::query(&self.name, Role::Tool) }
+        Tool {
+            title: self.title.clone(),
+            kind: self.kind,
+            destructive: self.destructive == Some(true),
+            ..Tool::query(&self.name, Role::Tool)
+        }
     }
 }
 
@@ -36,6 +42,7 @@ pub(super) fn tools(document: &Document, written: &PolicyFile) -> Result<Vec<Lis
         Ok(Listed {
             name: name.get_ref().clone(),
             pin: Pin { remote, schema_sha256: read(&tool.schema_sha256)?, output_schema_sha256 },
+            title: tool.title.clone(),
             description: tool.description.clone(),
             kind: tool.kind.unwrap_or(Kind::Action),
             destructive: tool.destructive,
@@ -51,14 +58,17 @@ pub(super) fn resources_and_prompts(document: &Document, written: &PolicyFile) -
         let uri = uri.map_err(|why| {
             document.at(name.span(), Diagnostic::new(why).help("write it like uri = \"notes://{id}\""))
         })?;
-        Ok(Tool::query(name.get_ref(), Role::Resource { uri, mime_type: table.mime_type.clone() }))
+        Ok(Tool {
+            title: table.title.clone(),
+            ..Tool::query(name.get_ref(), Role::Resource { uri, mime_type: table.mime_type.clone() })
+        })
     });
     let prompts = written.prompts.iter().map(|(name, table)| {
         let lists = [(&table.arguments, true), (&table.optional_arguments, false)];
         let arguments = lists.into_iter().flat_map(|(names, required)| {
             names.0.iter().map(move |name| Argument { name: name.clone(), description: String::new(), required })
         });
-        Ok(Tool::prompt(name.get_ref(), arguments))
+        Ok(Tool { title: table.title.clone(), ..Tool::prompt(name.get_ref(), arguments) })
     });
     resources.chain(prompts).collect()
 }
@@ -67,6 +77,7 @@ pub(super) fn resources_and_prompts(document: &Document, written: &PolicyFile) -
 fn special_keys(table: &WrittenTool) -> impl Iterator<Item = &'static str> {
     let keys = [
         ("remote", table.remote.is_some()),
+        ("title", table.title.is_some()),
         ("schema_sha256", table.schema_sha256.is_some()),
         ("output_schema_sha256", table.output_schema_sha256.is_some()),
         ("kind", table.kind.is_some()),
@@ -82,11 +93,11 @@ fn special_keys(table: &WrittenTool) -> impl Iterator<Item = &'static str> {
 /// Fails on a key that means nothing for this kind of capability, and so would only mislead.
 pub(super) fn check_keys_apply(document: &Document, written: &PolicyFile) -> Result<(), Diagnostic> {
     let is_component = written.upstream.is_none() && written.page.is_none();
-    let pinned: &[&str] = &["remote", "schema_sha256", "output_schema_sha256", "kind", "destructive"];
+    let pinned: &[&str] = &["remote", "title", "schema_sha256", "output_schema_sha256", "kind", "destructive"];
     let tables: [(_, &[&str], &[&str]); 3] = [
         (&written.tools, &["kind", "destructive"], pinned),
-        (&written.resources, &[], &["uri", "mime_type"]),
-        (&written.prompts, &[], &["remote", "arguments", "optional_arguments"]),
+        (&written.resources, &[], &["uri", "mime_type", "title"]),
+        (&written.prompts, &[], &["remote", "title", "arguments", "optional_arguments"]),
     ];
     for (tables, for_component, for_others) in tables {
         for (name, table) in tables {

@@ -1,11 +1,13 @@
 //! `policy.toml` as it is enforced. Nothing here is parsed again on the call path.
 
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
 use toml::Spanned;
 
 use super::folder_grant;
+use super::home::{expand_tilde, resolve};
 use super::listed::{self, Listed};
 use super::policy_file::{Approval, PolicyFile, WrittenTool};
 use super::protected::Protected;
@@ -75,6 +77,7 @@ pub(crate) struct ToolPolicy {
     pub enabled: bool,
     pub expose: Vec<Exposure>,
     pub access: Rules,
+    pub projects: Arc<[PathBuf]>,
     pub approval: bool,
     /// Whether the policy has `destructive` for it, either way.
     pub states_destructive: bool,
@@ -119,6 +122,8 @@ pub(crate) struct Policy {
     pub document: Document,
     pub description: Option<String>,
     pub grants: Arc<Grants>,
+    /// Unless it is empty, only a client that works in one of these folders has the capability.
+    pub projects: Arc<[PathBuf]>,
     pub provider: ProviderConfig,
     /// Those that it lists of an upstream.
     pub resources_and_prompts: Vec<Tool>,
@@ -204,6 +209,12 @@ impl Policy {
         Ok(Self {
             description: written.description.clone(),
             grants,
+            projects: written
+                .projects
+                .0
+                .iter()
+                .map(|path| resolve(&document.folder().join(expand_tilde(Path::new(path)))))
+                .collect(),
             provider,
             resources_and_prompts,
             listed,
@@ -220,6 +231,15 @@ impl Policy {
     /// Who may call the tools that have no rules of their own.
     pub(crate) fn access(&self) -> &Rules {
         &self.written.access
+    }
+
+    /// What a model is told of the capability, before any of its tools.
+    pub(crate) fn instructions(&self) -> Option<&str> {
+        self.written.instructions.as_deref()
+    }
+
+    pub(crate) fn is_exposed_to_mcp(&self) -> bool {
+        self.written.expose.0.contains(&Exposure::Mcp)
     }
 
     /// An upstream's or a page's tools that are not disabled.
@@ -309,6 +329,7 @@ impl Policy {
             enabled: own.enabled.unwrap_or(true),
             expose: own.expose.unwrap_or_else(|| all.expose.clone()).0,
             access: own.access.unwrap_or_else(|| all.access.clone()),
+            projects: self.projects.clone(),
             approval,
             states_destructive: own.destructive.is_some(),
             audit_arguments: own.audit_arguments.unwrap_or(all.audit_arguments),

@@ -85,15 +85,33 @@ impl PolicyEdit {
         self.0.get(table)?.get(key)
     }
 
+    pub(crate) fn strings_in(&self, table: &str, key: &str) -> impl Iterator<Item = &str> {
+        self.get_in(table, key).and_then(Item::as_array).into_iter().flatten().filter_map(Value::as_str)
+    }
+
+    /// The name of each `${NAME}` in its settings and grants. A server's own words are no part of those.
+    pub(crate) fn variables(&self) -> Vec<String> {
+        let mut settings = self.0.clone();
+        settings.retain(|key, _| ["upstream", "env", "files", "network", "sockets"].contains(&key));
+        let text = settings.to_string().replace("$${", "");
+        let names = text.split("${").skip(1).filter_map(|rest| rest.split(['}', ':']).next());
+        names.filter(|name| super::check_variable_name(name).is_ok()).map(String::from).collect()
+    }
+
     pub(crate) fn remove_in(&mut self, table: &str, key: &str) {
         self.table(table).map(|table| table.remove(key));
     }
 
     /// Sets a key under `[tools.<tool>]`, or with `None` removes it.
     pub(crate) fn set_for_tool(&mut self, tool: &str, key: &str, new: Option<Value>) {
+        self.set_for("tools", tool, key, new);
+    }
+
+    /// The same in `[tools]`, `[resources]` or `[prompts]`.
+    pub(crate) fn set_for(&mut self, list: &str, tool: &str, key: &str, new: Option<Value>) {
         let mut unwritten = Table::new();
         unwritten.set_implicit(true);
-        let tools = self.0.entry("tools").or_insert(Item::Table(unwritten));
+        let tools = self.0.entry(list).or_insert(Item::Table(unwritten));
         let empty = if tools.is_inline_table() { value(InlineTable::new()) } else { toml_edit::table() };
         match (tools.as_table_like_mut().and_then(|tools| tools.entry(tool).or_insert(empty).as_table_like_mut()), new)
         {

@@ -13,6 +13,8 @@ use crate::model::{Kind, Role};
 #[serde(default, deny_unknown_fields)]
 pub(super) struct PolicyFile {
     pub description: Option<String>,
+    pub instructions: Option<String>,
+    pub projects: List<String>,
     pub enabled: Option<bool>,
     pub sha256: Option<Spanned<String>>,
     pub expose: List<Exposure>,
@@ -144,6 +146,7 @@ pub(super) struct WrittenTool {
     pub limits: WrittenLimits,
     // `listed.rs` says where each of these applies.
     pub remote: Option<String>,
+    pub title: Option<String>,
     pub schema_sha256: Option<Spanned<String>>,
     pub output_schema_sha256: Option<Spanned<String>>,
     pub kind: Option<Kind>,
@@ -170,6 +173,7 @@ pub(super) struct WrittenUpstream {
     pub url: Option<Spanned<String>>,
     pub headers: BTreeMap<String, Spanned<String>>,
     pub optional: bool,
+    pub elicitation: bool,
 }
 
 #[derive(Debug, Deserialize)]

@@ -71,6 +71,8 @@ pub(crate) enum Transport {
 pub(crate) struct UpstreamConfig {
     pub transport: Transport,
     pub optional: bool,
+    /// Whether its questions are passed to the client that calls it.
+    pub elicitation: bool,
     /// Kept out of logs and errors: the credentials, and every variable's value.
     pub secrets: Secrets,
     /// Kept out of results too: whatever has a name like a credential's. A path from a variable
@@ -219,6 +221,6 @@ impl UpstreamConfig {
             }
         };
         credentials.iter().for_each(|secret| secrets.add(secret));
-        Ok(Self { transport, optional: table.optional, secrets, credentials })
+        Ok(Self { transport, optional: table.optional, elicitation: table.elicitation, secrets, credentials })
     }
 }

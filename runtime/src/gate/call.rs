@@ -9,7 +9,7 @@ use tokio_util::sync::CancellationToken;
 use crate::approvals::{Approved, Awaiting};
 use crate::budgets::MessageRoom;
 use crate::catalog::{Hidden, Served, View};
-use crate::model::{Code, Failure, Feature, Hold, LogSink, Outcome, ProgressSink, id, limits, text};
+use crate::model::{Asker, Code, Failure, Feature, Hold, LogSink, Outcome, ProgressSink, id, limits, text};
 use crate::store::StoreError;
 use crate::store::audit::{Decision, Record};
 use crate::store::tasks::Task;
@@ -26,6 +26,7 @@ pub(crate) struct Call {
     pub task: Option<AsTask>,
     pub progress: Option<ProgressSink>,
     pub log: Option<LogSink>,
+    pub asker: Option<Asker>,
     /// Stops the call, unless it has become a task.
     pub cancel: CancellationToken,
     pub approved: Option<Approved>,
@@ -45,6 +46,7 @@ impl Call {
             task: None,
             progress: None,
             log: None,
+            asker: None,
             cancel: CancellationToken::new(),
             approved: None,
             room: None,

@@ -37,11 +37,13 @@ impl Authorized {
 }
 
 impl Gate {
-    /// Whether a call of this name is sure to be done when it is answered: no task, and no approval to wait for.
+    /// Whether a call of this name is sure to be done when it is answered: no task, and nobody to ask.
     pub(crate) fn answers_at_once(&self, tool: &str) -> bool {
         // A page's tools are not in the catalog, so an unknown name may be one that waits.
         let snapshot = self.services.catalog.snapshots.loaded();
-        snapshot.is_some_and(|snapshot| snapshot.tools.get(tool).is_some_and(|served| !served.takes_tasks()))
+        snapshot.is_some_and(|snapshot| {
+            snapshot.tools.get(tool).is_some_and(|served| !served.takes_tasks() && !served.may_elicit)
+        })
     }
 
     pub(super) async fn clear(

@@ -83,6 +83,7 @@ impl Gate {
             request_id: state.call.request_id.clone(),
             progress: state.call.progress.take(),
             log: state.call.log.take(),
+            asker: state.call.asker.take(),
             stop: stop.clone(),
         });
         Ok(Some(Permitted { permit, authorized, slot, stop, on_disk }))

@@ -30,6 +30,8 @@ pub(crate) const TOOLS: usize = 2_000;
 pub(crate) const NEEDS: usize = 32;
 /// One description. A model reads every one of them on every turn.
 pub(crate) const DESCRIPTION_BYTES: usize = 16 * KIB;
+/// One tool's icons, which may be pictures in URLs.
+pub(crate) const ICON_BYTES: usize = 64 * KIB;
 /// A tool's own name, a request id, an account, a tenant or a scope.
 pub(crate) const NAME_BYTES: usize = 200;
 /// Scopes that someone other than the operator's shell gives a caller.
@@ -150,6 +152,13 @@ pub(crate) const UPSTREAM_PROCESSES: usize = 64;
 pub(crate) const UPSTREAM_SESSIONS: usize = 1_024;
 /// At that limit, one that has had no call for this long makes room.
 pub(crate) const UPSTREAM_IDLE_TIME: Duration = Duration::from_secs(600);
+/// Resources, or prompts, that are written into one policy for a person to read.
+pub(crate) const PINNED_RESOURCES: usize = 200;
+/// Questions that one call may put to its user, and the size of each.
+pub(crate) const QUESTIONS: usize = 20;
+pub(crate) const QUESTION_BYTES: usize = 64 * KIB;
+/// For a person to sign in.
+pub(crate) const LOGIN_TIME: Duration = Duration::from_secs(600);
 /// The roots of one client, and how long it has to name them.
 pub(crate) const ROOTS: usize = 100;
 pub(crate) const ROOTS_TIME: Duration = Duration::from_secs(10);

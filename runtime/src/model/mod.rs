@@ -24,7 +24,7 @@ pub(crate) use failure::Waiting;
 pub use failure::{Code, Failure};
 pub(crate) use output::payload_size;
 pub use output::{Outcome, Output};
-pub(crate) use report::{Access, Accesses, LogLevel, LogSink, Progress, ProgressSink, ProgressThrottle, Usage};
+pub(crate) use report::{Access, Accesses, Asker, LogLevel, LogSink, Progress, ProgressSink, ProgressThrottle, Usage};
 pub(crate) use secrets::Secrets;
 pub(crate) use shutdown::Shutdown;
 pub(crate) use template::{UriTemplate, may_climb};

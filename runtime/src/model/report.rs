@@ -3,7 +3,9 @@
 use std::sync::Arc;
 use std::time::Instant;
 
+use futures::future::BoxFuture;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 use super::{limits, text};
 
@@ -38,6 +40,15 @@ impl ProgressThrottle {
 
 /// Takes progress reports. It must not block.
 pub(crate) type ProgressSink = Arc<dyn Fn(Progress) + Send + Sync>;
+
+/// Puts a form to the user of the client that made a call.
+#[derive(Clone)]
+pub(crate) struct Asker {
+    /// The same for all calls of one connection or session.
+    pub client: usize,
+    /// From MCP's parameters to its result, unless the client fails.
+    pub ask: Arc<dyn Fn(Value) -> BoxFuture<'static, Option<Value>> + Send + Sync>,
+}
 
 /// MCP's levels, least severe first.
 #[derive(Clone, Copy, Debug, PartialEq, PartialOrd, Serialize, Deserialize)]

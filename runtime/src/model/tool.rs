@@ -120,6 +120,9 @@ pub(crate) struct Tool {
     pub name: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub title: Option<String>,
+    /// As MCP lists them.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub icons: Option<Value>,
     pub description: String,
     pub kind: Kind,
     pub destructive: bool,
@@ -139,6 +142,7 @@ impl Tool {
         Self {
             name: name.into(),
             title: None,
+            icons: None,
             description: String::new(),
             kind: Kind::Query,
             destructive: false,

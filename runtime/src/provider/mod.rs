@@ -174,6 +174,8 @@ pub(crate) struct Offer {
     pub states_effects: bool,
     /// What each pattern in its schemas may compile to.
     pub pattern_bytes: usize,
+    /// Whether it checks arguments itself, so that a schema which cannot be compiled need not be.
+    pub checks_input: bool,
     /// Why some tools are off.
     pub problems: Vec<String>,
     /// Why it is the last good version, and not the one on disk.
@@ -190,6 +192,7 @@ impl Offer {
             revision: String::new(),
             states_effects: false,
             pattern_bytes: limits::PATTERN_BYTES,
+            checks_input: false,
             problems: Vec::new(),
             stale: None,
         }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Grants, Limits, Pin};
-use crate::model::{Caller, Kind, LogSink, ProgressSink, Role};
+use crate::model::{Asker, Caller, Kind, LogSink, ProgressSink, Role};
 use crate::store::keyvalue::KeyTransaction;
 
 /// Everything that a call is given, beside its input.
@@ -22,6 +22,7 @@ pub(crate) struct Invocation {
     pub request_id: Option<String>,
     pub progress: Option<ProgressSink>,
     pub log: Option<LogSink>,
+    pub asker: Option<Asker>,
     pub stop: CancellationToken,
 }
 

@@ -1,5 +1,5 @@
 //! A schema in the form that every major client accepts: an object root with `properties`, no union
-//! at the root, no `$ref`, one `type` on each node, `items` on every array, no boolean schemas.
+//! at the root, no `$ref`, one `type` on each node or on each branch of its `anyOf`, `items` on every array, no boolean schemas.
 //!
 //! It only guides the model. The original still validates every call.
 
@@ -10,6 +10,10 @@ type Node = Map<String, Value>;
 /// Inlining can make a schema exponentially larger; past this many nodes, the rest are plain.
 const NODES: usize = 5_000;
 const DEPTH: usize = 24;
+const TYPES: [&str; 7] = ["string", "number", "integer", "boolean", "object", "array", "null"];
+const ANY: [&str; 6] = ["string", "number", "boolean", "object", "array", "null"];
+/// What is said of a value, whichever type it has.
+const ABOUT: [&str; 4] = ["title", "description", "default", "examples"];
 /// Keywords that clients pass on, and that hold no subschema.
 const KEPT: [&str; 17] = [
     "title",
@@ -32,7 +36,7 @@ const KEPT: [&str; 17] = [
 ];
 
 pub(crate) fn portable(schema: &Value) -> Value {
-    let mut simplifier = Simplifier { root: schema, open: vec!["#"], nodes: 0, bytes: 0 };
+    let mut simplifier = Simplifier { root: schema, open: vec!["#"], wanted: "object", nodes: 0, bytes: 0 };
     let mut root = simplifier.flatten(schema, 0);
     root.retain(|key, _| {
         matches!(key.as_str(), "title" | "description" | "properties" | "required" | "additionalProperties")
@@ -85,29 +89,90 @@ struct Simplifier<'a> {
     root: &'a Value,
     /// The references that are being inlined.
     open: Vec<&'a str>,
+    /// Of the types that a schema admits, the one that is being written out.
+    wanted: &'static str,
     nodes: usize,
     bytes: usize,
 }
 
 impl<'a> Simplifier<'a> {
-    fn simplify(&mut self, schema: &'a Value, depth: usize) -> Value {
-        let mut node = self.flatten(schema, depth);
-        let kind = node.get("type").cloned().unwrap_or_else(|| guess_type(&node).into());
-        if kind == "array" {
-            node.entry("items").or_insert_with(|| json!({"type": "string"}));
+    /// Null is offered only where the value cannot be left out instead.
+    fn simplify(&mut self, schema: &'a Value, depth: usize, keeps_null: bool) -> Value {
+        let mut kinds = self.types_of(schema, depth);
+        kinds.retain(|kind| keeps_null || *kind != "null");
+        let outer = self.wanted;
+        let mut branches: Vec<Node> = kinds.into_iter().map(|kind| self.as_type(schema, kind, depth)).collect();
+        self.wanted = outer;
+        if branches.len() < 2 {
+            return branches.pop().map_or(json!({"type": "null"}), Value::from);
         }
-        node.shift_insert(0, "type".into(), kind);
-        node.into()
+        let mut union: Node =
+            ABOUT.iter().filter_map(|key| Some(((*key).into(), branches[0].get(*key)?.clone()))).collect();
+        branches.iter_mut().for_each(|branch| branch.retain(|key, own| union.get(key) != Some(own)));
+        union.insert("anyOf".into(), branches.into());
+        union.into()
     }
 
-    /// One node with its references and unions folded in. It may still lack a type.
+    fn as_type(&mut self, schema: &'a Value, kind: &'static str, depth: usize) -> Node {
+        self.wanted = kind;
+        let mut node = self.flatten(schema, depth);
+        node.retain(|key, _| kind != "null" || ABOUT.contains(&key.as_str()));
+        if kind == "array" {
+            let any = ANY.iter().filter(|kind| **kind != "array").map(|kind| json!({"type": kind}));
+            node.entry("items").or_insert_with(|| json!({"anyOf": any.collect::<Value>()}));
+        }
+        node.shift_insert(0, "type".into(), kind.into());
+        node
+    }
+
+    fn types_of(&mut self, schema: &Value, depth: usize) -> Vec<&'static str> {
+        self.nodes += 1;
+        let list = |key: &str| schema[key].as_array().into_iter().flatten();
+        let has = |keys: &[&str]| keys.iter().any(|key| schema.get(key).is_some());
+        let mut kinds: Vec<_> = if has(&["type"]) {
+            list("type")
+                .chain([&schema["type"]])
+                .filter_map(|kind| TYPES.into_iter().find(|known| kind == known))
+                .collect()
+        } else if has(&["const", "enum"]) {
+            list("enum").chain(schema.get("const")).map(type_of).collect()
+        } else if self.nodes > NODES || depth > DEPTH || has(&["properties", "required", "additionalProperties"]) {
+            vec!["object"]
+        } else if let Some(target) = schema["$ref"].as_str().and_then(|reference| self.target_of(reference)) {
+            self.types_of(target, depth + 1)
+        } else if has(&["anyOf", "oneOf"]) {
+            list("anyOf")
+                .chain(list("oneOf"))
+                .filter(|branch| **branch != false)
+                .flat_map(|branch| self.types_of(branch, depth + 1))
+                .collect()
+        } else {
+            let of_parts = list("allOf").map(|part| self.types_of(part, depth + 1)).find(|kinds| *kinds != ANY);
+            let hints: [(&[&str], _); 3] = [
+                (&["items", "minItems", "maxItems"], "array"),
+                (&["minimum", "maximum", "multipleOf"], "number"),
+                (&["pattern", "format", "minLength", "maxLength"], "string"),
+            ];
+            of_parts
+                .or_else(|| hints.into_iter().find(|(keys, _)| has(keys)).map(|(_, kind)| vec![kind]))
+                .unwrap_or_default()
+        };
+        let mut seen = std::collections::HashSet::new();
+        kinds.retain(|kind| seen.insert(*kind));
+        // Null comes last, so that the first branch has the schema's words.
+        kinds.sort_by_key(|kind| *kind == "null");
+        if kinds.is_empty() { ANY.into() } else { kinds }
+    }
+
+    fn target_of(&self, reference: &str) -> Option<&'a Value> {
+        self.root.pointer(&percent_encoding::percent_decode_str(reference.strip_prefix('#')?).decode_utf8_lossy())
+    }
+
+    /// One node of the wanted type, with its references and unions folded in.
     fn flatten(&mut self, schema: &'a Value, depth: usize) -> Node {
         let mut node = Node::new();
         self.nodes += 1;
         let Some(schema) = schema.as_object() else { return node };
-        if let Some(kind) = schema.get("type").and_then(one_type) {
-            node.insert("type".into(), kind.into());
-        }
         if self.nodes > NODES || depth > DEPTH || self.bytes > crate::model::limits::SCHEMA_BYTES {
             return node;
         }
@@ -115,13 +180,15 @@ impl<'a> Simplifier<'a> {
             match key.as_str() {
                 "const" => drop(node.insert("enum".into(), json!([value]))),
                 "default" if value.is_null() => {}
+                // Draft 4 had these as switches.
+                "exclusiveMinimum" | "exclusiveMaximum" if !value.is_number() => {}
                 key if KEPT.contains(&key) => drop(node.insert(key.into(), value.clone())),
                 _ => continue,
             }
             self.bytes += value.to_string().len();
         }
         if let Some(Value::Array(choices)) = node.get_mut("enum") {
-            choices.retain(|choice| !choice.is_null());
+            choices.retain(|choice| type_of(choice) == self.wanted || (choice.is_number() && self.wanted == "integer"));
         }
         self.add_children(schema, &mut node, depth + 1);
         if let Some(target) = schema.get("$ref").and_then(Value::as_str) {
@@ -131,17 +198,26 @@ impl<'a> Simplifier<'a> {
         for part in list("allOf") {
             intersect(&mut node, self.flatten(part, depth + 1));
         }
-        let branches =
-            list("anyOf").chain(list("oneOf")).filter(|branch| branch["type"] != "null" && **branch != false);
-        let union = branches.map(|branch| self.flatten(branch, depth + 1)).reduce(unite);
+        let mut branches: Vec<_> = list("anyOf").chain(list("oneOf")).filter(|branch| **branch != false).collect();
+        let wanted = self.wanted;
+        branches.retain(|branch| self.types_of(branch, depth + 1).contains(&wanted));
+        let union = branches.into_iter().map(|branch| self.flatten(branch, depth + 1)).reduce(unite);
         intersect(&mut node, union.unwrap_or_default());
         node
     }
 
     fn add_children(&mut self, schema: &'a Node, node: &mut Node, depth: usize) {
-        if let Some(Value::Object(properties)) = schema.get("properties") {
+        if let Some(Value::Object(properties)) = schema.get("properties").filter(|_| self.wanted == "object") {
+            let is_required = |name: &str| {
+                schema
+                    .get("required")
+                    .and_then(Value::as_array)
+                    .is_some_and(|names| names.iter().any(|known| known == name))
+            };
             let allowed = properties.iter().filter(|(_, property)| **property != false);
-            let listed: Node = allowed.map(|(name, property)| (name.clone(), self.simplify(property, depth))).collect();
+            let listed: Node = allowed
+                .map(|(name, property)| (name.clone(), self.simplify(property, depth, is_required(name))))
+                .collect();
             self.bytes += listed.keys().map(String::len).sum::<usize>();
             node.insert("properties".into(), listed.into());
         }
@@ -152,25 +228,22 @@ impl<'a> Simplifier<'a> {
         match schema.get("additionalProperties") {
             Some(Value::Bool(false)) => drop(node.insert("additionalProperties".into(), false.into())),
             Some(rest @ Value::Object(rule)) if !rule.is_empty() => {
-                node.insert("additionalProperties".into(), self.simplify(rest, depth));
+                node.insert("additionalProperties".into(), self.simplify(rest, depth, true));
             }
             _ => {}
         }
         let tuple = ["prefixItems", "items"].iter().find_map(|key| schema.get(*key)?.as_array()?.first());
-        if let Some(items) = schema.get("items").filter(|items| items.is_object()).or(tuple) {
-            node.insert("items".into(), self.simplify(items, depth));
+        if let Some(items) =
+            schema.get("items").filter(|items| items.is_object()).or(tuple).filter(|_| self.wanted == "array")
+        {
+            node.insert("items".into(), self.simplify(items, depth, true));
         }
     }
 
     fn inline(&mut self, reference: &'a str, depth: usize) -> Node {
-        let pointer = reference
-            .strip_prefix('#')
-            .map(|pointer| percent_encoding::percent_decode_str(pointer).decode_utf8_lossy());
-        let Some(target) = pointer.and_then(|pointer| self.root.pointer(&pointer)) else { return Node::new() };
-        if self.open.contains(&reference) {
-            let kind = target.get("type").and_then(one_type).unwrap_or("object");
-            return Node::from_iter([("type".to_owned(), kind.into())]);
-        }
+        let Some(target) = self.target_of(reference).filter(|_| !self.open.contains(&reference)) else {
+            return Node::new();
+        };
         self.open.push(reference);
         let node = self.flatten(target, depth);
         self.open.pop();
@@ -178,25 +251,14 @@ impl<'a> Simplifier<'a> {
     }
 }
 
-fn one_type(written: &Value) -> Option<&str> {
-    match written {
-        Value::Array(kinds) => kinds.iter().filter_map(Value::as_str).find(|kind| *kind != "null"),
-        kind => kind.as_str(),
-    }
-    .filter(|kind| kind.len() <= "boolean".len())
-}
-
-fn guess_type(node: &Node) -> &'static str {
-    let has = |keys: &[&str]| keys.iter().any(|key| node.contains_key(*key));
-    match node.get("enum").map(|choices| &choices[0]).or(node.get("default")) {
-        Some(Value::Bool(_)) => "boolean",
-        Some(Value::Number(_)) => "number",
-        Some(Value::Array(_)) => "array",
-        Some(Value::Object(_)) => "object",
-        _ if has(&["properties", "required", "additionalProperties"]) => "object",
-        _ if has(&["items", "minItems", "maxItems"]) => "array",
-        _ if has(&["minimum", "maximum", "multipleOf"]) => "number",
-        _ => "string",
+fn type_of(value: &Value) -> &'static str {
+    match value {
+        Value::Null => "null",
+        Value::Bool(_) => "boolean",
+        Value::Number(_) => "number",
+        Value::String(_) => "string",
+        Value::Array(_) => "array",
+        Value::Object(_) => "object",
     }
 }
 
@@ -221,11 +283,16 @@ fn intersect(node: &mut Node, other: Node) {
     }
 }
 
-/// One node that admits both branches, or the first if their types differ.
+/// One node that admits both branches.
 fn unite(mut node: Node, mut other: Node) -> Node {
-    let kind = |node: &Node| node.get("type").cloned().unwrap_or_else(|| guess_type(node).into());
-    if kind(&node) != kind(&other) {
-        return node;
+    if node.get("type") != other.get("type") || node.get("anyOf") != other.get("anyOf") {
+        let branches_of = |mut node: Node| match node.remove("anyOf") {
+            Some(Value::Array(branches)) => branches,
+            _ => vec![node.into()],
+        };
+        let mut branches = branches_of(node);
+        extend_unique(&mut branches, branches_of(other));
+        return Node::from_iter([("anyOf".to_owned(), branches.into())]);
     }
     if let Some(Value::Object(more)) = other.remove("properties")
         && let Value::Object(own) = node.entry("properties").or_insert_with(|| json!({}))
@@ -268,16 +335,35 @@ mod tests {
     }
 
     #[test]
-    fn every_property_has_one_type_and_every_array_has_items() {
-        let listed = portable(&json!({"properties": {
-            "a": {"type": "array"}, "b": {"type": ["array", "null"]}, "c": true, "d": false,
+    fn every_branch_has_one_type_and_every_value_can_be_sent() {
+        let schema = json!({"required": ["f", "g"], "properties": {
+            "a": {"type": "array"}, "b": {"type": ["string", "null"]}, "c": {}, "d": false,
             "e": {"anyOf": [{"type": "null"}, {"type": "integer"}], "description": "kept"},
-        }}));
-        let array = json!({"type": "array", "items": {"type": "string"}});
+            "f": {"type": ["string", "null"], "description": "kept"}, "g": {"enum": ["x", 1, null]},
+            "h": {"type": "number", "minimum": 0, "exclusiveMinimum": true},
+        }});
+        let listed = portable(&schema);
+        assert!(is_portable(&listed) && listed["properties"].get("d").is_none());
         assert_eq!(
-            listed["properties"],
-            json!({"a": array, "b": array, "c": {"type": "string"}, "e": {"type": "integer", "description": "kept"}})
+            ["b", "e", "f", "h"].map(|name| listed["properties"][name].clone()),
+            [
+                json!({"type": "string"}),
+                json!({"type": "integer", "description": "kept"}),
+                json!({"description": "kept", "anyOf": [{"type": "string"}, {"type": "null"}]}),
+                json!({"type": "number", "minimum": 0}),
+            ]
         );
+        for (any, choice) in [
+            (json!("x"), json!("x")),
+            (json!(1.5), json!(1)),
+            (json!({"k": [1]}), json!(null)),
+            (json!([true]), json!(1)),
+        ] {
+            assert!(
+                jsonschema::is_valid(&listed, &json!({"a": [1, "x", {}], "c": any, "f": null, "g": choice})),
+                "{listed}"
+            );
+        }
     }
 
     #[test]

@@ -53,6 +53,9 @@ pub(crate) struct Approval {
     /// Where it is to run, whichever process runs it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub workspace: Option<Workspace>,
+    /// Where its client was started, if the tool is only for some projects.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub project: Option<std::path::PathBuf>,
 }
 
 /// What the person is shown, and what then runs.

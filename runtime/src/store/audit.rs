@@ -99,6 +99,10 @@ pub(crate) enum Change {
     Confined,
     /// Not through Toolcell.
     PolicyChanged,
+    SignedIn,
+    SignedOut,
+    Adopted,
+    Uninstalled,
     SecretSet,
     SecretRemoved,
 }

@@ -6,25 +6,20 @@ mod pypi;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, ensure};
 
 pub(crate) use self::installer::InstallOptions;
 use self::installer::{Installed, Installer};
-use super::import::POLICY;
+use super::draft::{Draft, Leftovers, LockedPackage, reach};
 use super::import_values::Values;
-use super::policy::check_unchanged;
+use super::pin::write_instructions;
 use super::{Admin, Progress, Trial, write_pin};
-use crate::catalog::words;
-use crate::config::{
-    Diagnostic, Document, Grant, Home, Package, PackageSpec, Policy, PolicyContext, PolicyEdit, Registry, check_name,
-    is_credential,
-};
+use crate::config::{Grant, Home, Package, PackageSpec, Policy, PolicyEdit, Registry, check_name, is_credential};
 use crate::model::id;
 use crate::platform;
-use crate::provider::upstream::{Installation, ToolList, write_definitions};
-use crate::store::audit::{Change, Record};
+use crate::provider::upstream::{Installation, ToolList};
 
 /// Servers that would write inside their own package, which is read-only, and the variable that spares them that.
 const KNOWN_VARIABLES: [(&str, &str, &str); 2] = [
@@ -44,29 +39,21 @@ pub(crate) struct PackageRequest {
     pub options: InstallOptions,
 }
 
-/// A package that is installed and has listed its tools. Unless it is added, dropping this deletes it.
+/// A package that is installed and has listed its tools.
 pub(crate) struct TriedPackage {
-    pub name: String,
-    pub spec: PackageSpec,
+    pub draft: Draft,
     pub offer: ToolList,
     /// The names of those of its tools that the policy serves.
     pub served: BTreeSet<String>,
     /// What it can reach, in words.
     pub reach: Vec<String>,
-    policy: PolicyEdit,
-    before: Option<Document>,
-    lock: Vec<u8>,
-    secrets: BTreeMap<String, String>,
-    folder: PathBuf,
-    unless_added: Leftovers,
-    _one_at_a_time: fs::File,
 }
 
-struct Leftovers(Vec<PathBuf>);
-
-impl Drop for Leftovers {
-    fn drop(&mut self) {
-        self.0.iter().for_each(|folder| drop(fs::remove_dir_all(folder)));
+pub(super) fn set_known_variables(policy: &mut PolicyEdit, spec: &PackageSpec) {
+    for (_, name, value) in KNOWN_VARIABLES.iter().filter(|(package, ..)| *package == spec.name) {
+        if policy.get_in("upstream", "env").and_then(|env| env.get(name)).is_none() {
+            policy.grant(&Grant::Env { name: (*name).into(), value: (*value).into() });
+        }
     }
 }
 
@@ -84,7 +71,7 @@ impl PackageRequest {
 
     /// Writes everything but the package, and returns the secrets that were moved out.
     fn write_to(&self, policy: &mut PolicyEdit) -> BTreeMap<String, String> {
-        let mut values = Values { capability: &self.name, project: Path::new(""), secrets: BTreeMap::new() };
+        let mut values = Values::of(&self.name);
         policy.remove_in("upstream", "command");
         policy.set_in("upstream", "package", self.spec.to_string().into());
         self.bin.iter().for_each(|bin| policy.set_in("upstream", "bin", bin.into()));
@@ -95,11 +82,7 @@ impl PackageRequest {
             policy.set_in("upstream", "confined", false.into());
         }
         self.approval.iter().for_each(|approval| policy.set("approval", approval));
-        for (_, name, value) in KNOWN_VARIABLES.iter().filter(|(package, ..)| *package == self.spec.name) {
-            if policy.get_in("upstream", "env").and_then(|env| env.get(name)).is_none() {
-                policy.grant(&Grant::Env { name: (*name).into(), value: (*value).into() });
-            }
-        }
+        set_known_variables(policy, &self.spec);
         for grant in &self.grants {
             match grant {
                 Grant::Env { name, value } if is_credential(name) => {
@@ -166,6 +149,44 @@ async fn install(
     Ok((spec, lock))
 }
 
+impl Draft {
+    /// Installs the package, held to `lock` if there is one, and pins it in the policy.
+    pub(super) async fn install(
+        &mut self,
+        spec: PackageSpec,
+        lock: Option<Vec<u8>>,
+        options: &InstallOptions,
+        trial: &Trial,
+        progress: &dyn Progress,
+    ) -> Result<()> {
+        // Nothing is downloaded for a server that could not start.
+        let checking = trial.server(&self.home, &self.name, &self.resolve(&self.policy)?).await;
+        checking.map_err(|error| match self.before {
+            Some(_) => error,
+            None => anyhow::anyhow!(
+                "{}\nhelp: `add` and `upstream import` take --unconfined, which gives it all of your access",
+                error.to_string().lines().next().unwrap_or_default()
+            ),
+        })?;
+        let Self { home, name, policy, unless_added, .. } = self;
+        let bin = policy.get_in("upstream", "bin").and_then(|bin| bin.as_str()).map(String::from);
+        let pinned = Package { spec, bin, lock_sha256: lock.as_ref().map(id::sha256) };
+        let (spec, lock) = match lock {
+            Some(lock) if !options.scripts && Installation::find(home, name, &pinned).is_ok() => (pinned.spec, lock),
+            lock => {
+                let installer = Installer::new(home, name, trial, options, progress).await?;
+                install(home, name, &installer, pinned, lock, unless_added).await?
+            }
+        };
+        let lock_sha256 = id::sha256(&lock);
+        let folder = Installation::folder(home, name, &lock_sha256);
+        policy.set_in("upstream", "package", spec.to_string().into());
+        policy.set_in("upstream", "lock_sha256", lock_sha256.into());
+        self.package = Some(LockedPackage { spec, lock, folder });
+        Ok(())
+    }
+}
+
 impl Admin {
     /// Installs the package, and starts it under the policy that it would have.
     pub(crate) async fn try_package(
@@ -178,130 +199,41 @@ impl Admin {
         let name = &request.name;
         check_name(name)
             .map_err(|error| error.help("pass --name with up to 64 lower-case letters, digits and hyphens"))?;
-        let one_at_a_time = self.lock(&format!("package-{name}")).await?;
-        let path = home.policy(name);
-        let before = path.try_exists()?.then(|| Document::read(&path)).transpose()?;
-        let mut policy =
-            PolicyEdit::of(before.as_ref().unwrap_or(&Document { path: path.clone(), text: POLICY.into() }))?;
+        let mut draft = self.draft(name).await?;
         ensure!(
-            before.is_none() || policy.runs_a_process(),
+            draft.before.is_none() || draft.policy.runs_a_process(),
             "{name} exists, and is no process\nhelp: choose another --name"
         );
-        let lock = pinned_lock(home, name, &policy, &request.spec);
-        let secrets = request.write_to(&mut policy);
-        let mut context = PolicyContext::of(home)?;
-        context.variables.stored.extend(secrets.clone());
-        let resolve = |policy: &PolicyEdit| {
-            Policy::resolve(policy.document(&path), &context).map_err(|error| Diagnostic { place: None, ..error })
-        };
-        if before.is_none() {
-            self.retire_leftovers(name).await?;
-            policy.set_in("upstream", "optional", true.into());
-        }
-        let checking = trial.server(home, name, &resolve(&policy)?).await;
-        let confinement = checking
-            .map_err(|error| match before {
-                Some(_) => error,
-                None => anyhow::anyhow!(
-                    "{}\nhelp: pass --unconfined to give it all of your access",
-                    error.to_string().lines().next().unwrap_or_default()
-                ),
-            })?
-            .confinement;
-
-        let mut unless_added = Leftovers(
-            before.is_none().then(|| vec![home.packages(name), home.private_homes(name)]).unwrap_or_default(),
-        );
-        let bin = policy.get_in("upstream", "bin").and_then(|bin| bin.as_str()).map(String::from);
-        let pinned = Package { spec: request.spec.clone(), bin, lock_sha256: lock.as_ref().map(id::sha256) };
+        let lock = pinned_lock(home, name, &draft.policy, &request.spec);
         let is_same_version = lock.is_some();
-        let (spec, lock) = match lock {
-            Some(lock) if !request.options.scripts && Installation::find(home, name, &pinned).is_ok() => {
-                (pinned.spec, lock)
-            }
-            lock => {
-                let installer = Installer::new(home, name, trial, &request.options, progress).await?;
-                install(home, name, &installer, pinned, lock, &mut unless_added).await?
-            }
-        };
-        let lock_sha256 = id::sha256(&lock);
-        let folder = Installation::folder(home, name, &lock_sha256);
-        policy.set_in("upstream", "package", spec.to_string().into());
-        policy.set_in("upstream", "lock_sha256", lock_sha256.into());
+        draft.secrets = request.write_to(&mut draft.policy);
+        if draft.before.is_none() {
+            draft.policy.set_in("upstream", "optional", true.into());
+        }
+        draft.install(request.spec.clone(), lock, &request.options, trial, progress).await?;
 
-        progress.step(format_args!("Starting it, {}", confinement.as_str()));
-        let resolved = resolve(&policy)?;
-        let offer = trial.server(home, name, &resolved).await?.fetch_tool_list(trial.workspace.clone()).await?;
+        let resolved = draft.resolve(&draft.policy)?;
+        let server = trial.server(home, name, &resolved).await?;
+        progress.step(format_args!("Starting it, {}", server.confinement.as_str()));
+        let offer = server.fetch_tool_list(trial.workspace.clone()).await?;
+        let listed: Vec<String> = resolved.listed_tools().iter().map(|tool| tool.pin.remote.clone()).collect();
         // A policy that lists tools has been reviewed, so none is added to it.
-        let is_reviewed = policy.has("tools");
+        let is_reviewed = draft.policy.has("tools");
+        let served = offer.tools.keys().filter(|remote| !is_reviewed || listed.contains(remote)).cloned().collect();
         if !is_reviewed {
-            offer.tools.values().for_each(|tool| write_pin(&mut policy, &tool.name, tool));
-        } else if !is_same_version {
-            pin_again(&mut policy, &resolved, &offer);
+            draft.pin_all(&offer)?.iter().for_each(|note| progress.step(format_args!("{note}")));
+        } else if is_same_version {
+            draft.unreviewed = listed;
+        } else {
+            pin_again(&mut draft.policy, &resolved, &offer);
         }
-        let is_served =
-            |remote: &&String| !is_reviewed || resolved.listed_tools().iter().any(|tool| tool.pin.remote == **remote);
-        let served = offer.tools.keys().filter(is_served).cloned().collect();
-        let mut reach = words::reach(confinement, &resolved.grants, true, None);
-        reach.extend(confinement.gaps(&resolved.grants).iter().map(|gap| format!("On this machine, {gap}")));
-        let name = name.clone();
-        Ok(TriedPackage {
-            name,
-            spec,
-            offer,
-            served,
-            reach,
-            policy,
-            before,
-            lock,
-            secrets,
-            folder,
-            unless_added,
-            _one_at_a_time: one_at_a_time,
-        })
-    }
-
-    pub(crate) async fn add_package(&self, mut tried: TriedPackage) -> Result<()> {
-        let home = &self.home;
-        let name = &tried.name;
-        let text = tried.policy.text();
-        let one_at_a_time = self.lock("policies").await?;
-        ensure!(
-            tried.before.is_some() || !home.policy(name).exists(),
-            "{name} was added meanwhile, so nothing was written; try again"
-        );
-        tried.before.iter().try_for_each(check_unchanged)?;
-        if !tried.secrets.is_empty() {
-            self.store_secrets(|stored| stored.append(&mut tried.secrets)).await?;
-        }
-        // A crash between the last two leaves a pin that does not match, which turns the capability off.
-        let write = || {
-            platform::create_folder_durably(&home.capability(name))?;
-            write_definitions(home, name, &tried.offer)?;
-            let place_lock =
-                platform::prepare_write(&home.capability(name).join(tried.spec.registry.lock_file()), &tried.lock)?;
-            let place_policy = platform::prepare_write(&home.policy(name), text.as_bytes())?;
-            place_lock().and_then(|()| place_policy())
-        };
-        write().with_context(|| format!("cannot write to {}", home.capability(name).display()))?;
-        let installations = fs::read_dir(home.packages(name)).into_iter().flatten().flatten().map(|entry| entry.path());
-        tried.unless_added.0 = installations.filter(|folder| *folder != tried.folder).collect();
-        let change = if tried.before.is_some() { Change::CapabilityUpdated } else { Change::CapabilityAdded };
-        let details = Record { reason: Some(format!("{name}: from {}", tried.spec)), ..Record::default() };
-        self.note_policy(
-            change,
-            name,
-            [tried.before.as_ref().map(|before| before.text.as_str()), Some(&text)],
-            details,
-        )?;
-        drop(one_at_a_time);
-        self.commit_records().await;
-        Ok(())
+        Ok(TriedPackage { draft, offer, served, reach: reach(server.confinement, &resolved) })
     }
 }
 
 /// A tool that is no longer offered is turned off.
 fn pin_again(edit: &mut PolicyEdit, policy: &Policy, offer: &ToolList) {
+    write_instructions(edit, offer);
     for listed in policy.listed_tools() {
         match offer.tools.get(&listed.pin.remote) {
             Some(tool) => write_pin(edit, &listed.name, tool),

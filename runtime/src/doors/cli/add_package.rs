@@ -114,20 +114,23 @@ pub(super) async fn run(add: Add, context: &Context) -> Result<()> {
     let admin = context.admin()?;
     let tried = admin.try_package(request, &context.trial()?, &Download::default()).await?;
 
+    let origin = tried.draft.package().map(PackageSpec::to_string).unwrap_or_default();
     let row = |tool: &Offered| {
         let effect = if tool.destructive_hint == Some(true) { "destructive" } else { "" };
         [format!("  {}", served_name(&name, &tool.name)), effect.into(), terminal::gist(&tool.description)]
     };
     terminal::say(format_args!(
-        "\n{}\n\nTools:\n{}",
-        tried.spec,
+        "\n{origin}\n\nTools:\n{}",
         terminal::table(tried.served.iter().filter_map(|remote| tried.offer.tools.get(remote)).map(row))
     ));
+    if let Some(words) = &tried.offer.instructions {
+        terminal::say(format_args!("\nIt tells the model:\n{words}"));
+    }
     terminal::say(format_args!("\nIt can reach:\n  - {}", tried.reach.join("\n  - ")));
     ensure!(!asks || terminal::confirm(&format!("\nServe these tools as {name}?"), true)?, "nothing was added");
     let count = text::count(tried.served.len(), "tool");
     let left_out = tried.offer.tools.len() - tried.served.len();
-    admin.add_package(tried).await?;
+    admin.add_draft(tried.draft, Some(&tried.offer), &origin).await?;
     let verb = if is_update { "Updated" } else { "Added" };
     terminal::say(format_args!("\n{verb} {name}, with {count}.\nIts policy is {}", home.policy(&name).display()));
     if left_out > 0 {

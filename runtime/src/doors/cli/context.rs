@@ -124,7 +124,8 @@ pub(super) fn own_view(door: Door) -> View {
         Some(token) => Credential::bearer(token.to_string_lossy().trim()),
         None => Caller::local().into(),
     };
-    View { roots: own_workspace().map(|workspace| Arc::new(workspace) as _), ..View::new(credential, door) }
+    let project = own_workspace().map(|workspace| workspace.folder.into());
+    View { project, roots: own_workspace().map(|workspace| Arc::new(workspace) as _), ..View::new(credential, door) }
 }
 
 /// A command's workspace is its working directory.

@@ -1,5 +1,6 @@
 //! `toolcell install`
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::{Path, PathBuf};
 
@@ -9,6 +10,7 @@ use super::init::Init;
 use super::remote::Remote;
 use super::{Context, terminal};
 use crate::clients::{Client, ClientFile, Entry};
+use crate::config::{Document, Home, PolicyEdit, Variables};
 
 /// Register Toolcell with an MCP client, and keep the rest of its file as it is
 #[derive(clap::Args)]
@@ -34,7 +36,7 @@ pub(super) struct Install {
     remote: Option<Remote>,
 }
 
-fn text_of(path: &Path) -> Result<String> {
+pub(super) fn text_of(path: &Path) -> Result<String> {
     std::path::absolute(path)?
         .into_os_string()
         .into_string()
@@ -42,50 +44,68 @@ fn text_of(path: &Path) -> Result<String> {
         .with_context(|| format!("{} is not Unicode", path.display()))
 }
 
+/// The variables that the home's policies take from the environment.
+fn variables_from_outside(home: &Home) -> Vec<String> {
+    let stored = Variables::read(home).unwrap_or_default().stored;
+    let policies = home.capability_names().unwrap_or_default().into_iter();
+    let policies = policies.filter_map(|name| PolicyEdit::of(&Document::read(&home.policy(&name)).ok()?).ok());
+    let names: BTreeSet<String> = policies.flat_map(|policy| policy.variables()).collect();
+    names.into_iter().filter(|name| !stored.contains_key(name) && name != "PATH" && name != "HOME").collect()
+}
+
+/// An entry that runs this binary on this home, with `words` after that.
+fn entry(context: &Context, name: &str, words: Vec<String>) -> Result<Entry> {
+    let home = context.locate()?;
+    let binary = env::current_exe()?;
+    // A desktop client has no shell's PATH, without which an upstream's `node` or `python` is not found.
+    let mut folders: Vec<PathBuf> = Vec::new();
+    for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default())
+        .filter(|folder| folder.is_absolute() && folder.is_dir())
+    {
+        folders.extend((!folders.contains(&folder)).then_some(folder));
+    }
+    let mut variables = vec![("PATH".into(), env::join_paths(folders)?.to_string_lossy().into_owned())];
+    if env::var_os("TOOLCELL_CACHE").is_some() {
+        variables.push(("TOOLCELL_CACHE".into(), text_of(&home.cache)?));
+    }
+    if binary.iter().any(|part| part == "archive-v0") {
+        terminal::say(
+            "warning: this binary is in uv's cache, which may be cleaned; install it with `uv tool install`, then run this again",
+        );
+    }
+    let args = ["--home".into(), text_of(&home.root)?].into_iter().chain(words).collect();
+    Ok(Entry { name: name.into(), command: text_of(&binary)?, args, env: variables, ..Entry::default() })
+}
+
+/// An entry that serves this home.
+pub(super) fn local_entry(context: &Context, name: &str, facade: bool) -> Result<Entry> {
+    let words = ["serve", "--stdio"].into_iter().chain(facade.then_some("--facade")).map(String::from).collect();
+    Ok(Entry { passed: variables_from_outside(&context.locate()?), ..entry(context, name, words)? })
+}
+
 impl Install {
     fn entry(&self, context: &Context) -> Result<Entry> {
-        let home = context.locate()?;
-        let binary = env::current_exe()?;
-        let mut args = vec!["--home".into(), text_of(&home.root)?];
-        match &self.remote {
-            None => {
-                args.extend(["serve", "--stdio"].into_iter().chain(self.facade.then_some("--facade")).map(String::from))
-            }
-            Some(remote) => {
-                let paired = remote.paired(context)?;
-                args.extend(["bridge".into(), "--url".into(), remote.endpoint(paired.as_ref())?.into()]);
-                if let Some(file) = &remote.token_file {
-                    args.extend(["--token-file".into(), text_of(file)?]);
-                } else if paired.is_none() {
-                    terminal::say(
-                        "warning: without --token-file or `toolcell pair`, the client is anonymous unless it sets TOOLCELL_TOKEN",
-                    );
-                }
-            }
-        }
-        // A desktop client has no shell's PATH, without which an upstream's `npx` or `uvx` is not found.
-        let mut folders: Vec<PathBuf> = Vec::new();
-        for folder in env::split_paths(&env::var_os("PATH").unwrap_or_default())
-            .filter(|folder| folder.is_absolute() && folder.is_dir())
-        {
-            folders.extend((!folders.contains(&folder)).then_some(folder));
-        }
-        let mut variables = vec![("PATH".into(), env::join_paths(folders)?.to_string_lossy().into_owned())];
-        if env::var_os("TOOLCELL_CACHE").is_some() {
-            variables.push(("TOOLCELL_CACHE".into(), text_of(&home.cache)?));
-        }
-        if binary.iter().any(|part| part == "archive-v0") {
+        let Some(remote) = &self.remote else { return local_entry(context, &self.name, self.facade) };
+        let paired = remote.paired(context)?;
+        let mut words = vec!["bridge".into(), "--url".into(), remote.endpoint(paired.as_ref())?.into()];
+        if let Some(file) = &remote.token_file {
+            words.extend(["--token-file".into(), text_of(file)?]);
+        } else if paired.is_none() {
             terminal::say(
-                "warning: this binary is in uv's cache, which may be cleaned; install it with `uv tool install`, then run this again",
+                "warning: without --token-file or `toolcell pair`, the client is anonymous unless it sets TOOLCELL_TOKEN",
             );
         }
-        Ok(Entry { name: self.name.clone(), command: text_of(&binary)?, args, env: variables })
+        entry(context, &self.name, words)
     }
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let entry = self.entry(context)?;
         let path = std::path::absolute(self.file.clone().map_or_else(|| self.client.file(), Ok)?)?;
-        let mut file = if self.print { ClientFile::empty(&path) } else { ClientFile::read(&path)? };
+        let mut file = if self.print {
+            ClientFile::empty(&path, Some(self.client))
+        } else {
+            ClientFile::read(&path, Some(self.client))?
+        };
         file.set(self.client, &entry)?;
         if self.print {
             return terminal::print_raw(file.document.text.trim());
@@ -94,6 +114,12 @@ impl Install {
             Init { empty: false }.run(context).await?;
         }
         file.save()?;
+        if self.client == Client::ClaudeDesktop && !entry.passed.is_empty() {
+            terminal::say(format_args!(
+                "warning: this client has none of your shell's variables, so run `toolcell secret set NAME` for {}",
+                entry.passed.join(", ")
+            ));
+        }
         terminal::say(format_args!(
             "Registered {} in {}. Restart the client to see its tools.",
             self.name,

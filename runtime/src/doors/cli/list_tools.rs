@@ -5,7 +5,6 @@ use serde_json::json;
 
 use super::context::own_view;
 use super::{Context, terminal};
-use crate::catalog::why_hidden;
 use crate::catalog::{Scope, Served, State};
 use crate::config::Exposure;
 use crate::model::{Door, text};
@@ -50,8 +49,7 @@ impl ListTools {
         let caller = caller?;
         unlisted.iter().try_for_each(|why| Err(anyhow::anyhow!("{why}")))?;
         let snapshot = snapshot?;
-        let hidden =
-            snapshot.tools.values().filter_map(|served| Some((&served.name, why_hidden(served, &caller, view.door)?)));
+        let hidden = snapshot.tools.values().filter_map(|served| Some((&served.name, view.hides(served, &caller)?)));
         let off = snapshot.capabilities.iter().filter_map(|(name, state)| match state {
             State::Serving(_) => None,
             State::Disabled => Some((name.as_str(), "its policy has `enabled = false`")),

@@ -3,6 +3,7 @@
 mod account;
 mod add;
 mod add_package;
+mod adopt;
 mod audit;
 mod backup;
 mod bridge;
@@ -20,6 +21,7 @@ mod inspect;
 mod install;
 mod list_tools;
 mod log;
+mod login;
 mod new;
 mod pair;
 mod push;
@@ -87,6 +89,8 @@ enum Command {
     Console(console::Console),
     Pair(pair::Pair),
     Install(install::Install),
+    Adopt(adopt::Adopt),
+    Uninstall(adopt::Uninstall),
     Bridge(bridge::Bridge),
     New(new::New),
     Build(build::Build),
@@ -157,6 +161,8 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Usage(command) => command.run(context).await,
         Command::Console(command) => command.run(context).await,
         Command::Install(command) => command.run(context).await,
+        Command::Adopt(command) => command.run(context).await,
+        Command::Uninstall(command) => command.run(context).await,
         Command::Bridge(command) => command.run(context).await,
         Command::Pair(command) => command.run(context).await,
         Command::Completions(command) => command.run(),

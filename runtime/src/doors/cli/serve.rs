@@ -1,5 +1,6 @@
 //! `toolcell serve`
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -12,6 +13,7 @@ use super::Context;
 use super::context::own_view;
 use crate::catalog::Scope;
 use crate::catalog::View;
+use crate::config::resolve;
 use crate::doors::{http, mcp};
 use crate::host::Host;
 use crate::model::Door;
@@ -33,6 +35,9 @@ pub(super) struct Serve {
     /// Offer three tools on stdio, which find and run all the others
     #[arg(long, requires = "stdio")]
     facade: bool,
+    /// Take this for the folder that the client was started in
+    #[arg(long, requires = "stdio", value_name = "DIR")]
+    project: Option<PathBuf>,
     /// MCP at /mcp, and the plain HTTP routes
     #[arg(long)]
     http: bool,
@@ -47,7 +52,10 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let stop = platform::stop_signal()?;
-        let view = View { facade: self.facade, ..own_view(Door::Stdio) };
+        let mut view = View { facade: self.facade, ..own_view(Door::Stdio) };
+        if let Some(project) = &self.project {
+            view.project = Some(resolve(&std::path::absolute(project)?).into());
+        }
         let host = context.host(Scope::Watch).await?;
         let started = async {
             if self.stdio {

@@ -50,6 +50,15 @@ pub(super) enum Upstream {
         #[arg(long)]
         unconfined: bool,
     },
+    /// Sign in to a remote server with OAuth
+    #[command(after_help = "Example:\n  toolcell upstream login tracker")]
+    Login(super::login::Login),
+    /// Forget the sign-in to a remote server
+    #[command(after_help = "Example:\n  toolcell upstream logout tracker")]
+    Logout {
+        /// The capability whose policy has [upstream]
+        name: String,
+    },
     /// Run a server with all of your access, on this machine only; its policy stays as it is
     #[command(after_help = "Example:\n  toolcell upstream unconfine docs")]
     Unconfine {
@@ -128,6 +137,16 @@ impl Upstream {
             }
             Self::Import { file, unconfined } => {
                 upstream_import::run(context, &std::path::absolute(file)?, unconfined).await
+            }
+            Self::Login(login) => login.run(context).await,
+            Self::Logout { name } => {
+                let existed = context.admin()?.log_out(&name).await?;
+                terminal::say(if existed {
+                    format!("Signed out of {name}.")
+                } else {
+                    format!("{name} had no sign-in.")
+                });
+                Ok(())
             }
             Self::Unconfine { name } => {
                 context.admin()?.set_confined(&name, false).await?;

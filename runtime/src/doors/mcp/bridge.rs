@@ -64,6 +64,9 @@ fn refusal(request: &Value, fault: LinkError) -> Value {
     let (code, why) = match fault {
         LinkError::Unauthenticated(why) => (Code::Unauthenticated, format!("the server refused the token: {why}")),
         LinkError::Protocol(why) => (Code::UpstreamProtocol, format!("the server refused the request: {why}")),
+        LinkError::Limited(_) => {
+            (Code::RateLimited, format!("the server did not act, since {fault}. Try again later."))
+        }
         LinkError::TooDense => (Code::OutputTooLarge, format!("the server acted, but {fault}. Ask for less.")),
         LinkError::Lost(why) => (
             Code::Unavailable,

@@ -10,6 +10,7 @@ use tokio::sync::mpsc;
 
 use super::handler::{Context, Handler, view_of};
 use super::incoming::Beside;
+use super::questions::{self, Asking, Turn};
 use super::{elicit, tasks, wire};
 use crate::approvals::STATUS_TOOL;
 use crate::gate::{Answer, Call, INVOKE_TOOL};
@@ -35,6 +36,11 @@ async fn notify(peer: &Peer<RoleServer>, (method, params): (&'static str, Value)
 }
 
 impl Handler {
+    fn prepare(tool: String, arguments: Option<Value>, context: &Context) -> Result<Call, ErrorData> {
+        let (taken_out, room) = Beside::take_from(&context.extensions);
+        Ok(Call { room, ..Call::new(view_of(&context.extensions)?, tool, taken_out.or(arguments)) })
+    }
+
     pub(super) async fn call(
         &self,
         tool: String,
@@ -42,9 +48,32 @@ impl Handler {
         task: Option<AsTask>,
         context: &Context,
     ) -> Result<Answer, ErrorData> {
-        let (taken_out, room) = Beside::take_from(&context.extensions);
-        let call = Call { room, ..Call::new(view_of(&context.extensions)?, tool, taken_out.or(arguments)) };
-        Ok(self.run(call, task, context).await)
+        Ok(self.run(Self::prepare(tool, arguments, context)?, task, context).await)
+    }
+
+    /// Runs a tool until it answers, or has a question for a client of 2026-07-28.
+    async fn take_turn(
+        &self,
+        request: CallToolRequestParams,
+        task: Option<AsTask>,
+        is_modern: bool,
+        context: &Context,
+    ) -> Result<Turn, ErrorData> {
+        let shows_forms = context.client_capabilities().is_some_and(|client| wire::shows_forms(&client));
+        let may_ask = shows_forms && !self.host.gate.answers_at_once(&request.name);
+        let mut call = Self::prepare(request.name.into(), request.arguments.map(Value::from), context)?;
+        let state = request.request_state.filter(|_| is_modern);
+        if state.is_some() || (is_modern && may_ask) {
+            let owner = self.host.identity.identify(&call.view.credential).await.ok().and_then(|caller| caller.owner());
+            let asking = match state {
+                Some(state) => Asking::resume(&state, &json!(request.input_responses), owner)?,
+                None => Asking::start(self, call, task, context, owner),
+            };
+            return asking.next_turn(context).await;
+        }
+        call.asker = (may_ask && context.peer.peer_info().is_some())
+            .then(|| questions::by_request(context.peer.clone(), self.client));
+        Ok(Turn::Answered(self.run(call, task, context).await.into()))
     }
 
     /// Runs a call, and sends its notifications in order before its answer.
@@ -118,19 +147,21 @@ impl Handler {
         let can_ask = is_modern || context.peer.peer_info().is_some();
         let elicits = can_ask && context.client_capabilities().is_some_and(|client| wire::elicits(&client));
         let mut _room = None;
-        let outcome = if let Some(approval) = request.request_state.filter(|_| is_modern) {
+        let outcome = if let Some(approval) =
+            request.request_state.as_ref().filter(|state| is_modern && !questions::is_waiting_call(state))
+        {
             let patience =
                 if elicit::was_accepted(&json!(request.input_responses)) { elicit::PATIENCE } else { Duration::ZERO };
-            self.approval_outcome(&approval, patience, &context).await?
+            self.approval_outcome(approval, patience, &context).await?
         } else {
             let task = takes_tasks.then(|| AsTask { waits: !elicits, ..AsTask::default() });
             let is_status = request.name == STATUS_TOOL;
             let asked = Instant::now();
-            let outcome = match self
-                .call(request.name.into(), request.arguments.map(Value::from), task, &context)
-                .await?
-                .task_or_done()
-            {
+            let answer = match self.take_turn(request, task, is_modern, &context).await? {
+                Turn::Answered(answer) => answer,
+                Turn::Asks(question) => return wire::typed(question).map(CallToolResponse::InputRequired),
+            };
+            let outcome = match answer.task_or_done() {
                 Err(done) => {
                     _room = done.room;
                     done.outcome

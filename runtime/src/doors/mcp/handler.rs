@@ -1,13 +1,14 @@
 //! MCP's requests, translated for the gate.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
 use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CancelTaskParams, CompleteRequestParams, CompleteResult, CustomRequest,
-    CustomResult, ErrorCode, Extensions, GetPromptRequestParams, GetPromptResponse, GetPromptResult, GetTaskParams,
-    GetTaskResult, Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
-    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams,
+    CustomResult, DiscoverResult, ErrorCode, Extensions, GetPromptRequestParams, GetPromptResponse, GetPromptResult,
+    GetTaskParams, GetTaskResult, Implementation, InitializeRequestParams, InitializeResult, ListPromptsResult,
+    ListResourceTemplatesResult, ListResourcesResult, ListToolsResult, PaginatedRequestParams, ProtocolVersion,
     ReadResourceRequestParams, ReadResourceResponse, ReadResourceResult, ResourceUpdatedNotificationParam,
     ServerCapabilities, ServerConfig, SubscribeRequestParams, SubscriptionFilter, UnsubscribeRequestParams,
     UpdateTaskParams,
@@ -33,6 +34,8 @@ pub(super) type Context = RequestContext<RoleServer>;
 /// One connection or session, or over stateless HTTP one request.
 pub(super) struct Handler {
     pub host: Arc<Host>,
+    /// No other handler has it.
+    pub client: usize,
     /// The least level of log line that the handshake era has asked for.
     pub log_level: Mutex<Option<LogLevel>>,
     subscribed: Arc<Mutex<Vec<String>>>,
@@ -51,7 +54,9 @@ pub(super) fn view_of(extensions: &Extensions) -> Result<View, ErrorData> {
 
 impl Handler {
     pub(super) fn new(host: Arc<Host>) -> Self {
-        Self { host, log_level: Mutex::new(None), subscribed: Arc::default(), list_watch: Mutex::new(None) }
+        static HANDLERS: AtomicUsize = AtomicUsize::new(0);
+        let client = HANDLERS.fetch_add(1, Relaxed);
+        Self { host, client, log_level: Mutex::new(None), subscribed: Arc::default(), list_watch: Mutex::new(None) }
     }
 
     async fn tools_page(&self, cursor: Option<&str>, context: &Context) -> Result<Value, ErrorData> {
@@ -103,17 +108,21 @@ impl ServerHandler for Handler {
         let offers = offers.enable_prompts().enable_prompts_list_changed().enable_completions().enable_logging();
         let mut info = ServerConfig::new(offers.build());
         info.server_info = Implementation::new("toolcell", env!("CARGO_PKG_VERSION"));
-        info.instructions = self.host.settings.mcp.instructions.clone();
         info
     }
 
     async fn initialize(
         &self,
-        request: InitializeRequestParams,
+        mut request: InitializeRequestParams,
         context: Context,
     ) -> Result<InitializeResult, ErrorData> {
+        // Only 2025-03-26 has batches, which are not answered here. Its clients all know the version before it.
+        if request.protocol_version == ProtocolVersion::V_2025_03_26 {
+            request.protocol_version = ProtocolVersion::V_2024_11_05;
+        }
         context.peer.set_peer_info(request.clone());
         let mut info = self.negotiate_initialize(&request)?;
+        info.instructions = self.host.catalog.instructions(&view_of(&context.extensions)?).await;
         info.capabilities.extensions = None;
         if info.protocol_version.as_str() >= "2025-11-25" {
             info.capabilities
@@ -121,6 +130,14 @@ impl ServerHandler for Handler {
                 .insert("tasks".into(), json!({"list": {}, "cancel": {}, "requests": {"tools": {"call": {}}}}));
         }
         Ok(info)
+    }
+
+    async fn discover(&self, context: Context) -> Result<DiscoverResult, ErrorData> {
+        let mut info = self.get_info();
+        info.instructions = self.host.catalog.instructions(&view_of(&context.extensions)?).await;
+        let mut versions = self.supported_protocol_versions().into_owned();
+        versions.retain(|version| *version != ProtocolVersion::V_2025_03_26);
+        Ok(DiscoverResult::from_server_info(versions, info))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {

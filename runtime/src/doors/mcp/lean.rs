@@ -129,7 +129,7 @@ impl Lean {
             (Some(MODERN), Some(client)) if client.get() == "{}" => false,
             (Some(MODERN), Some(client)) => {
                 let client: ClientCapabilities = serde_json::from_str(client.get()).ok()?;
-                client.supports_tasks() || wire::elicits(&client)
+                client.supports_tasks() || client.elicitation.is_some()
             }
             (None, None) => handshake?.elicits,
             _ => return None,

@@ -9,6 +9,7 @@ mod host_tools;
 mod incoming;
 mod lean;
 mod outbox;
+mod questions;
 mod resources;
 mod roots;
 mod sessions;

@@ -1,6 +1,6 @@
 //! Asking a stdio client for its roots, when a call first depends on them.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 use parking_lot::Mutex;
@@ -25,9 +25,9 @@ pub(super) struct ClientRoots {
 }
 
 impl ClientRoots {
-    pub(super) fn new(send: impl Fn(String) + Send + Sync + 'static) -> Self {
+    pub(super) fn new(start: Option<&Path>, send: impl Fn(String) + Send + Sync + 'static) -> Self {
         Self {
-            start: std::env::current_dir().unwrap_or_else(|_| "/".into()),
+            start: start.unwrap_or(Path::new("/")).into(),
             send: Box::new(send),
             are_offered: false.into(),
             changes: 0.into(),

@@ -94,7 +94,7 @@ struct Connection {
     in_flight: Arc<Semaphore>,
     listeners: Arc<Semaphore>,
     said: Arc<Said>,
-    /// Whether the client's handshake offered URL elicitation.
+    /// Whether the client's handshake offered elicitation.
     elicits: AtomicBool,
     /// Whether the client has asked for log lines, which only rmcp's way sends.
     logs: AtomicBool,
@@ -114,7 +114,7 @@ pub(crate) async fn serve_lines<T, F: Future<Output = T>>(
     let caller = host.identity.identify(&view.credential).await.unwrap_or_default();
     let room = host.budgets.for_message(view.door, &caller);
     let (outgoing, to_write) = Outbox::new(host.budgets.for_answer(view.door, &caller));
-    let roots = Arc::new(ClientRoots::new(outgoing.lossy()));
+    let roots = Arc::new(ClientRoots::new(view.project.as_deref(), outgoing.lossy()));
     let view = View { roots: Some(roots.clone()), ..view };
     let (incoming, received) = mpsc::channel(64);
     let in_flight = Arc::new(Semaphore::new(limits::STDIO_IN_FLIGHT));
@@ -235,7 +235,7 @@ impl Connection {
             ClientJsonRpcMessage::Request(JsonRpcRequest {
                 request: ClientRequest::InitializeRequest(hello), ..
             }) => {
-                self.elicits.store(wire::elicits(&hello.params.capabilities), Relaxed);
+                self.elicits.store(hello.params.capabilities.elicitation.is_some(), Relaxed);
             }
             ClientJsonRpcMessage::Request(JsonRpcRequest { request: ClientRequest::SetLevelRequest(_), .. }) => {
                 self.logs.store(true, Relaxed)

@@ -20,6 +20,9 @@ pub(super) fn entry(served: &Served) -> Value {
     if let Some(title) = &served.tool.title {
         listed["title"] = title.as_str().into();
     }
+    if let Some(icons) = &served.tool.icons {
+        listed["icons"] = icons.clone();
+    }
     listed["description"] = served.policy.description.as_str().into();
     if served.policy.price > 0 {
         listed["_meta"]["toolcell/price"] = served.policy.price.into();
@@ -194,6 +197,11 @@ pub(super) fn progress(
 /// Whether a client can send its user to a URL.
 pub(super) fn elicits(client: &ClientCapabilities) -> bool {
     client.elicitation.as_ref().is_some_and(|modes| modes.url.is_some())
+}
+
+/// Whether a client can show its user a form. One that names no mode can.
+pub(super) fn shows_forms(client: &ClientCapabilities) -> bool {
+    client.elicitation.as_ref().is_some_and(|modes| modes.form.is_some() || modes.url.is_none())
 }
 
 /// As [`typed`], without rebuilding the structured result.

@@ -84,6 +84,7 @@ fn tool(written: wit::Tool, allowance: &mut Allowance) -> Result<Tool, String> {
         name: written.name,
         role: Role::Tool,
         title: short_text(&extras, "title"),
+        icons: None,
         record: short_text(&extras, "record"),
         description: description(written.description)?,
         kind: match written.kind {

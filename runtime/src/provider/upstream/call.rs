@@ -2,99 +2,108 @@
 
 use std::sync::Arc;
 
-use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::link::{INVALID_PARAMS, METHOD_NOT_FOUND, RESOURCE_NOT_FOUND};
-use super::{LinkError, Notify, Upstream, resources};
-use crate::model::text;
-use crate::model::{Code, Failure, Outcome, Output, ProgressSink, ProgressThrottle, Role, limits};
+use super::questions::Conversation;
+use super::{LinkError, Offered, Upstream, resources};
+use crate::model::{Code, Failure, Outcome, Output, Role, limits, text};
 use crate::provider::Invocation;
 
 impl Upstream {
     /// Dropping the future cancels the call.
-    pub(super) async fn call(&self, call: &Invocation, arguments: Value) -> Outcome {
-        let role = &call.role;
-        let mut result =
-            self.deliver(call, arguments, call.progress.clone().map(|sink| self.progress_into(sink))).await?;
+    pub(super) async fn call(&self, call: &Invocation, mut arguments: Value) -> Outcome {
+        let conversation = Conversation::new(&self.target, call);
+        let _on_drop = conversation.ended.clone().drop_guard();
+        let mut result = self.deliver(call, &mut arguments, json!({}), &conversation).await?;
+        for _ in 0..limits::QUESTIONS {
+            let wants_input = call.role.is_tool() && result["resultType"] == "input_required";
+            let Some(answers) = (if wants_input { conversation.answers_for(&result).await } else { None }) else {
+                break;
+            };
+            result = self.deliver(call, &mut arguments, answers, &conversation).await?;
+        }
         self.target.server.config.credentials.redact_json(&mut result);
-        if role.is_tool() { outcome(result) } else { resources::output(role, result).map_err(malformed) }
+        if call.role.is_tool() { outcome(result) } else { resources::output(&call.role, result).map_err(malformed) }
     }
 
     async fn deliver(
         &self,
-        Invocation { role, pin, kind, destructive, .. }: &Invocation,
-        mut arguments: Value,
-        progress: Option<Notify>,
+        call: &Invocation,
+        arguments: &mut Value,
+        answers: Value,
+        conversation: &Arc<Conversation>,
     ) -> Result<Value, Failure> {
-        let away = || {
-            Failure::new(
-                Code::Unavailable,
-                "the tool's server cannot be reached, and the call was not sent. Try again later.",
-            )
-        };
+        let Invocation { role, pin, kind, destructive, .. } = call;
+        let server = &self.target.server;
         for _ in 0..2 {
-            let (session, offer) = self.ready().await.ok_or_else(away)?;
+            let (session, offer) = self.ready().await.ok_or_else(|| server.not_reached())?;
             let answer = if role.is_tool() {
-                // The catalog drops a changed tool too, but a moment later.
+                // The catalog drops a changed tool too, but a moment later. The call was let through on the hints that it knew.
+                let is_no_worse = |tool: &&Offered| {
+                    (*destructive || tool.destructive_hint != Some(true))
+                        && (kind.writes() || tool.read_only_hint != Some(false))
+                };
                 let changed = "the tool's server has changed it, so it is off until the operator has reviewed that.";
-                let tool = offer
-                    .pinned(&pin.remote, pin.schema_sha256.as_deref())
-                    .ok()
-                    // The call was let through on what the server said before it started.
-                    .filter(|tool| {
-                        (*destructive || tool.destructive_hint != Some(true))
-                            && (kind.writes() || tool.read_only_hint != Some(false))
-                    })
-                    .ok_or_else(|| Failure::new(Code::Unavailable, changed))?;
-                session.call(tool, &mut arguments, progress.clone()).await
+                let tool = offer.pinned(&pin.remote, pin.schema_sha256.as_deref()).ok().filter(is_no_worse);
+                let tool = tool.ok_or_else(|| Failure::new(Code::Unavailable, changed))?;
+                session.call(tool, arguments, answers.clone(), conversation.listener(&session)).await
             } else {
-                session.fetch(resources::request(role, &pin.remote, &arguments)).await
+                session.fetch(resources::request(role, &pin.remote, arguments)).await
             };
-            let words = |why: &str| self.target.server.config.safe_to_show(why.trim_end_matches('.'));
             match answer {
-                Err(fault)
-                    if matches!(role, Role::Resource { .. })
-                        && matches!(fault, LinkError::Rpc { code: RESOURCE_NOT_FOUND | INVALID_PARAMS, .. }) =>
-                {
-                    return Err(Failure::new(Code::NotFound, "its server has nothing at this URI."));
-                }
-                Err(fault)
-                    if matches!(role, Role::Completion { .. })
-                        && matches!(fault, LinkError::Rpc { code: METHOD_NOT_FOUND, .. }) =>
-                {
-                    return Ok(serde_json::json!({"completion": {"values": []}}));
-                }
                 Ok(result) => return Ok(result),
+                Err(LinkError::Rpc { code: METHOD_NOT_FOUND, .. }) if matches!(role, Role::Completion { .. }) => {
+                    return Ok(json!({"completion": {"values": []}}));
+                }
                 // Only a call that cannot have been acted on is ever sent again.
                 Err(LinkError::Unreached(_) | LinkError::SessionOver) => session.suspect_change(),
-                Err(LinkError::Lost(why)) => {
-                    session.suspect_change();
-                    let message = format!(
-                        "the tool's server was lost mid-call: {}. The effect is unknown; check before calling again.",
-                        words(&why)
-                    );
-                    return Err(Failure::new(Code::Unavailable, message));
+                Err(fault) => {
+                    if matches!(fault, LinkError::Lost(_)) {
+                        session.suspect_change();
+                    }
+                    return Err(self.failure_for(role, fault));
                 }
-                Err(LinkError::Protocol(why) | LinkError::Unauthenticated(why)) => return Err(malformed(&words(&why))),
-                Err(fault @ LinkError::Rpc { .. }) => return Err(malformed(&words(&fault.to_string()))),
-                Err(LinkError::TooDense) => return Err(Failure::output_too_dense()),
             }
         }
-        Err(away())
+        Err(server.not_reached())
     }
 
-    fn progress_into(&self, sink: ProgressSink) -> Notify {
-        let throttle = Mutex::new(ProgressThrottle::default());
-        let config = self.target.server.config.clone();
-        Arc::new(move |notification| {
-            let params = &notification["params"];
-            let message = params["message"].as_str().map(|message| config.credentials.redact(message));
-            let report = params["progress"]
-                .as_f64()
-                .and_then(|done| throttle.lock().pass(done, params["total"].as_f64(), message));
-            report.into_iter().for_each(&*sink);
-        })
+    fn failure_for(&self, role: &Role, fault: LinkError) -> Failure {
+        let server = &self.target.server;
+        let words = |why: &str| server.config.safe_to_show(why.trim_end_matches('.'));
+        match fault {
+            LinkError::Rpc { code: RESOURCE_NOT_FOUND | INVALID_PARAMS, .. }
+                if matches!(role, Role::Resource { .. }) =>
+            {
+                Failure::new(Code::NotFound, "its server has nothing at this URI.")
+            }
+            LinkError::Rpc { code: INVALID_PARAMS, message } => {
+                Failure::new(Code::InvalidInput, words(&message)).advice("Correct it and call again.")
+            }
+            LinkError::Rpc { .. } => Failure::new(
+                Code::UpstreamProtocol,
+                format!("the tool's server failed: {}.", words(&fault.to_string())),
+            ),
+            LinkError::Limited(retry_after) => {
+                let when = retry_after.map_or("later".into(), |seconds| format!("in {seconds} s"));
+                let limited = Failure::new(
+                    Code::RateLimited,
+                    "the tool's server has had too many requests, and did not run this one",
+                );
+                Failure { retry_after, ..limited.advice(format_args!("Call again {when}.")) }
+            }
+            LinkError::Unauthenticated(why) => {
+                Failure::new(Code::Unavailable, format!("the call was not run: {}.", words(&why)))
+            }
+            LinkError::Lost(why) => {
+                Failure::new(Code::Unavailable, format!("the tool's server was lost mid-call: {}", words(&why)))
+                    .advice("The effect is unknown; check before calling again.")
+            }
+            LinkError::Protocol(why) => malformed(&words(&why)),
+            LinkError::TooDense => Failure::output_too_dense(),
+            LinkError::Unreached(_) | LinkError::SessionOver => server.not_reached(),
+        }
     }
 }
 
@@ -104,7 +113,7 @@ fn malformed(why: &str) -> Failure {
 
 fn outcome(mut result: Value) -> Outcome {
     if result["resultType"].as_str().is_some_and(|kind| kind != "complete") {
-        return Err(malformed("it asked for input or made a task, which Toolcell does not pass on"));
+        return Err(malformed("it made a task, or asked for input that its policy does not allow"));
     }
     let content = match result["content"].take() {
         Value::Array(blocks) if blocks.len() <= limits::CONTENT_BLOCKS => blocks,

@@ -13,20 +13,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::Running;
 use super::link::{self, LinkError, Notify};
+use super::questions::Listener;
 use super::target::Target;
 use crate::lines::{Line, read_line, read_short_line};
 use crate::model::{Secrets, text};
 use crate::model::{blocking, json, limits};
 
-/// After a line that is not MCP, calls in flight get this long for their real answer.
-const AFTER_GARBAGE: Duration = Duration::from_secs(1);
 /// Lines of a child's stderr that reach the log in each minute, and the length of each.
 const LOGGED_LINES: u32 = 120;
 const LOGGED_BYTES: usize = 2 * limits::KIB;
 
 struct Waiter {
     answer: oneshot::Sender<Result<Value, LinkError>>,
-    notify: Notify,
+    listener: Listener,
     is_call: bool,
 }
 
@@ -40,6 +39,16 @@ struct Shared {
 }
 
 impl Shared {
+    /// A question does not say which call it belongs to, so it goes to a client only if all the calls in flight are that client's.
+    fn who_takes(&self, question: &Value) -> Option<Notify> {
+        let waiting = self.waiting.lock();
+        let calls = || waiting.iter().filter(|(_, waiter)| waiter.is_call);
+        let (_, newest) = calls().max_by_key(|(id, _)| **id).filter(|(_, newest)| newest.listener.takes(question))?;
+        calls()
+            .all(|(_, waiter)| waiter.listener.client == newest.listener.client)
+            .then(|| newest.listener.notify.clone())
+    }
+
     fn end(&self, fault: LinkError) {
         let fault = self.fault.lock().get_or_insert(fault).clone();
         self.ended.cancel();
@@ -84,9 +93,9 @@ impl Child {
         Ok(Self { lines, shared, tree: tree.into() })
     }
 
-    pub(super) async fn request(&self, id: u64, message: &Value, notify: Notify) -> Result<Value, LinkError> {
+    pub(super) async fn request(&self, id: u64, message: &Value, listener: Listener) -> Result<Value, LinkError> {
         let (answer, answered) = oneshot::channel();
-        self.shared.waiting.lock().insert(id, Waiter { answer, notify, is_call: message["method"] == "tools/call" });
+        self.shared.waiting.lock().insert(id, Waiter { answer, listener, is_call: message["method"] == "tools/call" });
         let _pending = Pending(&self.shared, id);
         let line = blocking::run_if(json::is_large(message), || json::to_text(message));
         if self.shared.ended.is_cancelled() || self.lines.send(line).await.is_err() {
@@ -145,7 +154,6 @@ async fn read(
 ) {
     let mut stdout = BufReader::with_capacity(64 * limits::KIB, stdout);
     let mut line = Vec::new();
-    let suspicion = Arc::new(tokio::sync::Semaphore::new(1));
     let fault = loop {
         tokio::task::coop::consume_budget().await;
         match read_short_line(&mut stdout, &mut line, limits::UPSTREAM_MESSAGE_BYTES).await {
@@ -165,38 +173,23 @@ async fn read(
             let _ = waiter.answer.send(Err(fault.clone()));
             continue;
         }
-        let Ok(Some(message)) = parsed else {
-            // Many servers print a banner as they start, so this fails only calls.
-            if let Ok(permit) = suspicion.clone().try_acquire_owned() {
-                let calls =
-                    shared.waiting.lock().iter().filter(|(_, waiter)| waiter.is_call).map(|(id, _)| *id).collect();
-                tokio::spawn(fail_unanswered(shared.clone(), calls, permit));
-            }
-            continue;
-        };
-        if let Some(reply) = link::reply_to(&message, Some(&target)) {
+        // Many servers print a banner or their log there, which clients pass over.
+        let Ok(Some(message)) = parsed else { continue };
+        if let Some(client) = (message["method"] == "elicitation/create").then(|| shared.who_takes(&message)).flatten()
+        {
+            client(message);
+        } else if let Some(reply) = link::reply_to(&message, Some(&target)) {
             let _ = replies.try_send(reply.to_string());
         } else if message.get("method").is_some() {
             let asker = message["params"]["progressToken"]
                 .as_u64()
-                .and_then(|id| Some(shared.waiting.lock().get(&id)?.notify.clone()));
+                .and_then(|id| Some(shared.waiting.lock().get(&id)?.listener.notify.clone()));
             asker.as_ref().unwrap_or(&notify)(message);
         } else if let Some(waiter) = message["id"].as_u64().and_then(|id| shared.waiting.lock().remove(&id)) {
             let _ = waiter.answer.send(Ok(message));
         }
     };
     shared.end(fault);
-}
-
-async fn fail_unanswered(shared: Arc<Shared>, calls: Vec<u64>, _one_at_a_time: tokio::sync::OwnedSemaphorePermit) {
-    if !calls.is_empty() {
-        tokio::time::sleep(AFTER_GARBAGE).await;
-    }
-    for waiter in calls.iter().filter_map(|id| shared.waiting.lock().remove(id)) {
-        let _ = waiter
-            .answer
-            .send(Err(LinkError::Protocol("it printed something that is not MCP in place of an answer".into())));
-    }
 }
 
 async fn log(name: String, stderr: ChildStderr, shared: Arc<Shared>, secrets: Secrets) {

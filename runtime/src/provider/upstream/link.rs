@@ -30,6 +30,9 @@ pub(crate) enum LinkError {
     /// The server does not accept the credential.
     #[error("{0}")]
     Unauthenticated(String),
+    /// The server did not act, and may have said for how many seconds to wait.
+    #[error("it has had too many requests")]
+    Limited(Option<u64>),
     /// The server said something that is not MCP, or refused to speak it.
     #[error("{0}")]
     Protocol(String),
@@ -58,7 +61,7 @@ pub(super) fn parse(bytes: &[u8]) -> Result<Option<Value>, LinkError> {
     }
 }
 
-/// The reply to a server's own request. An upstream gets no sampling or elicitation.
+/// The reply to a server's own request. An upstream gets no sampling, and no elicitation outside a call.
 pub(super) fn reply_to(request: &Value, target: Option<&Target>) -> Option<Value> {
     let id = request.get("method").and(request.get("id")).filter(|id| id.to_string().len() <= limits::NAME_BYTES)?;
     Some(match (request["method"].as_str(), target) {

@@ -8,9 +8,9 @@ use serde_json::Value;
 
 use super::first_seen::{FirstSeen, first_seen, memory_key};
 use super::pool::Pool;
-use super::{Installation, Offered, Server, ToolList, Upstream, definitions};
+use super::{Installation, Offered, Server, ToolList, Upstream, read_definitions};
 use crate::config::{Executable, Listed, UpstreamConfig};
-use crate::model::{Caller, Code, Failure, Kind, Tool, Usage, Workspace};
+use crate::model::{Caller, Failure, Kind, Tool, Usage, Workspace};
 use crate::provider::{Confinement, Health, Invocation, Load, Occasion, Offer, Permit, Provider, Ran};
 
 /// How long a server's other tools wait for an optional upstream, whose own then come later.
@@ -50,10 +50,7 @@ impl Provider for UpstreamProvider {
         upstream.first_attempt().await;
         let Some(why) = upstream.problem().filter(|_| upstream.offer().is_none()) else { return Ok(()) };
         tracing::warn!("{}", down(&self.pool.server.name, &why));
-        Err(Failure::new(
-            Code::Unavailable,
-            "the tool's server did not start, and the call was not sent; Toolcell's log says why.",
-        ))
+        Err(self.pool.server.not_reached())
     }
 
     fn health(&self) -> Option<Health> {
@@ -80,7 +77,7 @@ fn down(name: &str, why: &str) -> String {
 }
 
 /// What the server offers, from itself or as it was pinned, or else why that is not known.
-async fn find_list(load: &Load<'_>, pool: &Pool) -> Result<Arc<ToolList>, String> {
+async fn find_list(load: &Load<'_>, pool: &Pool, definitions: Option<Arc<ToolList>>) -> Result<Arc<ToolList>, String> {
     let server = &pool.server;
     let offer_of = |upstream: Arc<Upstream>| {
         upstream.offer().ok_or_else(|| down(load.name, &upstream.problem().unwrap_or_default()))
@@ -88,7 +85,9 @@ async fn find_list(load: &Load<'_>, pool: &Pool) -> Result<Arc<ToolList>, String
     if let Some(Ok(offer)) = pool.common().map(offer_of) {
         return Ok(offer);
     }
-    let pinned = definitions::read(load.home, load.name, load.policy).map(Arc::new);
+    let is_in =
+        |list: &ToolList, tool: &Listed| list.pinned(&tool.pin.remote, tool.pin.schema_sha256.as_deref()).is_ok();
+    let pinned = definitions.filter(|list| load.policy.listed_tools().iter().all(|tool| is_in(list, tool)));
     let is_optional = server.config.optional;
     let must_answer = load.occasion == Occasion::Examination || (!is_optional && load.occasion != Occasion::Reload);
     // No workspace is known before a client calls.
@@ -130,7 +129,8 @@ pub(crate) async fn load(load: Load<'_>, config: &Arc<UpstreamConfig>) -> Result
     let server = Server::new(home, name, policy, config, load.confiner, load.audit.clone()).await?;
     let before = load.before::<UpstreamProvider>().filter(|before| before.pool.server.is_like(&server));
     let pool = before.map_or_else(|| Pool::new(server), |before| before.pool.clone());
-    let (list, never_up) = match find_list(&load, &pool).await {
+    let definitions = read_definitions(home, name).map(Arc::new);
+    let (list, never_up) = match find_list(&load, &pool, definitions.clone()).await {
         Ok(list) => (Some(list), None),
         Err(why) => (None, Some(why)),
     };
@@ -156,9 +156,12 @@ pub(crate) async fn load(load: Load<'_>, config: &Arc<UpstreamConfig>) -> Result
     let seen = first_seen(load.home, name, &found)?;
     let mut tools: Vec<Tool> =
         found.iter().map(|(listed, offered)| reviewed(listed, offered, seen.get(&memory_key(offered)))).collect();
+    for (tool, (listed, _)) in tools.iter_mut().zip(&found) {
+        tool.icons = definitions.as_ref().and_then(|pinned| pinned.tools.get(&listed.pin.remote)?.icons());
+    }
     tools.extend(policy.resources_and_prompts.iter().cloned());
     tools.extend(policy.resources_and_prompts.iter().filter_map(Tool::completion));
-    Ok(Offer { problems, ..Offer::new(UpstreamProvider { pool, list }, tools) })
+    Ok(Offer { problems, checks_input: true, ..Offer::new(UpstreamProvider { pool, list }, tools) })
 }
 
 /// The tool with only such words of the server's as were reviewed, or were there from the start.

@@ -6,11 +6,14 @@
 mod call;
 mod child;
 mod definitions;
+mod events;
 mod first_seen;
 mod link;
 mod load;
+mod login;
 mod package;
 mod pool;
+mod questions;
 mod resources;
 mod running;
 mod server;
@@ -20,9 +23,10 @@ mod target;
 mod tool_list;
 mod web;
 
-pub(crate) use definitions::write_definitions;
+pub(crate) use definitions::{read_definitions, write_definitions};
 pub(crate) use link::{LinkError, Notify};
 pub(crate) use load::load;
+pub(crate) use login::{Login, LoginOptions};
 pub(crate) use package::{Installation, PACKAGE_PLACE};
 pub(crate) use running::Running;
 pub(crate) use server::Server;

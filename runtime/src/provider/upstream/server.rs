@@ -2,15 +2,16 @@
 
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
 use super::target::Target;
-use super::{Installation, Session, ToolList};
+use super::{Installation, Login, Session, ToolList};
 use crate::config::{Executable, Grants, Home, Policy, UpstreamConfig};
 use crate::confine::{Confiner, Tier};
 use crate::grants::CallGrants;
-use crate::model::{Caller, Kind, Workspace};
+use crate::model::{Accesses, Caller, Code, Failure, Kind, Workspace};
 use crate::provider::{Confinement, RecordSink};
 
 pub(crate) struct Server {
@@ -20,6 +21,8 @@ pub(crate) struct Server {
     pub confinement: Confinement,
     /// Differs once its package has been installed anew.
     installation: Option<(u64, i64, i64)>,
+    /// For a remote server.
+    pub login: Option<Arc<Login>>,
     pub(super) home: Home,
     pub(super) confiner: Arc<Confiner>,
     pub(super) audit: Option<RecordSink>,
@@ -55,6 +58,7 @@ impl Server {
             config: config.clone(),
             grants,
             confinement,
+            login: Login::of(home, name, config),
             installation: Installation::mark(home, name, config),
             home: home.clone(),
             confiner: confiner.clone(),
@@ -64,16 +68,52 @@ impl Server {
 
     /// Connects once. With no `workspace`, an empty folder stands in for it.
     pub(crate) async fn fetch_tool_list(self: &Arc<Self>, workspace: Option<Workspace>) -> Result<ToolList> {
+        let (listed, accesses) = self.observe(workspace, Duration::ZERO).await;
+        self.target(Caller::default()).report(accesses);
+        listed
+    }
+
+    /// As `fetch_tool_list`, with what it reached for until it had run for `linger` more.
+    pub(crate) async fn observe(
+        self: &Arc<Self>,
+        workspace: Option<Workspace>,
+        linger: Duration,
+    ) -> (Result<ToolList>, Accesses) {
         let workspace = workspace.filter(|workspace| {
             self.grants.workspace.is_some() && self.grants.check_workspace(&workspace.folder).is_ok()
         });
         let target = self.target(Caller { workspace, ..Caller::default() });
-        let opened = Session::open(&target).await;
-        if let Ok((session, _)) = &opened {
+        let listed = async {
+            let (session, mut offer) = Session::open(&target).await?;
+            let [has_resources, has_prompts] = session.offers;
+            if has_resources {
+                offer.resources = session.list_other("resources/templates/list", "resourceTemplates").await;
+                offer.resources.extend(session.list_other("resources/list", "resources").await);
+            }
+            if has_prompts {
+                offer.prompts = session.list_other("prompts/list", "prompts").await;
+            }
+            tokio::time::sleep(linger).await;
             session.close().await;
+            Ok(offer)
+        };
+        let listed = listed.await.map_err(|why: String| anyhow!("the upstream {} is down: {why}", self.name));
+        (listed, target.grants.take_accesses())
+    }
+
+    pub(crate) fn wants_sign_in(&self) -> bool {
+        self.login.as_ref().is_some_and(|login| login.is_wanted())
+    }
+
+    /// The answer to a call that could not be sent.
+    pub(super) fn not_reached(&self) -> Failure {
+        match self.login.as_ref().filter(|login| login.is_wanted()) {
+            Some(login) => Failure::new(Code::Unavailable, format!("the call was not run: {}.", login.advice())),
+            None => Failure::new(
+                Code::Unavailable,
+                "the tool's server cannot be reached, and the call was not sent; Toolcell's log says why. Try again later.",
+            ),
         }
-        target.report_activity();
-        Ok(opened.map_err(|why| anyhow!("the upstream {} is down: {why}", self.name))?.1)
     }
 
     pub(super) fn is_like(&self, other: &Self) -> bool {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use http::HeaderMap;
 use serde_json::{Value, json};
@@ -10,17 +10,19 @@ use tokio::sync::{Semaphore, watch};
 
 use super::child::Child;
 use super::link::{self, LinkError, Notify};
+use super::questions::Listener;
 use super::target::Target;
 use super::web::{self, Web};
-use super::{Offered, ToolList};
+use super::{Offered, ToolList, read_definitions};
 use crate::config::Transport;
 use crate::model::{limits, text};
 
 pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
 const MODERN: &str = "2026-07-28";
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
-/// The pause before opening a stream of notifications again.
+/// The pause before opening a stream of notifications again. It doubles while the streams are short.
 const RELISTEN: Duration = Duration::from_secs(1);
+const LONGEST_RELISTEN: Duration = Duration::from_secs(60);
 const ROOTS_SETTLING: Duration = Duration::from_millis(5);
 /// Messages to an HTTP server that nobody waits for, at once.
 const BACKGROUND_POSTS: usize = 64;
@@ -32,7 +34,11 @@ enum Link {
 
 pub(super) struct Session {
     link: Link,
+    target: Arc<Target>,
     modern: bool,
+    instructions: Option<String>,
+    /// Whether it has said that it offers resources, and prompts.
+    pub(super) offers: [bool; 2],
     next_id: AtomicU64,
     /// Counts the signs that the tools may have changed.
     pub(super) changes: watch::Sender<u64>,
@@ -101,19 +107,22 @@ impl Session {
             Transport::Child(_) => {
                 Child::start(target, count_changes(&changes)).await.map(|child| Link::Child(child.into()))
             }
-            Transport::Web { url, headers } => Web::new(url.clone(), headers.clone())
-                .await
-                .map(|web| Link::Web(web.into(), Semaphore::new(BACKGROUND_POSTS).into())),
+            Transport::Web { url, headers } => Web::new(url.clone(), headers.clone()).await.map(|web| {
+                Link::Web(web.signed_in(server.login.clone()).into(), Semaphore::new(BACKGROUND_POSTS).into())
+            }),
         };
         let mut session = Self {
             link: link.map_err(|fault| clean(fault.to_string()))?,
+            target: target.clone(),
             modern: false,
+            instructions: None,
+            offers: [false; 2],
             calls: watch::Sender::new(()),
             next_id: AtomicU64::new(1),
             changes,
         };
         let opening = tokio::time::timeout(limits::UPSTREAM_START_TIME, async {
-            session.greet(server.has_roots()).await?;
+            session.greet().await?;
             let list = session.list().await?;
             if target.has_asked_for_roots.swap(false, Relaxed) {
                 // A server applies its roots in the background, and nothing tells when it has.
@@ -148,14 +157,37 @@ impl Session {
         }
     }
 
+    fn note_greeting(&mut self, greeting: &Value) {
+        let words = greeting["instructions"].as_str().filter(|words| !words.trim().is_empty());
+        self.instructions =
+            words.map(|words| text::visible(&text::brief(words, limits::DESCRIPTION_BYTES)).into_owned());
+        self.offers = ["resources", "prompts"].map(|feature| greeting["capabilities"][feature].is_object());
+    }
+
+    fn capabilities(&self) -> Value {
+        let server = &self.target.server;
+        let offers = [
+            ("roots", json!({"listChanged": true}), server.has_roots()),
+            ("elicitation", json!({"form": {}}), server.config.elicitation),
+        ];
+        Value::Object(
+            offers
+                .into_iter()
+                .filter(|(.., is_offered)| *is_offered)
+                .map(|(name, how, _)| (name.into(), how))
+                .collect(),
+        )
+    }
+
     /// The handshake comes first: a modern server refuses it cleanly, while an old one may answer
     /// `server/discover` with silence or a crash.
-    async fn greet(&mut self, has_roots: bool) -> Result<(), LinkError> {
-        let capabilities = if has_roots { json!({"roots": {"listChanged": true}}) } else { json!({}) };
+    async fn greet(&mut self) -> Result<(), LinkError> {
+        let capabilities = self.capabilities();
         let hello =
             json!({"protocolVersion": WITH_HANDSHAKE[0], "capabilities": capabilities, "clientInfo": client_info()});
         let refusal = match self.ask("initialize", hello).await {
             Ok(agreed) if WITH_HANDSHAKE.iter().any(|version| agreed["protocolVersion"] == *version) => {
+                self.note_greeting(&agreed);
                 let ready = json!({"jsonrpc": "2.0", "method": "notifications/initialized"});
                 match &self.link {
                     Link::Child(child) => child.tell(&ready),
@@ -168,10 +200,12 @@ impl Session {
             Err(fault) => return Err(fault),
         };
         self.modern = true;
-        let offers = |found: Value| {
+        let is_modern = |found: &Value| {
             found["supportedVersions"].as_array().is_some_and(|versions| versions.contains(&MODERN.into()))
         };
-        if self.ask("server/discover", json!({})).await.is_ok_and(offers) { Ok(()) } else { Err(refusal) }
+        let greeting = self.ask("server/discover", json!({})).await.ok().filter(is_modern).ok_or(refusal)?;
+        self.note_greeting(&greeting);
+        Ok(())
     }
 
     pub(super) fn tell(&self, message: Value) {
@@ -181,14 +215,14 @@ impl Session {
         }
     }
 
-    /// What to do with the messages on an HTTP stream, beside giving them to `notify`.
-    fn answering_requests(&self, web: &Arc<Web>, room: &Arc<Semaphore>, notify: Notify) -> Notify {
+    /// What to do with the messages on an HTTP stream.
+    fn answering_requests(&self, web: &Arc<Web>, room: &Arc<Semaphore>, listener: Listener) -> Notify {
         let web = web.clone();
         let room = room.clone();
         let count = count_changes(&self.changes);
         Arc::new(move |message| match link::reply_to(&message, None) {
+            _ if listener.takes(&message) => (listener.notify)(message),
             Some(reply) => post_in_background(&web, &room, reply),
-            None if message["method"] == "notifications/progress" => notify(message),
             None => count(message),
         })
     }
@@ -198,24 +232,22 @@ impl Session {
         method: &str,
         params: &mut Value,
         headers: HeaderMap,
-        progress: Option<Notify>,
+        listener: Listener,
     ) -> Result<Value, LinkError> {
         let id = self.next_id.fetch_add(1, Relaxed);
         if self.modern {
             let capabilities = "io.modelcontextprotocol/clientCapabilities";
-            params["_meta"] =
-                json!({VERSION_KEY: MODERN, capabilities: {}, "io.modelcontextprotocol/clientInfo": client_info()});
+            params["_meta"] = json!({VERSION_KEY: MODERN, capabilities: self.capabilities(), "io.modelcontextprotocol/clientInfo": client_info()});
         }
-        if progress.is_some() {
+        if listener.wants_progress {
             params["_meta"]["progressToken"] = id.into();
         }
         let mut message = json!({"jsonrpc": "2.0", "id": id, "method": method});
         message["params"] = params.take();
-        let notify = progress.unwrap_or_else(|| Arc::new(drop));
         let mut abandoned = Abandoned(self, Some(id).filter(|_| method != "initialize"));
         let response = match &self.link {
-            Link::Child(child) => child.request(id, &message, notify).await,
-            Link::Web(web, room) => web.post(&message, headers, &self.answering_requests(web, room, notify)).await,
+            Link::Child(child) => child.request(id, &message, listener).await,
+            Link::Web(web, room) => web.post(&message, headers, &self.answering_requests(web, room, listener)).await,
         };
         abandoned.1 = None;
         *params = message["params"].take();
@@ -223,24 +255,25 @@ impl Session {
     }
 
     async fn ask(&self, method: &str, mut params: Value) -> Result<Value, LinkError> {
-        self.exchange(method, &mut params, HeaderMap::new(), None).await
+        self.exchange(method, &mut params, HeaderMap::new(), Listener::default()).await
     }
 
-    /// The arguments are left in place, for another attempt.
+    /// `params` may hold the answers to the server's questions. The arguments are left in place, for another attempt.
     pub(super) async fn call(
         &self,
         tool: &Offered,
         arguments: &mut Value,
-        progress: Option<Notify>,
+        mut params: Value,
+        listener: Listener,
     ) -> Result<Value, LinkError> {
-        let mut params = json!({"name": tool.name});
+        params["name"] = tool.name.as_str().into();
         let mut headers = HeaderMap::new();
         if self.modern {
             web::parameter_headers(&tool.input_schema, arguments, &mut headers);
         }
         params["arguments"] = arguments.take();
         let _in_flight = self.calls.subscribe();
-        let answer = self.exchange("tools/call", &mut params, headers, progress).await;
+        let answer = self.exchange("tools/call", &mut params, headers, listener).await;
         *arguments = params["arguments"].take();
         answer
     }
@@ -254,6 +287,7 @@ impl Session {
     /// Every page of the server's tools.
     pub(super) async fn list(&self) -> Result<ToolList, LinkError> {
         let mut offer = ToolList::default();
+        offer.instructions = self.instructions.clone();
         let mut params = json!({});
         for _ in 0..limits::TOOLS {
             let mut page = match self.ask("tools/list", params).await {
@@ -264,22 +298,46 @@ impl Session {
             offer.add_page(page["tools"].take()).map_err(LinkError::Protocol)?;
             match page["nextCursor"].as_str().filter(|cursor| !cursor.is_empty()) {
                 Some(cursor) => params = json!({"cursor": cursor}),
-                None => return Ok(offer),
+                None => {
+                    let server = &self.target.server;
+                    read_definitions(&server.home, &server.name).iter().for_each(|pinned| offer.keep_order_of(pinned));
+                    return Ok(offer);
+                }
             }
         }
         Err(LinkError::Protocol("its list of tools does not end".into()))
     }
 
+    /// Up to one more of its resources or prompts than a policy takes. A server that has none may refuse to list them.
+    pub(super) async fn list_other(&self, method: &str, key: &str) -> Vec<Value> {
+        let mut all = Vec::new();
+        let mut params = json!({});
+        for _ in 0..limits::PINNED_RESOURCES {
+            let Ok(Ok(mut page)) = tokio::time::timeout(limits::CONNECT_TIME, self.ask(method, params)).await else {
+                break;
+            };
+            all.extend(page[key].as_array_mut().map(std::mem::take).into_iter().flatten());
+            match page["nextCursor"].as_str().filter(|_| all.len() <= limits::PINNED_RESOURCES) {
+                Some(cursor) => params = json!({"cursor": cursor}),
+                None => break,
+            }
+        }
+        all.truncate(limits::PINNED_RESOURCES + 1);
+        all
+    }
+
     /// Listens for list changes until the session is over.
     pub(super) async fn listen(&self) -> LinkError {
         let listening = async {
+            let mut pause = RELISTEN;
             loop {
+                let since = Instant::now();
                 let subscription = json!({"notifications": {"toolsListChanged": true}});
                 let ended = match &self.link {
                     _ if self.modern => {
                         self.ask("subscriptions/listen", subscription).await.and(Err(LinkError::Lost(String::new())))
                     }
-                    Link::Web(web, room) => web.listen(&self.answering_requests(web, room, Arc::new(drop))).await,
+                    Link::Web(web, room) => web.listen(&self.answering_requests(web, room, Listener::default())).await,
                     Link::Child(_) => Ok(()),
                 };
                 if matches!(ended, Ok(()) | Err(LinkError::Protocol(_) | LinkError::Rpc { .. })) {
@@ -287,7 +345,10 @@ impl Session {
                 }
                 // The server may have been replaced, and what it announced meanwhile is missed.
                 self.suspect_change();
-                tokio::time::sleep(RELISTEN).await;
+                pause = if since.elapsed() > LONGEST_RELISTEN { RELISTEN } else { pause };
+                let asked = if let Link::Web(web, _) = &self.link { web.retry_time() } else { None };
+                tokio::time::sleep(pause.max(asked.unwrap_or_default())).await;
+                pause = LONGEST_RELISTEN.min(2 * pause);
             }
         };
         match &self.link {

@@ -15,7 +15,7 @@ use super::{Installation, PACKAGE_PLACE, Running, Server};
 use crate::config::{Executable, Launch, Registry, WORKSPACE, expand_tilde};
 use crate::confine::{Folder, Job, Pipes, Program, Tier};
 use crate::grants::CallGrants;
-use crate::model::{Caller, Kind, text};
+use crate::model::{Accesses, Caller, Kind, text};
 use crate::platform;
 use crate::provider::Confinement;
 use crate::store::audit::Record;
@@ -54,7 +54,10 @@ fn copy_git_identity(home: &Path) -> Option<()> {
 impl Target {
     /// Logs and audits what it has reached for outside any call.
     pub(super) fn report_activity(&self) {
-        let accesses = self.grants.take_accesses();
+        self.report(self.grants.take_accesses());
+    }
+
+    pub(super) fn report(&self, accesses: Accesses) {
         accesses.log_denials(&self.server.name);
         let Some(audit) = self.server.audit.as_ref().filter(|_| !accesses.list.is_empty()) else { return };
         let Caller { account, tenant, workspace, .. } = Caller::clone(&self.grants.caller);

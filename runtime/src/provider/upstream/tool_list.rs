@@ -1,6 +1,6 @@
 //! The tools that a server offers, and whether they are the ones that were pinned.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 
@@ -23,6 +23,24 @@ pub(crate) struct Offered {
 }
 
 impl Offered {
+    pub(crate) fn title(&self) -> Option<String> {
+        let title = self.definition["title"].as_str().or(self.definition["annotations"]["title"].as_str())?;
+        Some(text::one_line(&text::brief(title, limits::NAME_BYTES)).into_owned())
+    }
+
+    /// Only what MCP defines of each, so that no other words get to a client.
+    pub(crate) fn icons(&self) -> Option<Value> {
+        let icons: Vec<rmcp::model::Icon> = serde_json::from_value(self.definition.get("icons")?.clone()).ok()?;
+        Some(serde_json::json!(icons)).filter(|icons| json::size(icons) <= limits::ICON_BYTES)
+    }
+
+    /// Whether it is only for the page of an MCP app, and so is kept from the model.
+    pub(crate) fn is_only_for_app(&self) -> bool {
+        let meta = &self.definition["_meta"];
+        meta["ui"]["visibility"].as_array().is_some_and(|audience| !audience.contains(&"model".into()))
+            || meta["openai/visibility"] == "private"
+    }
+
     /// `none` without one, so that its absence can be pinned too.
     pub(crate) fn output_digest(&self) -> String {
         self.output_schema.as_ref().map_or_else(|| Pin::NO_SCHEMA.into(), json::digest)
@@ -32,8 +50,31 @@ impl Offered {
 #[derive(Debug, Default, PartialEq)]
 pub(crate) struct ToolList {
     pub tools: BTreeMap<String, Offered>,
+    /// From its handshake.
+    pub instructions: Option<String>,
+    /// Its resources, their templates and its prompts, where those were asked for.
+    pub resources: Vec<Value>,
+    pub prompts: Vec<Value>,
     bytes: usize,
     tree_bytes: usize,
+}
+
+fn is_same_schema(one: &Value, other: &Value, is_set: bool) -> bool {
+    match (one, other) {
+        (Value::Array(one), Value::Array(other)) if is_set && one.iter().chain(other).all(Value::is_string) => {
+            one.iter().map(Value::as_str).collect::<BTreeSet<_>>() == other.iter().map(Value::as_str).collect()
+        }
+        (Value::Array(one), Value::Array(other)) => {
+            one.len() == other.len() && one.iter().zip(other).all(|(one, other)| is_same_schema(one, other, false))
+        }
+        (Value::Object(one), Value::Object(other)) => {
+            one.len() == other.len()
+                && one.iter().all(|(key, own)| {
+                    other.get(key).is_some_and(|theirs| is_same_schema(own, theirs, key == "required"))
+                })
+        }
+        _ => one == other,
+    }
 }
 
 impl ToolList {
@@ -73,6 +114,25 @@ impl ToolList {
             }
         }
         Ok(())
+    }
+
+    /// Takes the schemas as they were pinned, where only the order of `required` differs. Some servers keep that in a set.
+    pub(super) fn keep_order_of(&mut self, pinned: &Self) {
+        for (tool, before) in
+            self.tools.values_mut().filter_map(|tool| pinned.tools.get(&tool.name).map(|before| (tool, before)))
+        {
+            if is_same_schema(&tool.input_schema, &before.input_schema, false) {
+                tool.input_schema = before.input_schema.clone();
+                tool.definition["inputSchema"] = before.input_schema.clone();
+                tool.digest = before.digest.clone();
+            }
+            if let Some((own, before)) = tool.output_schema.as_mut().zip(before.output_schema.as_ref())
+                && is_same_schema(own, before, false)
+            {
+                *own = before.clone();
+                tool.definition["outputSchema"] = before.clone();
+            }
+        }
     }
 
     /// The tool, if it is there with this input schema. The error completes "the server …".

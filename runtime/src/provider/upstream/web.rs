@@ -1,11 +1,12 @@
 //! The client's side of Streamable HTTP.
 
 use std::error::Error;
+use std::sync::Arc;
 use std::time::Duration;
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use futures::TryStreamExt;
+use futures::{TryFutureExt as _, TryStreamExt as _};
 use http::{HeaderMap, HeaderName, HeaderValue, Method, StatusCode, header};
 use parking_lot::Mutex;
 use reqwest::redirect::{Attempt, Policy};
@@ -13,13 +14,17 @@ use serde_json::Value;
 use tokio::io::AsyncReadExt;
 use url::Url;
 
+use super::Login;
+use super::events::{Resumption, read_events};
 use super::link::{self, LinkError, Notify};
-use crate::lines::{Line, read_short_line};
 use crate::model::{json, limits, text};
 use crate::platform;
 
 const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
+/// The pause before a stream is taken up again, unless the server names one, and the tries that may bring nothing new.
+const RESUME_TIME: Duration = Duration::from_millis(250);
+const RESUMPTIONS: usize = 20;
 const REDIRECTS: usize = 5;
 const END_SESSION_TIME: Duration = Duration::from_secs(1);
 
@@ -29,6 +34,9 @@ pub(crate) struct Web {
     headers: HeaderMap,
     /// What the last `initialize` agreed on: a session's id, if any, and the protocol's version.
     agreed: Mutex<HeaderMap>,
+    login: Option<Arc<Login>>,
+    /// How long the server wants to be left alone once its own stream has ended.
+    retry_time: Mutex<Option<Duration>>,
 }
 
 /// A credential must not follow a redirect to another origin, nor a POST turn into a GET.
@@ -99,7 +107,15 @@ impl Web {
         };
         let client =
             tokio::task::spawn_blocking(build).await.map_err(|error| LinkError::Unreached(error.to_string()))??;
-        Ok(Self { client, url, headers, agreed: Mutex::default() })
+        Ok(Self { client, url, headers, agreed: Mutex::default(), login: None, retry_time: Mutex::default() })
+    }
+
+    pub(super) fn signed_in(self, login: Option<Arc<Login>>) -> Self {
+        Self { login, ..self }
+    }
+
+    pub(super) fn retry_time(&self) -> Option<Duration> {
+        *self.retry_time.lock()
     }
 
     /// The session's id, if the server gave one.
@@ -111,11 +127,18 @@ impl Web {
         let in_session = headers.contains_key(SESSION);
         headers.extend(self.headers.clone());
         headers.insert(header::ACCEPT, HeaderValue::from_static("application/json, text/event-stream"));
-        let mut request = self.client.request(method, self.url.clone()).headers(headers);
-        if !body.is_empty() {
-            request = request.header(header::CONTENT_TYPE, "application/json").body(body);
-        }
-        let response = request.send().await.map_err(describe)?;
+        let body = bytes::Bytes::from(body);
+        let attempt = |token: Option<String>| {
+            let mut request = self.client.request(method.clone(), self.url.clone()).headers(headers.clone());
+            if !body.is_empty() {
+                request = request.header(header::CONTENT_TYPE, "application/json").body(body.clone());
+            }
+            if let Some(token) = token { request.bearer_auth(token) } else { request }.send().map_err(describe)
+        };
+        let response = match &self.login {
+            Some(login) => login.with_token(attempt).await?,
+            None => attempt(None).await?,
+        };
         match response.status() {
             StatusCode::NOT_FOUND if in_session => Err(LinkError::SessionOver),
             status if status.is_redirection() => Err(LinkError::Protocol(format!(
@@ -153,10 +176,14 @@ impl Web {
         let session = response.headers().get(SESSION).cloned();
         let Some(id) = message.get("method").and(message.get("id")) else { return Ok(Value::Null) };
         let mut answer = if is_stream(&response) {
-            read_events(response, Some(id), notify).await?
+            self.read_to_answer(response, id, notify, session.clone()).await
         } else {
-            read_whole(response, id).await?
+            read_whole(response, id).await
         };
+        if let Some(login) = &self.login {
+            answer = login.keep_out_of(answer);
+        }
+        let mut answer = answer?;
         // Some servers spell an unknown session as 400. An error without an id comes from the
         // transport, before the request was looked at; one with an id may come from the tool.
         let names_session =
@@ -175,6 +202,40 @@ impl Web {
         Ok(answer)
     }
 
+    /// A server may close a stream before the answer, and hand out the rest to whoever names the last event.
+    async fn read_to_answer(
+        &self,
+        mut response: reqwest::Response,
+        id: &Value,
+        notify: &Notify,
+        session: Option<HeaderValue>,
+    ) -> Result<Value, LinkError> {
+        let notify = &self.screened(notify);
+        let mut resumption = Resumption::default();
+        let mut tries_left = RESUMPTIONS;
+        loop {
+            let before = resumption.last_event.clone();
+            let lost = match read_events(response, Some(id), notify, &mut resumption).await {
+                Err(lost @ LinkError::Lost(_)) => lost,
+                ended => return ended,
+            };
+            tries_left = if resumption.last_event == before { tries_left - 1 } else { RESUMPTIONS };
+            let Some(last_event) = resumption.last_event.clone().filter(|_| tries_left > 0) else { return Err(lost) };
+            tokio::time::sleep(resumption.retry.unwrap_or(RESUME_TIME).max(RESUME_TIME / 10)).await;
+            let mut headers = self.agreed.lock().clone();
+            headers.extend(session.clone().map(|session| (HeaderName::from_static(SESSION), session)));
+            headers.insert("last-event-id", last_event);
+            // Whatever fails now, the request may have been acted on.
+            response = self.send(Method::GET, headers, String::new()).await.ok().filter(is_stream).ok_or(lost)?;
+        }
+    }
+
+    fn screened(&self, notify: &Notify) -> Notify {
+        let Some(login) = self.login.clone() else { return notify.clone() };
+        let notify = notify.clone();
+        Arc::new(move |message| login.keep_out_of(Ok(message)).into_iter().for_each(&*notify))
+    }
+
     /// Sends plain JSON, and returns the JSON of the answer, whatever its status.
     pub(crate) async fn exchange(&self, message: &Value) -> Result<Value, LinkError> {
         let exchanging = async {
@@ -191,7 +252,12 @@ impl Web {
         let headers = self.agreed.lock().clone();
         let response = self.send(Method::GET, headers, String::new()).await?;
         match response.status() {
-            _ if is_stream(&response) => read_events(response, None, notify).await.map(drop),
+            _ if is_stream(&response) => {
+                let mut resumption = Resumption::default();
+                let ended = read_events(response, None, &self.screened(notify), &mut resumption).await;
+                *self.retry_time.lock() = resumption.retry;
+                ended.map(drop)
+            }
             status if status.is_server_error() => Err(LinkError::Unreached(format!("it answered {status}"))),
             _ => Ok(()),
         }
@@ -213,16 +279,33 @@ fn is_stream(response: &reqwest::Response) -> bool {
             .is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"))
 }
 
-fn reader(response: reqwest::Response) -> impl tokio::io::AsyncBufRead + Unpin {
+pub(super) fn reader(response: reqwest::Response) -> impl tokio::io::AsyncBufRead + Unpin {
     tokio_util::io::StreamReader::new(response.bytes_stream().map_err(std::io::Error::other))
 }
 
-fn cut_off() -> LinkError {
+pub(super) fn cut_off() -> LinkError {
     LinkError::Lost("the connection ended before the answer".into())
+}
+
+fn seconds_to_wait(response: &reqwest::Response) -> Option<u64> {
+    let written = response.headers().get(header::RETRY_AFTER)?.to_str().ok()?;
+    let until = || {
+        jiff::fmt::rfc2822::parse(written)
+            .ok()?
+            .timestamp()
+            .duration_since(jiff::Timestamp::now())
+            .as_secs()
+            .try_into()
+            .ok()
+    };
+    written.trim().parse().ok().or_else(until)
 }
 
 async fn read_whole(response: reqwest::Response, id: &Value) -> Result<Value, LinkError> {
     let status = response.status();
+    if status == StatusCode::TOO_MANY_REQUESTS {
+        return Err(LinkError::Limited(seconds_to_wait(&response)));
+    }
     let mut body = Vec::new();
     reader(response)
         .take(limits::UPSTREAM_MESSAGE_BYTES as u64 + 1)
@@ -245,35 +328,9 @@ async fn read_whole(response: reqwest::Response, id: &Value) -> Result<Value, Li
             let why = format!("it answered {status}{}", words.unwrap_or_default());
             Err(match status.as_u16() {
                 401 => LinkError::Unauthenticated(why),
-                429 | 502..=504 => LinkError::Lost(why),
+                502..=504 => LinkError::Lost(why),
                 _ => LinkError::Protocol(why),
             })
-        }
-    }
-}
-
-/// Reads server-sent events until the response with this id.
-async fn read_events(response: reqwest::Response, id: Option<&Value>, notify: &Notify) -> Result<Value, LinkError> {
-    let mut events = reader(response);
-    let mut line = Vec::new();
-    let mut data = Vec::new();
-    loop {
-        tokio::task::coop::consume_budget().await;
-        match read_short_line(&mut events, &mut line, limits::UPSTREAM_MESSAGE_BYTES.saturating_sub(data.len())).await {
-            Ok(Line::Whole) => {}
-            Ok(Line::TooLong) => return Err(LinkError::too_long()),
-            Ok(Line::End) | Err(_) => return Err(cut_off()),
-        }
-        if let Some(part) = line.strip_prefix(b"data:") {
-            data.extend_from_slice(part);
-            data.push(b'\n');
-        } else if line.trim_ascii().is_empty() && !data.trim_ascii().is_empty() {
-            match link::parse(&std::mem::take(&mut data))? {
-                Some(message) if message.get("method").is_some() => notify(message),
-                Some(message) if message.get("id") == id => return Ok(message),
-                Some(_) => {}
-                None => return Err(LinkError::Protocol("it sent an event that is not MCP".into())),
-            }
         }
     }
 }

@@ -122,7 +122,9 @@ fn take(step: Step) -> Result<Value> {
         Step::CreateBelow(folder, path) => {
             let follow = PathFlags::SYMLINK_FOLLOW;
             let folder = get_directories()[0].0.open_at(follow, &folder, OpenFlags::empty(), DescriptorFlags::READ);
-            folder.and_then(|folder| folder.open_at(follow, &path, OpenFlags::CREATE, DescriptorFlags::WRITE)).map_err(refused)?;
+            folder
+                .and_then(|folder| folder.open_at(follow, &path, OpenFlags::CREATE, DescriptorFlags::WRITE))
+                .map_err(refused)?;
         }
         Step::Rename(from, to) => fs::rename(from, to)?,
         Step::HardLink(from, to) => fs::hard_link(from, to)?,
