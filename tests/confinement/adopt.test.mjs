@@ -59,17 +59,16 @@ describe("uninstall", () => {
     });
   }
 
-  it("leaves a server that another client adopted too", async (t) => {
+  it("of another entry, or from another client, leaves an adoption alone", async (t) => {
     const user = new ClientUser(t);
-    for (const client of ["cursor", "gemini"]) user.list(client, { up: user.entry() });
-    user.list("claude-code", { up: user.entry(["other"]) });
-    await user.adopt("cursor");
-    assert.match(await user.adopt("gemini"), /up, which is there already/);
-    assert.match(await user.adopt("claude-code"), /up: there is a capability up already/);
+    for (const client of ["cursor", "gemini"]) {
+      user.list(client, { up: user.entry([client]) });
+      await user.adopt(client);
+    }
+    await user.run("uninstall", "gemini", "--name", "typo");
     await user.run("uninstall", "cursor");
-    assert.equal(await user.value("up", "1"), 1);
-    await user.run("uninstall", "gemini");
     assert.ok(!user.has("up"));
+    assert.equal(await user.value("up-gemini", "sys.argv[1]"), "gemini");
   });
 });
 
@@ -126,6 +125,43 @@ describe("adopt", () => {
         assert.ok(user.read(FILES.cursor) === before && !user.has("up"));
       }
     }
+  });
+
+  it("gives no client the servers of another", async (t) => {
+    const user = new ClientUser(t);
+    user.list("cursor", { wide: user.entry() });
+    user.list("gemini", { own: user.entry() });
+    for (const client of ["cursor", "gemini"]) await user.adopt(client);
+    const { client, call } = await user.connect({ words: JSON.parse(user.read(FILES.gemini)).mcpServers.toolcell.args });
+    assert.deepEqual((await client.listTools()).tools.map((tool) => tool.name).filter((name) => name.endsWith("_run")), ["own_run"]);
+    assert.ok((await call("wide_run", { code: "" }).catch(() => ({ isError: true }))).isError);
+  });
+
+  it("refuses to move servers to where the client would not reach them", async (t) => {
+    const user = new ClientUser(t);
+    const toolcell = (more) => ({ toolcell: { command: "toolcell", args: ["serve"], ...more } });
+    for (const [servers, more, said] of [
+      [{}, { mcp: { allowed: ["up"] } }, /because of `mcp.allowed`/],
+      [toolcell({ disabled: true }), {}, /because of `disabled`/],
+      [toolcell({ args: ["--home", user.path("work"), "serve"] }), {}, /another Toolcell/],
+      [toolcell({ args: ["bridge"] }), {}, /another Toolcell/],
+    ]) {
+      user.list("gemini", { up: user.entry(), ...servers }, more);
+      assert.match((await user.try("adopt", "gemini", "--yes")).output, said);
+      assert.ok(!user.has("up"));
+    }
+  });
+
+  it("obeys the rules of every project, as they are now", async (t) => {
+    const user = new ClientUser(t);
+    const list = () => user.list("claude-code", { up: user.entry() }, { projects: { [user.path("work")]: {} } });
+    list();
+    await user.adopt("claude-code");
+    list();
+    user.write("work/.claude/settings.json", text({ permissions: { deny: ["mcp__up__run"] } }));
+    assert.match(await user.adopt("claude-code"), /up: there is a capability up already/);
+    await user.run("uninstall", "claude-code");
+    assert.match(await user.adopt("claude-code"), /off, as in the client: run/);
   });
 
   it("carries over the rules that name a tool, and leaves a server whose hook would stop matching", async (t) => {

@@ -135,8 +135,8 @@ export class User {
   }
 
   /** The official client on stdio. With `roots`, it names those folders, as they are whenever it is asked. */
-  async connect({ cwd = this.folder, roots } = {}) {
-    const transport = new SDK_1.classes.Stdio({ ...this.command(["serve", "--stdio"]), env: this.env, cwd, stderr: "pipe" });
+  async connect({ cwd = this.folder, roots, words = ["serve", "--stdio"] } = {}) {
+    const transport = new SDK_1.classes.Stdio({ ...this.command(words), env: this.env, cwd, stderr: "pipe" });
     const client = new SDK_1.classes.Client(CLIENT_INFO, { capabilities: roots ? { roots: { listChanged: true } } : {} });
     if (roots) client.setRequestHandler(ListRootsRequestSchema, () => ({ roots: roots.map((root) => ({ uri: pathToFileURL(root).href })) }));
     const connection = {

@@ -2,14 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use toml_edit::Array;
 
 use super::draft::{Draft, empty_policy};
 use super::import_values::Values;
 use super::package::{InstallOptions, set_known_variables};
 use super::{Admin, Progress, Trial};
-use crate::clients::{Client, ClientFile, ClientRules, Dialect, ListedServer, Restriction, Start, ToolRules};
+use crate::clients::{Client, ClientFile, ClientRules, Dialect, Entry, ListedServer, Restriction, Start, ToolRules};
 use crate::config::{Document, PackageSpec, PolicyEdit};
 use crate::model::text;
 use crate::provider::upstream::ToolList;
@@ -50,7 +50,7 @@ impl Import {
         let file = ClientFile::read(path, client)?;
         let dialect = Dialect::of(path, client);
         let servers = file.servers()?;
-        let rules = ClientRules::of(&file, &dialect, &servers)?;
+        let rules = ClientRules::of(&file, &dialect)?;
         Ok(Self { servers, file: path.into(), rules, trial, dialect, unconfined })
     }
 
@@ -76,6 +76,21 @@ impl Import {
     pub(super) fn why_left_out(&self, server: &ListedServer) -> Option<String> {
         let off = self.rules.turns_off(&server.name, &server.entry).map(|key| format!("it is disabled by `{key}`"));
         server.is_toolcell().then(|| "it is Toolcell itself".into()).or(off)
+    }
+
+    /// Fails if the client's rules would keep it from starting this entry.
+    pub(crate) fn check_starts(&self, entry: &Entry) -> Result<()> {
+        let known = self.servers.iter().find(|server| server.name == entry.name && server.entry.is_object());
+        let mut written = known.map(|server| server.entry.clone()).unwrap_or_default();
+        written["command"] = entry.command.as_str().into();
+        written["args"] = entry.args.clone().into();
+        match self.rules.turns_off(&entry.name, &written) {
+            Some(key) => bail!(
+                "the client would not start Toolcell, because of `{key}`\nhelp: allow the server {} there first",
+                entry.name
+            ),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn rules_for<'a>(&'a self, server: &'a ListedServer) -> ToolRules<'a> {
@@ -110,12 +125,18 @@ impl Import {
 }
 
 impl Admin {
-    pub(super) async fn translate(&self, import: &Import, server: &ListedServer) -> Result<Translated> {
-        let name = import.name_of(server);
+    /// Unless it `replaces`, there must be no such capability yet.
+    pub(super) async fn translate(
+        &self,
+        import: &Import,
+        server: &ListedServer,
+        name: &str,
+        replaces: bool,
+    ) -> Result<Translated> {
         let dialect = import.dialect_of(server);
         let mut start = dialect.start(&server.entry)?;
-        let mut policy = empty_policy(&self.home, &name)?;
-        let mut values = Values::of(&name);
+        let mut policy = empty_policy(&self.home, name)?;
+        let mut values = Values::of(name);
         let mut package = None;
         let mut set = |key: &str, value: toml_edit::Value| policy.set_in("upstream", key, value);
         match &mut start {
@@ -154,11 +175,11 @@ impl Admin {
         if let Some(project) = dialect.project.filter(|_| dialect.client.is_some()) {
             policy.set("projects", Array::from_iter([project.to_string_lossy().as_ref()]));
         }
-        let mut draft = self.draft(&name).await?;
+        let mut draft = self.draft(name).await?;
         // An earlier run leaves such a policy for a server that wants a sign-in.
         let is_earlier_run =
             |before: &Document| PolicyEdit::of(before).is_ok_and(|before| before.text() == policy.text());
-        ensure!(draft.before.as_ref().is_none_or(is_earlier_run), "there is a capability {name} already");
+        ensure!(replaces || draft.before.as_ref().is_none_or(is_earlier_run), "there is a capability {name} already");
         draft.policy = policy;
         draft.secrets = values.secrets;
         Ok(Translated { draft, start, package })
@@ -173,9 +194,9 @@ impl Admin {
         if let Some(why) = import.why_left_out(server) {
             return Ok(Imported::LeftOut(why));
         }
-        let Translated { mut draft, package, .. } = self.translate(import, server).await?;
+        let name = import.name_of(server);
+        let Translated { mut draft, package, .. } = self.translate(import, server, &name, false).await?;
         let Import { trial, file, .. } = import;
-        let name = draft.name.clone();
         let origin = file.display().to_string();
         if let Some(spec) = package {
             draft.install(spec, None, &InstallOptions::default(), trial, progress).await?;

@@ -144,7 +144,8 @@ impl<'a> Values<'a> {
         let mut value = |name: &str, text: &str| {
             let ending = name.rsplit('_').next().unwrap_or_default();
             let is_setting = name.starts_with("LC_") || SETTINGS.split_whitespace().any(|known| known == ending);
-            if text.starts_with(WORKSPACE) || (is_setting && !is_credential(name)) {
+            let has_password = text.split_once('@').is_some_and(|(user, _)| user.contains(':'));
+            if text.starts_with(WORKSPACE) || (is_setting && !is_credential(name) && !has_password) {
                 self.argument(name, "", text)
             } else {
                 self.secret(name, text)

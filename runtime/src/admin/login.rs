@@ -85,14 +85,14 @@ impl Admin {
         tokio::time::timeout(2 * limits::HTTP_READ_TIME, login.finish(pending, &answer))
             .await
             .context("its issuer does not answer")??;
-        self.note_login(Change::SignedIn, name).await
+        self.note_login(Change::UpstreamSignedIn, name).await
     }
 
     /// Returns whether there was a sign-in.
     pub(crate) async fn log_out(&self, name: &str) -> Result<bool> {
         let existed = self.login_of(name)?.forget().await?;
         if existed {
-            self.note_login(Change::SignedOut, name).await?;
+            self.note_login(Change::UpstreamSignedOut, name).await?;
         }
         Ok(existed)
     }

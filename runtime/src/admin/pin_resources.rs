@@ -27,12 +27,13 @@ pub(super) fn list_resources_and_prompts(edit: &mut PolicyEdit, policy: &Policy,
     let mut note =
         |name: String, line: String| changed.push(ChangedTool { name, is_new: true, differences: vec![line] });
     for (list, offered) in [("resources", &offer.resources), ("prompts", &offer.prompts)] {
-        let mut taken: Vec<String> = Vec::new();
+        let known = edit.remote_names(list);
+        let mut taken: Vec<String> = known.iter().map(|(key, _)| served_name("", key)).collect();
         for item in offered.iter().take(limits::PINNED_RESOURCES) {
             let own = text::cut(item["name"].as_str().unwrap_or("unnamed"), limits::NAME_BYTES / 2);
             let uri = item["uriTemplate"].as_str().or(item["uri"].as_str()).unwrap_or_default();
             let keys = if list == "prompts" {
-                if edit.get_in(list, own).is_some() && !taken.contains(&served_name("", own)) {
+                if known.iter().any(|(_, remote)| item["name"] == *remote) {
                     continue;
                 }
                 vec![("arguments", argument_names(item, true)), ("optional_arguments", argument_names(item, false))]
@@ -48,7 +49,7 @@ pub(super) fn list_resources_and_prompts(edit: &mut PolicyEdit, policy: &Policy,
             } else {
                 vec![("uri", Some(uri.into())), ("mime_type", words(&item["mimeType"]))]
             };
-            let is_free = |key: &String| edit.get_in(list, key).is_none() && !taken.contains(&served_name("", key));
+            let is_free = |key: &String| !taken.contains(&served_name("", key));
             let key = std::iter::once(own.to_owned())
                 .chain((2..).map(|number| format!("{own}-{number}")))
                 .find(is_free)

@@ -112,6 +112,7 @@ impl Approvals {
             workspace: caller.workspace.clone(),
             project: served
                 .policy
+                .audience
                 .projects
                 .iter()
                 .find(|project| view.project.as_ref().is_some_and(|own| own.starts_with(project)))

@@ -21,7 +21,7 @@ impl Catalog {
             let is_offered = policy.is_exposed_to_mcp()
                 && caller.as_ref().is_some_and(|caller| why_refused(policy.access(), caller).is_none())
                 && view.site.as_ref().is_none_or(|site| **site == name)
-                && view.is_in_one_of(&policy.projects);
+                && view.why_outside(&policy.audience).is_none();
             if let Some(words) = policy.instructions().filter(|_| is_offered) {
                 parts.push(format!("About the tools whose names start with {name}_:\n{words}"));
             }

@@ -1,11 +1,11 @@
 //! Which tools exist for a caller. A tool that is kept from one looks like no tool at all.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use super::names::may_serve;
 use super::{Served, Snapshot};
-use crate::config::{Exposure, Rules};
+use crate::config::{Audience, Exposure, Rules};
 use crate::identity::Credential;
 use crate::model::{Caller, Door, Failure, Feature, Workspace};
 use crate::telemetry::TraceParent;
@@ -25,6 +25,8 @@ pub(crate) struct View {
     pub roots: Option<Arc<dyn Roots>>,
     /// The folder that such a client was started in.
     pub project: Option<Arc<Path>>,
+    /// Which client it is, if its entry says.
+    pub client: Option<Arc<str>>,
 }
 
 /// Finds out where a client works.
@@ -61,6 +63,8 @@ pub(crate) enum Hidden {
     NoWorkspace,
     #[error("the client was not started in one of the `projects` of its policy")]
     OtherProject,
+    #[error("the client is not one of the `clients` of its policy")]
+    OtherClient,
     #[error("it belongs to another site")]
     OtherSite,
     #[error("its capability is off")]
@@ -97,19 +101,22 @@ pub(crate) fn why_hidden(served: &Served, caller: &Caller, door: Door) -> Option
 
 impl View {
     pub(crate) fn new(credential: Credential, door: Door) -> Self {
-        Self { credential, door, site: None, facade: false, trace: None, roots: None, project: None }
+        Self { credential, door, site: None, facade: false, trace: None, roots: None, project: None, client: None }
     }
 
-    pub(super) fn is_in_one_of(&self, projects: &[PathBuf]) -> bool {
-        projects.is_empty()
-            || self.project.as_ref().is_some_and(|own| projects.iter().any(|project| own.starts_with(project)))
+    pub(super) fn why_outside(&self, Audience { projects, clients }: &Audience) -> Option<Hidden> {
+        let is_within = |own: &Arc<Path>| projects.iter().any(|project| own.starts_with(project));
+        if !projects.is_empty() && !self.project.as_ref().is_some_and(is_within) {
+            return Some(Hidden::OtherProject);
+        }
+        let is_other = |own: &Arc<str>| !clients.is_empty() && clients.iter().all(|client| **client != **own);
+        self.client.as_ref().is_some_and(is_other).then_some(Hidden::OtherClient)
     }
 
     pub(crate) fn hides(&self, served: &Served, caller: &Caller) -> Option<Hidden> {
         match &self.site {
             Some(site) if *site != served.capability => Some(Hidden::OtherSite),
-            _ if !self.is_in_one_of(&served.policy.projects) => Some(Hidden::OtherProject),
-            _ => why_hidden(served, caller, self.door),
+            _ => self.why_outside(&served.policy.audience).or_else(|| why_hidden(served, caller, self.door)),
         }
     }
 

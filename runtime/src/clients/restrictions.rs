@@ -7,7 +7,7 @@ use anyhow::Result;
 use serde_json::Value;
 use wildmatch::WildMatchPattern;
 
-use super::{Client, ClientFile, Dialect, ListedServer, permissions};
+use super::{Client, ClientFile, Dialect, permissions};
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Restriction {
@@ -93,10 +93,12 @@ fn is_server(entry: &Value, name: &str, server: &Value) -> bool {
 }
 
 impl ClientRules {
-    pub(crate) fn of(file: &ClientFile, dialect: &Dialect, servers: &[ListedServer]) -> Result<Self> {
+    pub(crate) fn of(file: &ClientFile, dialect: &Dialect) -> Result<Self> {
         let path = &file.document.path;
-        let folders: Vec<_> = servers.iter().filter_map(ListedServer::project).collect();
-        let mut files = vec![(path.clone(), file.value()?)];
+        let own = file.value()?;
+        let folders: Vec<_> =
+            own["projects"].as_object().into_iter().flat_map(|all| all.keys()).map(PathBuf::from).collect();
+        let mut files = vec![(path.clone(), own)];
         for other in dialect.client.into_iter().flat_map(|client| companions(path, client, &folders)) {
             let rules = ClientFile::read(&other, None)?.value()?;
             files.push((other, rules));

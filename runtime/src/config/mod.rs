@@ -29,7 +29,7 @@ pub(crate) use network_grant::{NetworkGrant, is_credential};
 pub(crate) use oauth::OAuth;
 pub(crate) use package::{Package, PackageSpec, Registry};
 pub(crate) use page::PageConfig;
-pub(crate) use policy::{Grants, Limits, Policy, PolicyContext, ProviderConfig, ToolPolicy};
+pub(crate) use policy::{Audience, Grants, Limits, Policy, PolicyContext, ProviderConfig, ToolPolicy};
 pub(crate) use policy_edit::{Grant, PolicyEdit, set as set_key};
 pub(crate) use policy_file::{Exposure, Rules};
 pub(crate) use settings::{Settings, Telemetry};

@@ -70,6 +70,15 @@ pub(crate) struct Limits {
     pub output: usize,
 }
 
+/// Which clients have a capability. An empty list leaves none out.
+#[derive(Debug, PartialEq)]
+pub(crate) struct Audience {
+    /// The folders that they work in.
+    pub projects: Vec<PathBuf>,
+    /// Their names, as `serve --client` gives them.
+    pub clients: Vec<String>,
+}
+
 /// The policy for one tool, with everything that it inherits filled in.
 #[derive(Clone, Debug)]
 pub(crate) struct ToolPolicy {
@@ -77,7 +86,7 @@ pub(crate) struct ToolPolicy {
     pub enabled: bool,
     pub expose: Vec<Exposure>,
     pub access: Rules,
-    pub projects: Arc<[PathBuf]>,
+    pub audience: Arc<Audience>,
     pub approval: bool,
     /// Whether the policy has `destructive` for it, either way.
     pub states_destructive: bool,
@@ -122,8 +131,7 @@ pub(crate) struct Policy {
     pub document: Document,
     pub description: Option<String>,
     pub grants: Arc<Grants>,
-    /// Unless it is empty, only a client that works in one of these folders has the capability.
-    pub projects: Arc<[PathBuf]>,
+    pub audience: Arc<Audience>,
     pub provider: ProviderConfig,
     /// Those that it lists of an upstream.
     pub resources_and_prompts: Vec<Tool>,
@@ -209,12 +217,15 @@ impl Policy {
         Ok(Self {
             description: written.description.clone(),
             grants,
-            projects: written
-                .projects
-                .0
-                .iter()
-                .map(|path| resolve(&document.folder().join(expand_tilde(Path::new(path)))))
-                .collect(),
+            audience: Arc::new(Audience {
+                projects: written
+                    .projects
+                    .0
+                    .iter()
+                    .map(|path| resolve(&document.folder().join(expand_tilde(Path::new(path)))))
+                    .collect(),
+                clients: written.clients.0.clone(),
+            }),
             provider,
             resources_and_prompts,
             listed,
@@ -329,7 +340,7 @@ impl Policy {
             enabled: own.enabled.unwrap_or(true),
             expose: own.expose.unwrap_or_else(|| all.expose.clone()).0,
             access: own.access.unwrap_or_else(|| all.access.clone()),
-            projects: self.projects.clone(),
+            audience: self.audience.clone(),
             approval,
             states_destructive: own.destructive.is_some(),
             audit_arguments: own.audit_arguments.unwrap_or(all.audit_arguments),

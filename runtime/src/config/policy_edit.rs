@@ -121,6 +121,14 @@ impl PolicyEdit {
         }
     }
 
+    /// Each key of such a list, with the server's name for it.
+    pub(crate) fn remote_names(&self, list: &str) -> Vec<(String, String)> {
+        let tables = self.0.get(list).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
+        tables
+            .map(|(key, table)| (key.into(), table.get("remote").and_then(Item::as_str).unwrap_or(key).into()))
+            .collect()
+    }
+
     pub(crate) fn has_for_tool(&self, tool: &str, key: &str) -> bool {
         self.0.get("tools").and_then(|tools| tools.get(tool)?.get(key)).is_some()
     }

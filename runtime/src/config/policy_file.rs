@@ -15,6 +15,7 @@ pub(super) struct PolicyFile {
     pub description: Option<String>,
     pub instructions: Option<String>,
     pub projects: List<String>,
+    pub clients: List<String>,
     pub enabled: Option<bool>,
     pub sha256: Option<Spanned<String>>,
     pub expose: List<Exposure>,

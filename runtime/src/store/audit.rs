@@ -99,8 +99,8 @@ pub(crate) enum Change {
     Confined,
     /// Not through Toolcell.
     PolicyChanged,
-    SignedIn,
-    SignedOut,
+    UpstreamSignedIn,
+    UpstreamSignedOut,
     Adopted,
     Uninstalled,
     SecretSet,

@@ -125,7 +125,7 @@ impl Host {
     pub(super) fn flags(&self) -> String {
         match self {
             Self::Socket(address) => format!("--socket {address}"),
-            Self::Web(url) => format!("--url {url}"),
+            Self::Web(url) => format!("--url {url} --method GET --method HEAD --method POST"),
         }
     }
 }

@@ -29,12 +29,14 @@ pub(super) struct Taken {
     /// Its entry as it was written, with its comments.
     pub text: String,
     pub capability: String,
-    /// The project that it was for, if only for one.
-    pub project: Option<PathBuf>,
-    /// Whether the client had rules that may have gone into its policy.
-    pub is_restricted: bool,
-    /// The tools that Codex ran without asking, by their new names.
-    pub approved: Vec<String>,
+    /// Whether the client's file has been saved without it.
+    pub has_left: bool,
+}
+
+impl Taken {
+    pub(super) fn is_for(&self, server: &ListedServer) -> bool {
+        self.server.section == server.section && self.server.name == server.name
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -63,8 +65,7 @@ impl Journal {
         read(&Self::path(home, file))
     }
 
-    /// What was taken from every other file.
-    pub(super) fn others(home: &Home, file: &Path) -> Result<Vec<Taken>> {
+    pub(super) fn capabilities_of_others(home: &Home, file: &Path) -> Result<Vec<String>> {
         let own = Self::path(home, file);
         let paths = fs::read_dir(home.adoptions()).into_iter().flatten().flatten().map(|entry| entry.path());
         let paths = paths.filter(|path| *path != own && path.extension().is_some_and(|extension| extension == "json"));
@@ -73,6 +74,7 @@ impl Journal {
             .collect::<Result<Vec<_>>>()?
             .into_iter()
             .flat_map(|other| other.servers)
+            .map(|taken| taken.capability)
             .collect())
     }
 

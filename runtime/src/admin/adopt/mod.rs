@@ -13,7 +13,8 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, ensure};
 
 pub(crate) use self::grants::Host;
-use self::journal::Journal;
+use self::journal::{Journal, Taken};
+use self::plan::Move;
 pub(crate) use self::plan::{ENTRY, Plan};
 use super::Admin;
 use crate::clients::{Client, ClientFile, Entry, Permission};
@@ -72,17 +73,20 @@ impl Admin {
         let listed = files.own.servers()?;
         let journal = &mut plan.journal;
         journal.had_entry |= journal.servers.is_empty() && listed.iter().any(|server| server.name == entry.name);
-        for moved in &mut plan.moves {
+        for moved in &plan.moves {
             let server = &moved.server;
             ensure!(listed.contains(server), "the entry {} was changed meanwhile; run this again", server.name);
-            moved.taken.text = files.own.take(&server.section, &server.name)?.unwrap_or_default();
+            let text = files.own.take(&server.section, &server.name)?.unwrap_or_default();
             entry.timeout = entry.timeout.max(plan.import.dialect_of(server).timeout(&server.entry));
-            entry.approved.extend(moved.taken.approved.iter().cloned());
-            entry.passed.extend(moved.new.iter().flat_map(|(draft, _)| draft.variables_from_outside()));
-            journal
-                .servers
-                .retain(|taken| (&taken.server.section, &taken.server.name) != (&server.section, &server.name));
-            journal.servers.push(moved.taken.clone());
+            entry.approved.extend(moved.approved.iter().cloned());
+            entry.passed.extend(moved.draft.variables_from_outside());
+            journal.servers.retain(|taken| !taken.is_for(server));
+            journal.servers.push(Taken {
+                server: server.clone(),
+                text,
+                capability: moved.draft.name.clone(),
+                has_left: false,
+            });
         }
         let earlier = journal.permissions.clone();
         for permission in earlier.iter().chain(plan.moves.iter().flat_map(|moved| &moved.permissions)) {
@@ -94,11 +98,13 @@ impl Admin {
         files.others.values().chain([&files.own]).for_each(|file| journal.note(file));
         journal.save(&self.home, path)?;
 
-        let names: Vec<String> = plan.moves.iter().map(|moved| moved.taken.capability.clone()).collect();
-        for (draft, offer) in plan.moves.drain(..).filter_map(|moved| moved.new) {
+        let names: Vec<String> = plan.moves.iter().map(|moved| moved.draft.name.clone()).collect();
+        for Move { draft, offer, .. } in plan.moves.drain(..) {
             self.add_draft(draft, Some(&offer), &origin).await?;
         }
         files.others.values().chain([&files.own]).try_for_each(ClientFile::save)?;
+        journal.servers.iter_mut().for_each(|taken| taken.has_left |= names.contains(&taken.capability));
+        journal.save(&self.home, path)?;
         self.note_client(Change::Adopted, path, &names)?;
         self.commit_records().await;
         Ok(())
@@ -107,7 +113,7 @@ impl Admin {
     /// Takes the entry `name` out of the client's file, and puts back what was adopted from it.
     pub(crate) async fn uninstall(&self, client: Client, path: &Path, name: &str) -> Result<Uninstalled> {
         let _one_at_a_time = self.lock("clients").await?;
-        let journal = Journal::of(&self.home, path)?;
+        let journal = if name == ENTRY { Journal::of(&self.home, path)? } else { Journal::default() };
         let mut files = Files::read(path, client)?;
         let listed = files.own.servers()?;
         let section = [client.section().to_owned()];
@@ -141,9 +147,9 @@ impl Admin {
             file.replace_with(&journal.original(file).unwrap_or_else(|| file.bytes()))?;
         }
 
-        let others = Journal::others(&self.home, path)?;
+        let others = Journal::capabilities_of_others(&self.home, path)?;
         for capability in journal.servers.iter().map(|taken| &taken.capability) {
-            if self.home.policy(capability).exists() && others.iter().all(|other| other.capability != *capability) {
+            if self.home.policy(capability).exists() && !others.contains(capability) {
                 let place = self.remove(capability, false).await?;
                 done.notes.extend(
                     place.map(|place| format!("the policy and data of {capability} are in {}", place.display())),
@@ -155,7 +161,7 @@ impl Admin {
             let aside = kept.with_extension(format!("{}.old", crate::model::id::now_ms()));
             fs::rename(&kept, &aside).with_context(|| format!("cannot move {}", kept.display()))?;
             done.notes.push(format!("the older entries are in {}", aside.display()));
-        } else if kept.exists() {
+        } else if !journal.servers.is_empty() {
             fs::remove_file(&kept).with_context(|| format!("cannot delete {}", kept.display()))?;
         }
         if done.had_entry || !done.restored.is_empty() {

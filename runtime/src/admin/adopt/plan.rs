@@ -8,7 +8,7 @@ use super::super::draft::{Draft, reach};
 use super::super::import::Translated;
 use super::super::{Admin, Import, InstallOptions, Progress};
 use super::grants::{self, Host};
-use super::journal::{Journal, Taken};
+use super::journal::Journal;
 use crate::catalog::served_name;
 use crate::clients::{Client, ListedServer, Permission, Start};
 use crate::model::text;
@@ -29,10 +29,11 @@ pub(crate) struct Move {
     /// What it becomes, in words.
     pub summary: String,
     pub details: Vec<String>,
-    pub(super) taken: Taken,
+    /// The tools that Codex ran without asking, by their new names.
+    pub(super) approved: Vec<String>,
     pub(super) permissions: Vec<Permission>,
-    /// `None` if its capability is there already.
-    pub(super) new: Option<(Draft, ToolList)>,
+    pub(super) draft: Draft,
+    pub(super) offer: ToolList,
 }
 
 pub(crate) struct Plan {
@@ -44,6 +45,7 @@ pub(crate) struct Plan {
     pub(super) client: Client,
     pub(super) import: Import,
     pub(super) journal: Journal,
+    taken_elsewhere: Vec<String>,
     _one_at_a_time: std::fs::File,
 }
 
@@ -55,19 +57,20 @@ impl Plan {
         self.moves.is_empty() && self.for_login.is_empty()
     }
 
-    fn entry_for(&self, server: &ListedServer) -> Taken {
-        Taken {
-            server: server.clone(),
-            text: String::new(),
-            capability: self.import.name_of(server),
-            project: self.import.dialect_of(server).project,
-            is_restricted: false,
-            approved: Vec::new(),
+    /// If another file's server has its name, it adds that of the client.
+    fn name_for(&self, server: &ListedServer) -> String {
+        let name = self.import.name_of(server);
+        let earlier = self.journal.servers.iter().find(|taken| taken.is_for(server));
+        match earlier {
+            Some(earlier) => earlier.capability.clone(),
+            None if self.taken_elsewhere.contains(&name) => format!("{name}-{}", self.client),
+            None => name,
         }
     }
 
     /// Sets what the client's rules that allow a tool mean under its new name.
-    fn follow_permissions(&self, moved: &mut Move, draft: &mut Draft, offer: &ToolList) {
+    fn follow_permissions(&self, moved: &mut Move) {
+        let Move { draft, offer, .. } = moved;
         let rules = self.import.rules_for(&moved.server);
         let own_entry =
             self.import.servers.iter().find(|server| server.name == ENTRY).map(|server| server.entry.clone());
@@ -80,7 +83,6 @@ impl Plan {
                 draft.policy.set_for_tool(&tool.name, "kind", Some("query".into()));
             }
             if rules.restriction(&tool.name, is_read_only).is_some() {
-                moved.taken.is_restricted = true;
                 continue;
             }
             let served = served_name(&draft.name, &tool.name);
@@ -88,7 +90,7 @@ impl Plan {
             if rules.is_trusted(&tool.name) || !permissions.is_empty() {
                 allowed += 1;
                 moved.permissions.extend(permissions);
-                moved.taken.approved.extend((self.client == Client::Codex).then_some(served));
+                moved.approved.extend((self.client == Client::Codex).then_some(served));
             } else if own_rules.is_trusted(&served)
                 || !own_rules.permissions(self.client, &served, ENTRY, &served).is_empty()
             {
@@ -113,7 +115,7 @@ impl Admin {
     ) -> Result<Plan> {
         let one_at_a_time = self.lock("clients").await?;
         let journal = Journal::of(&self.home, &import.file)?;
-        let others = Journal::others(&self.home, &import.file)?;
+        let taken_elsewhere = Journal::capabilities_of_others(&self.home, &import.file)?;
         let is_read = |server: &&ListedServer| server.section.last().is_some_and(|key| key == client.section());
         let servers: Vec<_> =
             import.servers.iter().filter(is_read).filter(|server| !server.is_toolcell()).cloned().collect();
@@ -124,43 +126,16 @@ impl Admin {
             client,
             import,
             journal,
+            taken_elsewhere,
             _one_at_a_time: one_at_a_time,
         };
         for server in servers {
-            let planned = match self.adopted_before(&plan, &others, &server) {
-                Some(moved) => Ok(moved),
-                None => self.try_moving(&mut plan, &server, allow, progress).await,
-            };
-            match planned {
+            match self.try_moving(&mut plan, &server, allow, progress).await {
                 Ok(moved) => plan.moves.push(moved),
                 Err(error) => plan.stays.push((server.name, format!("{error:#}"))),
             }
         }
         Ok(plan)
-    }
-
-    /// After an interruption, or from another client's file, the same entry may have its capability already.
-    fn adopted_before(&self, plan: &Plan, others: &[Taken], server: &ListedServer) -> Option<Move> {
-        let new = plan.entry_for(server);
-        let rules = plan.import.rules_for(server);
-        let is_same = |other: &&Taken| {
-            let [own, theirs] = [server, &other.server]
-                .map(|server| ["command", "args", "env", "url", "headers"].map(|key| &server.entry[key]));
-            own == theirs && other.capability == new.capability && other.project == new.project
-        };
-        let interrupted = plan.journal.servers.iter().find(|taken| taken.server == *server).cloned();
-        let is_shared = !rules.may_apply() && others.iter().filter(is_same).any(|other| !other.is_restricted);
-        let taken = interrupted.or(is_shared.then_some(new))?;
-        let is_whole = crate::provider::upstream::read_definitions(&self.home, &taken.capability).is_some()
-            && self.home.policy(&taken.capability).exists();
-        (is_whole && plan.import.why_left_out(server).is_none() && rules.unmovable().is_none()).then(|| Move {
-            server: server.clone(),
-            summary: format!("{}, which is there already", taken.capability),
-            details: Vec::new(),
-            taken,
-            permissions: Vec::new(),
-            new: None,
-        })
     }
 
     async fn try_moving(
@@ -172,19 +147,16 @@ impl Admin {
     ) -> Result<Move> {
         let import = &plan.import;
         let trial = &import.trial;
-        let taken = plan.entry_for(server);
-        let name = &taken.capability;
+        let name = &plan.name_for(server);
         if let Some(why) = import.why_left_out(server).or(import.rules_for(server).unmovable()) {
             bail!(why);
         }
         ensure!(server.entry["sandboxEnabled"] != true, "the client confines it, by rules that do not carry over");
-        let mut names = plan
-            .moves
-            .iter()
-            .map(|moved| &moved.taken.capability)
-            .chain(plan.for_login.iter().map(|draft| &draft.name));
+        let mut names =
+            plan.moves.iter().map(|moved| &moved.draft.name).chain(plan.for_login.iter().map(|draft| &draft.name));
         ensure!(!names.any(|other| other == name), "another entry has the name {name}; rename one");
-        let Translated { mut draft, start, package } = self.translate(import, server).await?;
+        let was_cut_short = plan.journal.servers.iter().any(|taken| taken.is_for(server) && !taken.has_left);
+        let Translated { mut draft, start, package } = self.translate(import, server, name, was_cut_short).await?;
         let process = if let Start::Process(process) = &start { Some(process) } else { None };
         if let Some(process) = process {
             let program = process.program();
@@ -250,6 +222,7 @@ impl Admin {
         };
         details.splice(..0, reach(upstream.confinement, &draft.resolve(&draft.policy)?));
         details.extend(draft.policy.strings_in("upstream", "code").map(|file| format!("Read {file}")));
+        draft.policy.set("clients", toml_edit::Array::from_iter([plan.client.to_string()]));
         details.extend(import.pin(server, &mut draft, &offer)?);
         let own_home = self.home.private_homes(name);
         details.extend(
@@ -257,13 +230,21 @@ impl Admin {
                 .iter()
                 .map(|path| format!("{} stays behind; its new home is under {}", path.display(), own_home.display())),
         );
-        details.extend(taken.project.iter().map(|project| format!("only in {}", project.display())));
+        details
+            .extend(import.dialect_of(server).project.iter().map(|project| format!("only in {}", project.display())));
         let origin = draft.package().map(|spec| format!(" from {spec}")).unwrap_or_default();
         let tools = text::count(offer.tools.len(), "tool");
         let summary = format!("{name}{origin}, {}, with {tools}", upstream.confinement.as_str());
-        let mut moved = Move { server: server.clone(), summary, details, taken, permissions: Vec::new(), new: None };
-        plan.follow_permissions(&mut moved, &mut draft, &offer);
-        moved.new = Some((draft, offer));
+        let mut moved = Move {
+            server: server.clone(),
+            summary,
+            details,
+            approved: Vec::new(),
+            permissions: Vec::new(),
+            draft,
+            offer,
+        };
+        plan.follow_permissions(&mut moved);
         Ok(moved)
     }
 }

@@ -10,6 +10,7 @@ use super::install::{local_entry, text_of};
 use super::terminal::{self, Download};
 use crate::admin::{ENTRY, Host, Import, Plan};
 use crate::clients::Client;
+use crate::config::resolve;
 use crate::model::text;
 
 #[derive(clap::Args)]
@@ -74,17 +75,23 @@ impl Adopt {
         }
         let import = Import::read(&path, Some(client), context.trial()?, false)?;
         let installed = import.servers.iter().find(|server| server.name == ENTRY).map(|server| &server.entry);
-        let has = |word: &str| {
-            installed.and_then(|entry| entry["args"].as_array()).is_some_and(|args| args.contains(&word.into()))
-        };
+        let words = installed.and_then(|entry| entry["args"].as_array()).into_iter().flatten();
+        let words: Vec<&str> = words.filter_map(|word| word.as_str()).collect();
+        let home = resolve(&context.home()?.root);
+        let is_elsewhere = words.windows(2).any(|pair| pair[0] == "--home" && resolve(pair[1].as_ref()) != home);
         ensure!(
-            installed.is_none() || has("serve"),
-            "the entry {ENTRY} leads to another Toolcell, and would be replaced\nhelp: rename it first"
+            installed.is_none() || (words.contains(&"serve") && !is_elsewhere),
+            "the entry {ENTRY} leads to another Toolcell, and would be replaced\nhelp: rename it, or pass its --home"
         );
-        let mut entry = local_entry(context, ENTRY, has("--facade"))?;
+        let mut entry = local_entry(context, ENTRY, words.contains(&"--facade"))?;
+        // An entry from `install` has all of the home's tools, and keeps them.
+        if installed.is_none() || words.contains(&"--client") {
+            entry.args.extend(["--client".into(), client.to_string()]);
+        }
         if let Some(project) = import.project() {
             entry.args.extend(["--project".into(), text_of(project)?]);
         }
+        import.check_starts(&entry)?;
         let asks = !self.yes && terminal::is_interactive();
         let allow = |name: &str, host: &Host| {
             Ok(asks && terminal::confirm(&format!("Let {name} reach {}?", host.address()), false)?)

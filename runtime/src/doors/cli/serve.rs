@@ -38,6 +38,9 @@ pub(super) struct Serve {
     /// Take this for the folder that the client was started in
     #[arg(long, requires = "stdio", value_name = "DIR")]
     project: Option<PathBuf>,
+    /// Leave out the capabilities whose `clients` are others
+    #[arg(long, requires = "stdio", value_name = "NAME")]
+    client: Option<String>,
     /// MCP at /mcp, and the plain HTTP routes
     #[arg(long)]
     http: bool,
@@ -52,7 +55,8 @@ pub(super) struct Serve {
 impl Serve {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let stop = platform::stop_signal()?;
-        let mut view = View { facade: self.facade, ..own_view(Door::Stdio) };
+        let mut view =
+            View { facade: self.facade, client: self.client.as_deref().map(Into::into), ..own_view(Door::Stdio) };
         if let Some(project) = &self.project {
             view.project = Some(resolve(&std::path::absolute(project)?).into());
         }

@@ -1,5 +1,6 @@
 //! MCP's requests, translated for the gate.
 
+use std::borrow::Cow;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
@@ -111,12 +112,21 @@ impl ServerHandler for Handler {
         info
     }
 
+    /// Only 2025-03-26 has batches, which are not answered here.
+    fn supported_protocol_versions(&self) -> Cow<'static, [ProtocolVersion]> {
+        ProtocolVersion::KNOWN_VERSIONS
+            .iter()
+            .filter(|version| **version != ProtocolVersion::V_2025_03_26)
+            .cloned()
+            .collect()
+    }
+
     async fn initialize(
         &self,
         mut request: InitializeRequestParams,
         context: Context,
     ) -> Result<InitializeResult, ErrorData> {
-        // Only 2025-03-26 has batches, which are not answered here. Its clients all know the version before it.
+        // Its clients all know the version before it.
         if request.protocol_version == ProtocolVersion::V_2025_03_26 {
             request.protocol_version = ProtocolVersion::V_2024_11_05;
         }
@@ -135,9 +145,7 @@ impl ServerHandler for Handler {
     async fn discover(&self, context: Context) -> Result<DiscoverResult, ErrorData> {
         let mut info = self.get_info();
         info.instructions = self.host.catalog.instructions(&view_of(&context.extensions)?).await;
-        let mut versions = self.supported_protocol_versions().into_owned();
-        versions.retain(|version| *version != ProtocolVersion::V_2025_03_26);
-        Ok(DiscoverResult::from_server_info(versions, info))
+        Ok(DiscoverResult::from_server_info(self.supported_protocol_versions().into_owned(), info))
     }
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {

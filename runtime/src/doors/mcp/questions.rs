@@ -9,6 +9,8 @@ use std::time::Duration;
 
 use futures::FutureExt as _;
 use parking_lot::Mutex;
+use rmcp::model::ElicitRequest;
+use rmcp::service::{PeerRequestOptions, RequestHandle};
 use rmcp::{ErrorData, Peer, RoleServer};
 use serde_json::{Value, json};
 use tokio::sync::{mpsc, oneshot};
@@ -25,8 +27,9 @@ const STATE_PREFIX: &str = "question-";
 const KEY: &str = "question";
 /// How long the outcome of a call that ended unanswered is kept for its client.
 const KEPT: Duration = Duration::from_secs(60);
+const MOST_KEPT: usize = 16;
 
-/// By their states, which nobody can guess. Each holds a slot of the gate's, which bounds their number.
+/// By their states, which nobody can guess. One that still runs holds a slot of the gate's.
 static WAITING: LazyLock<Mutex<HashMap<String, Asking>>> = LazyLock::new(Mutex::default);
 
 /// A call that may ask.
@@ -49,11 +52,25 @@ pub(super) fn is_waiting_call(state: &str) -> bool {
     state.starts_with(STATE_PREFIX)
 }
 
+/// Withdraws a question whose call has ended.
+struct OpenForm(Option<RequestHandle<RoleServer>>);
+
+impl Drop for OpenForm {
+    fn drop(&mut self) {
+        self.0.take().map(|request| tokio::spawn(request.cancel(None)));
+    }
+}
+
 pub(super) fn by_request(peer: Peer<RoleServer>, client: usize) -> Asker {
     let ask = move |question: Value| {
         let peer = peer.clone();
         async move {
-            Some(json!(peer.create_elicitation_with_timeout(serde_json::from_value(question).ok()?, None).await.ok()?))
+            let request = ElicitRequest::new(serde_json::from_value(question).ok()?).into();
+            let sent = peer.send_cancellable_request(request, PeerRequestOptions::no_options()).await.ok()?;
+            let mut form = OpenForm(Some(sent));
+            let answer = (&mut form.0.as_mut()?.rx).await;
+            form.0 = None;
+            Some(json!(answer.ok()?.ok()?))
         }
         .boxed()
     };
@@ -121,7 +138,9 @@ impl Asking {
         WAITING.lock().insert(state.clone(), self);
         tokio::spawn(async move {
             ended.cancelled().await;
-            tokio::time::sleep(KEPT).await;
+            if WAITING.lock().len() <= MOST_KEPT {
+                tokio::time::sleep(KEPT).await;
+            }
             WAITING.lock().remove(&state);
         });
         Ok(Turn::Asks(result))

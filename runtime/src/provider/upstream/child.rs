@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -22,6 +22,8 @@ use crate::model::{blocking, json, limits};
 /// Lines of a child's stderr that reach the log in each minute, and the length of each.
 const LOGGED_LINES: u32 = 120;
 const LOGGED_BYTES: usize = 2 * limits::KIB;
+/// How long a call that was given up may still be the one that asks.
+const ABANDONED_TIME: Duration = Duration::from_secs(300);
 
 struct Waiter {
     answer: oneshot::Sender<Result<Value, LinkError>>,
@@ -32,6 +34,8 @@ struct Waiter {
 #[derive(Default)]
 struct Shared {
     waiting: Mutex<HashMap<u64, Waiter>>,
+    /// When each client last left a call unanswered, which the server may still be working on.
+    abandoned: Mutex<HashMap<Option<usize>, Instant>>,
     /// Why the connection ended.
     fault: Mutex<Option<LinkError>>,
     last_stderr_line: Mutex<String>,
@@ -44,8 +48,12 @@ impl Shared {
         let waiting = self.waiting.lock();
         let calls = || waiting.iter().filter(|(_, waiter)| waiter.is_call);
         let (_, newest) = calls().max_by_key(|(id, _)| **id).filter(|(_, newest)| newest.listener.takes(question))?;
+        let abandoned = self.abandoned.lock();
+        let left = abandoned.iter().filter(|(_, at)| at.elapsed() < ABANDONED_TIME).map(|(client, _)| *client);
         calls()
-            .all(|(_, waiter)| waiter.listener.client == newest.listener.client)
+            .map(|(_, waiter)| waiter.listener.client)
+            .chain(left)
+            .all(|client| client == newest.listener.client)
             .then(|| newest.listener.notify.clone())
     }
 
@@ -67,7 +75,12 @@ struct Pending<'a>(&'a Shared, u64);
 
 impl Drop for Pending<'_> {
     fn drop(&mut self) {
-        self.0.waiting.lock().remove(&self.1);
+        let mut waiting = self.0.waiting.lock();
+        if let Some(waiter) = waiting.remove(&self.1).filter(|waiter| waiter.is_call) {
+            let mut abandoned = self.0.abandoned.lock();
+            abandoned.retain(|_, at| at.elapsed() < ABANDONED_TIME);
+            abandoned.insert(waiter.listener.client, Instant::now());
+        }
     }
 }
 
@@ -95,7 +108,8 @@ impl Child {
 
     pub(super) async fn request(&self, id: u64, message: &Value, listener: Listener) -> Result<Value, LinkError> {
         let (answer, answered) = oneshot::channel();
-        self.shared.waiting.lock().insert(id, Waiter { answer, listener, is_call: message["method"] == "tools/call" });
+        let is_call = ["tools/call", "resources/read", "prompts/get"].iter().any(|method| message["method"] == *method);
+        self.shared.waiting.lock().insert(id, Waiter { answer, listener, is_call });
         let _pending = Pending(&self.shared, id);
         let line = blocking::run_if(json::is_large(message), || json::to_text(message));
         if self.shared.ended.is_cancelled() || self.lines.send(line).await.is_err() {
@@ -195,7 +209,7 @@ async fn read(
 async fn log(name: String, stderr: ChildStderr, shared: Arc<Shared>, secrets: Secrets) {
     let mut stderr = BufReader::new(stderr);
     let mut line = Vec::new();
-    let mut minute = std::time::Instant::now();
+    let mut minute = Instant::now();
     let mut logged = 0;
     // A secret that spans lines is looked for line by line.
     let secrets = secrets.by_line();
@@ -206,7 +220,7 @@ async fn log(name: String, stderr: ChildStderr, shared: Arc<Shared>, secrets: Se
         let words =
             text::one_line(text::brief(String::from_utf8_lossy(&line).trim(), LOGGED_BYTES).as_ref()).into_owned();
         if minute.elapsed().as_secs() >= 60 {
-            minute = std::time::Instant::now();
+            minute = Instant::now();
             logged = 0;
         }
         if !words.is_empty() {

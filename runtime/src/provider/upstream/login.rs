@@ -246,10 +246,14 @@ impl Login {
     where
         F: Future<Output = Result<reqwest::Response, LinkError>>,
     {
+        let mut failed = None;
         let (mut token, mut may_renew) = match self.read() {
             Some(stored) if stored.is_fresh() => (Some(stored.access_token()), true),
             // One that is about to expire may still do.
-            Some(stored) => (Some(self.renewed(stored.access_token()).await.unwrap_or(stored.access_token())), true),
+            Some(stored) => {
+                let renewed = self.renewed(stored.access_token()).await.map_err(|error| failed = Some(error));
+                (Some(renewed.unwrap_or(stored.access_token())), true)
+            }
             None => (None, false),
         };
         loop {
@@ -260,6 +264,8 @@ impl Login {
                 self.is_wanted.store(false, Relaxed);
                 return Ok(response);
             }
+            // An issuer may take a refresh token that comes twice for a stolen one.
+            failed.take().map_or(Ok(()), Err)?;
             let stale = token.filter(|_| std::mem::take(&mut may_renew)).ok_or_else(|| self.refusal())?;
             token = Some(self.renewed(stale).await?);
         }

@@ -220,13 +220,22 @@ impl Web {
                 ended => return ended,
             };
             tries_left = if resumption.last_event == before { tries_left - 1 } else { RESUMPTIONS };
-            let Some(last_event) = resumption.last_event.clone().filter(|_| tries_left > 0) else { return Err(lost) };
-            tokio::time::sleep(resumption.retry.unwrap_or(RESUME_TIME).max(RESUME_TIME / 10)).await;
+            let Some(last_event) = resumption.last_event.clone() else { return Err(lost) };
             let mut headers = self.agreed.lock().clone();
             headers.extend(session.clone().map(|session| (HeaderName::from_static(SESSION), session)));
             headers.insert("last-event-id", last_event);
             // Whatever fails now, the request may have been acted on.
-            response = self.send(Method::GET, headers, String::new()).await.ok().filter(is_stream).ok_or(lost)?;
+            response = loop {
+                if tries_left == 0 {
+                    return Err(lost);
+                }
+                tokio::time::sleep(resumption.retry.unwrap_or(RESUME_TIME).max(RESUME_TIME / 10)).await;
+                match self.send(Method::GET, headers.clone(), String::new()).await {
+                    Ok(resumed) if is_stream(&resumed) => break resumed,
+                    Ok(refused) if !refused.status().is_server_error() => return Err(lost),
+                    _ => tries_left -= 1,
+                }
+            };
         }
     }
 
