@@ -116,6 +116,10 @@ impl Import {
         let lists = [
             ("off, as in the client", off),
             ("waiting for approval, as in the client", asking),
+            (
+                "these run only as the server's own tasks, and so will fail",
+                offer.tools.values().filter(|tool| tool.needs_task()).map(|tool| tool.name.as_str()).collect(),
+            ),
             ("not carried over", server.unread_keys().collect()),
         ];
         let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());

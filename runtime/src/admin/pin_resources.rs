@@ -1,7 +1,7 @@
 //! Listing an upstream's resources and prompts in its policy, whose words alone reach a model.
 
 use serde_json::Value;
-use toml_edit::Array;
+use toml_edit::{Array, InlineTable};
 
 use super::pin::ChangedTool;
 use crate::catalog::served_name;
@@ -21,6 +21,13 @@ fn argument_names(prompt: &Value, required: bool) -> Option<toml_edit::Value> {
     (!names.is_empty()).then(|| names.into())
 }
 
+fn argument_descriptions(prompt: &Value) -> Option<toml_edit::Value> {
+    let arguments = prompt["arguments"].as_array()?.iter().take(limits::PROMPT_ARGUMENTS);
+    let described: InlineTable =
+        arguments.filter_map(|argument| Some((argument["name"].as_str()?, words(&argument["description"])?))).collect();
+    (!described.is_empty()).then(|| described.into())
+}
+
 /// Adds those that the policy lacks. Returns each, and each that cannot be listed.
 pub(super) fn list_resources_and_prompts(edit: &mut PolicyEdit, policy: &Policy, offer: &ToolList) -> Vec<ChangedTool> {
     let mut changed = Vec::new();
@@ -36,7 +43,11 @@ pub(super) fn list_resources_and_prompts(edit: &mut PolicyEdit, policy: &Policy,
                 if known.iter().any(|(_, remote)| item["name"] == *remote) {
                     continue;
                 }
-                vec![("arguments", argument_names(item, true)), ("optional_arguments", argument_names(item, false))]
+                vec![
+                    ("arguments", argument_names(item, true)),
+                    ("optional_arguments", argument_names(item, false)),
+                    ("argument_descriptions", argument_descriptions(item)),
+                ]
             } else if policy
                 .resources_and_prompts
                 .iter()

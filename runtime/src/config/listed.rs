@@ -66,7 +66,11 @@ pub(super) fn resources_and_prompts(document: &Document, written: &PolicyFile) -
     let prompts = written.prompts.iter().map(|(name, table)| {
         let lists = [(&table.arguments, true), (&table.optional_arguments, false)];
         let arguments = lists.into_iter().flat_map(|(names, required)| {
-            names.0.iter().map(move |name| Argument { name: name.clone(), description: String::new(), required })
+            names.0.iter().map(move |name| Argument {
+                name: name.clone(),
+                description: table.argument_descriptions.get(name).cloned().unwrap_or_default(),
+                required,
+            })
         });
         Ok(Tool { title: table.title.clone(), ..Tool::prompt(name.get_ref(), arguments) })
     });
@@ -86,6 +90,7 @@ fn special_keys(table: &WrittenTool) -> impl Iterator<Item = &'static str> {
         ("mime_type", table.mime_type.is_some()),
         ("arguments", !table.arguments.0.is_empty()),
         ("optional_arguments", !table.optional_arguments.0.is_empty()),
+        ("argument_descriptions", !table.argument_descriptions.is_empty()),
     ];
     keys.into_iter().filter(|(_, given)| *given).map(|(key, _)| key)
 }
@@ -97,7 +102,7 @@ pub(super) fn check_keys_apply(document: &Document, written: &PolicyFile) -> Res
     let tables: [(_, &[&str], &[&str]); 3] = [
         (&written.tools, &["kind", "destructive"], pinned),
         (&written.resources, &[], &["uri", "mime_type", "title"]),
-        (&written.prompts, &[], &["remote", "title", "arguments", "optional_arguments"]),
+        (&written.prompts, &[], &["remote", "title", "arguments", "optional_arguments", "argument_descriptions"]),
     ];
     for (tables, for_component, for_others) in tables {
         for (name, table) in tables {

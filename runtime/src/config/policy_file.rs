@@ -156,6 +156,7 @@ pub(super) struct WrittenTool {
     pub mime_type: Option<String>,
     pub arguments: List<String>,
     pub optional_arguments: List<String>,
+    pub argument_descriptions: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Default, Deserialize)]

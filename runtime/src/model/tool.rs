@@ -110,6 +110,7 @@ impl Role {
 #[derive(Serialize)]
 pub(crate) struct Argument {
     pub name: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
     pub description: String,
     pub required: bool,
 }
@@ -123,6 +124,8 @@ pub(crate) struct Tool {
     /// As MCP lists them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub icons: Option<Value>,
+    /// What an upstream says of it. Nothing here relies on it.
+    pub idempotent_hint: Option<bool>,
     pub description: String,
     pub kind: Kind,
     pub destructive: bool,
@@ -143,6 +146,7 @@ impl Tool {
             name: name.into(),
             title: None,
             icons: None,
+            idempotent_hint: None,
             description: String::new(),
             kind: Kind::Query,
             destructive: false,

@@ -31,12 +31,10 @@ fn a_plain_schema_is_listed_and_the_original_validates() {
     let branch = |key: &str| json!({"properties": {key: {"$ref": "#/$defs/id"}}, "required": [key]});
     let schema = json!({"oneOf": [branch("id"), branch("number")], "$defs": {"id": {"type": ["integer", "null"]}}});
     let home = with_tools(json!([{"name": "t", "input": schema}]));
+    let nullable = json!({"anyOf": [{"type": "integer"}, {"type": "null"}]});
     let listed =
         |home: &Home| Stdio::start(home).ask("tools/list", json!({}))["result"]["tools"][0]["inputSchema"].take();
-    assert_eq!(
-        listed(&home),
-        json!({"type": "object", "properties": {"id": {"type": "integer"}, "number": {"type": "integer"}}})
-    );
+    assert_eq!(listed(&home), json!({"type": "object", "properties": {"id": nullable, "number": nullable}}));
     assert_eq!(code(&home.call("m_t", json!({"id": null})).json()), "ok");
     assert_eq!(code(&home.call("m_t", json!({"id": 1, "number": 2})).json()), "invalid_input");
     assert_eq!(listed(&home.with_settings("mcp.raw_schemas = true"))["oneOf"], schema["oneOf"]);

@@ -12,7 +12,7 @@ use super::journal::Journal;
 use crate::catalog::served_name;
 use crate::clients::{Client, ListedServer, Permission, Start};
 use crate::model::text;
-use crate::provider::upstream::ToolList;
+use crate::provider::upstream::{Offered, ToolList};
 
 /// The name of Toolcell's own entry.
 pub(crate) const ENTRY: &str = "toolcell";
@@ -89,6 +89,9 @@ impl Plan {
             let permissions = rules.permissions(self.client, &tool.name, ENTRY, &served);
             if rules.is_trusted(&tool.name) || !permissions.is_empty() {
                 allowed += 1;
+                if tool.destructive_hint == Some(true) {
+                    draft.policy.set_for_tool(&tool.name, "approval", Some(false.into()));
+                }
                 moved.permissions.extend(permissions);
                 moved.approved.extend((self.client == Client::Codex).then_some(served));
             } else if own_rules.is_trusted(&served)
@@ -97,6 +100,14 @@ impl Plan {
                 // The client would no longer ask.
                 draft.policy.set_for_tool(&tool.name, "approval", Some(true.into()));
             }
+        }
+        let is_waiting =
+            |tool: &&Offered| tool.destructive_hint == Some(true) && !draft.policy.has_for_tool(&tool.name, "approval");
+        let waiting: Vec<_> = offer.tools.values().filter(is_waiting).map(|tool| tool.name.as_str()).collect();
+        if !waiting.is_empty() {
+            moved
+                .details
+                .push(format!("waiting for approval, since the server calls them destructive: {}", waiting.join(", ")));
         }
         if allowed > 0 {
             moved.details.push(format!("the client still runs {} without asking", text::count(allowed, "tool")));

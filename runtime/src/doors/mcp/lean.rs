@@ -115,7 +115,7 @@ impl Lean {
         handshake: Option<Handshake>,
         mut room: MessageRoom,
     ) -> Option<Self> {
-        let cost = json::Measured::message(text).ok().filter(|_| text.starts_with(b"{"))?.cost();
+        let text = text.starts_with(b"{").then_some(text)?;
         let Message { jsonrpc, id, method, params } = serde_json::from_str(str::from_utf8(text).ok()?).ok()?;
         let Params { name, arguments, meta } = params;
         let arguments = arguments.map(RawValue::get);
@@ -127,7 +127,7 @@ impl Lean {
         let can_wait = match (meta.version, &meta.capabilities) {
             _ if (jsonrpc, method) != ("2.0", "tools/call") || meta.task.or(meta.log_level).is_some() => return None,
             (Some(MODERN), Some(client)) if client.get() == "{}" => false,
-            (Some(MODERN), Some(client)) => {
+            (Some(MODERN), Some(client)) if !json::too_deep(client.get().as_bytes(), limits::JSON_DEPTH - 3) => {
                 let client: ClientCapabilities = serde_json::from_str(client.get()).ok()?;
                 client.supports_tasks() || client.elicitation.is_some()
             }
@@ -138,8 +138,12 @@ impl Lean {
         if can_wait && (is_invoke || !host.gate.answers_at_once(&name)) {
             return None;
         }
-        room.take(cost).ok()?;
-        let mut call = Call::new(view.clone(), name, arguments.map(json::parse).transpose().ok()?);
+        // The arguments are all that becomes a tree.
+        let arguments = arguments.map(|text| json::Measured::part(text.as_bytes(), 2)).transpose().ok()?;
+        // The number of calls in flight bounds what the smallest take.
+        let cost = arguments.as_ref().map(json::Measured::cost).filter(|cost| *cost > limits::KIB);
+        cost.map(|cost| room.take(cost)).transpose().ok()?;
+        let mut call = Call::new(view.clone(), name, arguments.map(json::Measured::parse).transpose().ok()?);
         call.room = Some(room);
         call.request_id = meta.request_id;
         call.view.trace = meta.traceparent.and_then(TraceParent::parse).or(view.trace);

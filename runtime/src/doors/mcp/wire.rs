@@ -48,6 +48,9 @@ pub(super) fn tool(served: &Served) -> Value {
     if let Some(destructive) = served.destructive_hint {
         listed["annotations"]["destructiveHint"] = destructive.into();
     }
+    if let Some(idempotent) = served.tool.idempotent_hint {
+        listed["annotations"]["idempotentHint"] = idempotent.into();
+    }
     if served.takes_tasks() {
         listed["execution"] = json!({"taskSupport": "optional"});
     }

@@ -43,8 +43,12 @@ impl Allowance {
     }
 
     pub(crate) fn measure<'a>(&mut self, text: &'a [u8]) -> Result<Measured<'a>, Unreadable> {
+        self.measure_within(text, limits::JSON_DEPTH)
+    }
+
+    fn measure_within<'a>(&mut self, text: &'a [u8], depth: usize) -> Result<Measured<'a>, Unreadable> {
         let text = text.strip_prefix(b"\xef\xbb\xbf").unwrap_or(text);
-        let shape = blocking::run_if(text.len() > limits::LARGE_JSON_BYTES, || shape(text, limits::JSON_DEPTH, self.0));
+        let shape = blocking::run_if(text.len() > limits::LARGE_JSON_BYTES, || shape(text, depth, self.0));
         let shape =
             shape.map_err(|excess| if excess == Excess::Depth { Unreadable::Deep } else { Unreadable::Dense })?;
         self.0 -= shape.cost;
@@ -65,6 +69,11 @@ pub(crate) struct Measured<'a> {
 impl<'a> Measured<'a> {
     pub(crate) fn message(text: &'a [u8]) -> Result<Self, Unreadable> {
         Allowance::of(text.len()).measure(text)
+    }
+
+    /// For a value that stands `depth` deep in its message.
+    pub(crate) fn part(text: &'a [u8], depth: usize) -> Result<Self, Unreadable> {
+        Allowance::of(text.len()).measure_within(text, limits::JSON_DEPTH - depth)
     }
 
     /// Bytes of the tree that `parse` builds.

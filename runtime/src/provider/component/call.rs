@@ -1,11 +1,11 @@
 //! One call in a fresh instance, and the error code for each way that it can end.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
 use wasmtime::{Store, Trap};
-use wasmtime_wasi::WasiCtxBuilder;
 
 use super::Sandbox;
 use super::exports::Linked;
@@ -53,7 +53,7 @@ impl Sandbox {
             ..
         } = permit.into_invocation();
         let grants = CallGrants::new(capability, caller, grants, kind);
-        let Ok(mut store) = Guest::store(self, grants, &bounds, &mut WasiCtxBuilder::new()) else {
+        let Ok(mut store) = Guest::store(self, grants, &bounds, |_| ()) else {
             return host_failed();
         };
         let guest = store.data_mut();
@@ -63,7 +63,7 @@ impl Sandbox {
         log.into_iter().for_each(|sink| guest.printed.also_to(sink, &guest.grants.granted.secrets));
         let request = Request { name: pin.remote, role, input };
         let running = Box::pin(async move {
-            let returned = until(&stop, code.call(&mut store, request, bounds.output)).await;
+            let returned = until(&stop, pin!(code.call(&mut store, request, bounds.output))).await;
             let (printed, usage) = remains(&store, &bounds);
             let outcome = returned.unwrap_or_else(|halt| Err(explain(halt, &bounds, &printed)));
             Ran { outcome, usage, printed, keys: store.data_mut().keys.take() }
@@ -79,11 +79,7 @@ impl Sandbox {
             timeout: limits::DESCRIBE_TIME,
             output: limits::MANIFEST_BYTES,
         };
-        let mut store = {
-            let mut wasi = WasiCtxBuilder::new();
-            guest::fix_clock_and_randomness(&mut wasi);
-            Guest::store(self, CallGrants::none(), &bounds, &mut wasi)?
-        };
+        let mut store = Guest::store(self, CallGrants::none(), &bounds, guest::fix_clock_and_randomness)?;
         let code = code.clone();
         let running = Box::pin(async move {
             let returned = tokio::time::timeout(bounds.timeout, code.describe(&mut store)).await;

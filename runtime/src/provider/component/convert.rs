@@ -85,6 +85,7 @@ fn tool(written: wit::Tool, allowance: &mut Allowance) -> Result<Tool, String> {
         role: Role::Tool,
         title: short_text(&extras, "title"),
         icons: None,
+        idempotent_hint: None,
         record: short_text(&extras, "record"),
         description: description(written.description)?,
         kind: match written.kind {

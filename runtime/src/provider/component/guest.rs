@@ -24,7 +24,7 @@ use crate::store::keyvalue::KeyTransaction;
 pub(super) struct Guest {
     pub grants: Arc<CallGrants>,
     pub table: ResourceTable,
-    pub wasi: WasiCtx,
+    pub wasi: LazyWasi,
     pub files: Files,
     pub keys: Option<KeyTransaction>,
     pub memory: MemoryLimiter,
@@ -35,6 +35,27 @@ pub(super) struct Guest {
     throttle: ProgressThrottle,
     http: WasiHttpCtx,
     network: Network,
+}
+
+/// Many calls never use WASI, whose context is dear to make.
+pub(super) struct LazyWasi {
+    built: Option<Box<WasiCtx>>,
+    grants: Arc<CallGrants>,
+    printed: Printed,
+    adjust: fn(&mut WasiCtxBuilder),
+}
+
+impl LazyWasi {
+    pub(super) fn get(&mut self) -> &mut WasiCtx {
+        self.built.get_or_insert_with(|| {
+            let mut wasi = WasiCtxBuilder::new();
+            wasi.stdout(self.printed.clone()).stderr(self.printed.clone());
+            wasi.envs(&self.grants.granted.env).max_random_size(limits::RANDOM_BYTES);
+            wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
+            (self.adjust)(&mut wasi);
+            Box::new(wasi.build())
+        })
+    }
 }
 
 /// Links every import. One that is not granted fails when it is used.
@@ -60,15 +81,10 @@ impl Guest {
         sandbox: &Sandbox,
         grants: CallGrants,
         bounds: &Limits,
-        wasi: &mut WasiCtxBuilder,
+        adjust: fn(&mut WasiCtxBuilder),
     ) -> wasmtime::Result<Store<Self>> {
         let grants = Arc::new(grants);
         let printed = Printed::default();
-        wasi.stdout(printed.clone())
-            .stderr(printed.clone())
-            .envs(&grants.granted.env)
-            .max_random_size(limits::RANDOM_BYTES);
-        wasi.allow_tcp(false).allow_udp(false).allow_ip_name_lookup(false);
         let mut table = ResourceTable::new();
         let mut http = WasiHttpCtx::new();
         table.set_max_capacity(limits::HANDLES);
@@ -77,7 +93,7 @@ impl Guest {
         let descriptors = sandbox.descriptors.hold(party);
         let memory = sandbox.memory.hold(party);
         let guest = Self {
-            wasi: wasi.build(),
+            wasi: LazyWasi { built: None, grants: grants.clone(), printed: printed.clone(), adjust },
             network: Network::new(grants.clone(), sandbox.outbound.clone(), descriptors.sibling()),
             files: Files::new(grants.clone(), sandbox.folders.clone(), descriptors),
             memory: MemoryLimiter::new(bounds.memory, memory, sandbox.patience),
@@ -104,7 +120,7 @@ impl Guest {
 
 impl WasiView for Guest {
     fn ctx(&mut self) -> WasiCtxView<'_> {
-        WasiCtxView { ctx: &mut self.wasi, table: &mut self.table }
+        WasiCtxView { ctx: self.wasi.get(), table: &mut self.table }
     }
 }
 

@@ -174,6 +174,7 @@ fn reviewed(listed: &Listed, offered: &Offered, seen: Option<&FirstSeen>) -> Too
         destructive: says_destructive || listed.destructive == Some(true),
         kind: if says_it_writes && listed.kind == Kind::Query { Kind::Action } else { listed.kind },
         description: seen.map(|seen| seen.description.clone()).unwrap_or_default(),
+        idempotent_hint: offered.definition["annotations"]["idempotentHint"].as_bool(),
         input_schema: offered.input_schema.clone(),
         output_schema: offered.output_schema.clone().filter(|_| Some(offered.output_digest()) == output_pin),
         ..listed.as_tool()

@@ -143,7 +143,8 @@ impl Target {
         let mut command = match &launch.executable {
             Executable::Command(program) => {
                 let mut command = Command::new(program);
-                command.current_dir(&launch.folder);
+                // A policy that is only being tried has no folder yet.
+                command.current_dir(launch.folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(&launch.folder));
                 command
             }
             Executable::Package(package) => {

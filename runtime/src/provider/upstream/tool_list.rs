@@ -34,6 +34,10 @@ impl Offered {
         Some(serde_json::json!(icons)).filter(|icons| json::size(icons) <= limits::ICON_BYTES)
     }
 
+    pub(crate) fn needs_task(&self) -> bool {
+        self.definition["execution"]["taskSupport"] == "required"
+    }
+
     /// Whether it is only for the page of an MCP app, and so is kept from the model.
     pub(crate) fn is_only_for_app(&self) -> bool {
         let meta = &self.definition["_meta"];

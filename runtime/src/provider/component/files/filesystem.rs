@@ -42,7 +42,7 @@ pub(super) struct View<'a> {
 pub(in crate::provider::component) fn replace_in(linker: &mut Linker<Guest>) -> wasmtime::Result<()> {
     fn view(guest: &mut Guest) -> View<'_> {
         View {
-            wasi: WasiFilesystemCtxView { ctx: guest.wasi.filesystem(), table: &mut guest.table },
+            wasi: WasiFilesystemCtxView { ctx: guest.wasi.get().filesystem(), table: &mut guest.table },
             files: &mut guest.files,
         }
     }
