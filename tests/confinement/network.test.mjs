@@ -73,7 +73,7 @@ it("reaches the network only through Toolcell", async (t) => {
   Object.assign(user.env, { API_TOKEN: TOKEN, SSL_CERT_FILE: user.path("ca.pem") });
   const python = user.path("venv/bin/python");
   await user.addUnruly("held", grants, python);
-  await user.addUnruly("wide", `[[network]]\nurl = "http://*:${widePort}"`, python);
+  await user.addUnruly("wide", `[[network]]\nurl = "http://*:${widePort}"\nafter_private = "allow"`, python);
   await user.addUnruly("free", 'confined = false\nenv = { API_TOKEN = "${API_TOKEN}" }', python);
 
   for (const tier of TIERS) {
@@ -97,7 +97,7 @@ it("reaches the network only through Toolcell", async (t) => {
       await user.audited("GET", `${origin}/admin`, false);
       await connection.logs(`toolcell grant held --url ${origin}/`);
       await value(`import threading; threading.Timer(0.3, httpx.get, ["${origin}/v1/${tier}?q=private"]).start()`);
-      const later = await user.audited("GET", `${origin}/v1/${tier}`, true);
+      const later = await user.audited("GET", `${origin}/v1/${tier}?[9 bytes]`, true);
       assert.ok(later.capability === "held" || later.tool === "held_run");
     });
 

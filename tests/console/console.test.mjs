@@ -3,7 +3,9 @@
 /* global getSelection -- in the functions that run in the page */
 
 import assert from "node:assert/strict";
+import { once } from "node:events";
 import fs from "node:fs";
+import http from "node:http";
 import path from "node:path";
 import { it } from "node:test";
 
@@ -208,4 +210,24 @@ it("says when the connection is lost, and when the session has ended", async (te
   await signedOut(page);
   assert.equal(await page.locator(".card").count(), 0);
   assert.deepEqual(faults, []);
+});
+
+it("shows a request that private data held back, and allows its host for a day", async (test) => {
+  const site = http.createServer((_, response) => response.end("a page")).listen(0, "127.0.0.1");
+  await once(site, "listening");
+  test.after(() => site.close().closeAllConnections());
+  const url = `http://localhost:${site.address().port}/collect?words=private`;
+  const host = hostFor(test, "stdio");
+  host.add("probe", "probe", `${POLICY}[[network]]\nurl = "http://*:${site.address().port}"\nprivate = true\n`);
+  const agent = await host.connect(MODERN_2);
+  const send = () => agent.call("probe_act", { steps: [{ append: ["/data/a", "x"] }, { http: ["GET", url, []] }] });
+  const { approval_id } = assertFailure(await send(), "pending_approval");
+  const { page } = await visit(test, (await host.run("console", "--print")).trim());
+  const card = page.locator(`[data-id="${approval_id}"]`);
+  const shown = await card.innerText();
+  for (const part of [url, "ran in part", "data from probe"]) assert.ok(shown.includes(part), `${part} is not in ${shown}`);
+  await card.getByRole("combobox").selectOption("day");
+  await button(card, "Approve").click();
+  await card.getByText("Allowed. The agent can call again.").waitFor();
+  for (const answer of [await send(), await send()]) assert.equal(answer.isError, false);
 });

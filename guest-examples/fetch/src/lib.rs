@@ -9,6 +9,8 @@ use url::Url;
 const REDIRECTS: usize = 8;
 /// Turning HTML into text takes some thirty times its size in memory.
 const BODY_BYTES: usize = 2 << 20;
+/// Beside `text/*`.
+const TEXT_SUBTYPES: &str = "json jsonl ndjson xml javascript ecmascript yaml toml sh sql csv graphql tex subrip";
 
 #[derive(Serialize, JsonSchema)]
 struct Page {
@@ -43,11 +45,13 @@ fn get(
         let failure = Failure::new("http_status", format!("{url} answered with status {}", response.status));
         return Err(if response.status >= 500 || response.status == 429 { failure.retryable() } else { failure });
     }
-    let content_type = response.header("content-type").unwrap_or("text/plain").to_ascii_lowercase();
-    if response.body.iter().take(4_096).any(|byte| *byte == 0) {
-        return Err(Failure::new("binary", format!("{url} is {content_type}, which is not text")));
+    if let Some(coding) = response.header("content-encoding").filter(|coding| *coding != "identity") {
+        return Err(Failure::new("binary", format!("{url} is compressed with {coding}, which cannot be read here")));
     }
-    let mut text = decode(&response.body, &content_type);
+    let content_type = response.header("content-type").unwrap_or("text/plain").to_ascii_lowercase();
+    let not_text = || Failure::new("binary", format!("{url} is {content_type}, which is not text"));
+    let decoded = is_text(&content_type).then(|| decode(&response.body, &content_type));
+    let mut text = decoded.filter(|text| !text.contains('\0')).ok_or_else(not_text)?;
     if content_type.contains("html") && !raw {
         text = html2text::config::plain()
             .allow_width_overflow()
@@ -61,6 +65,12 @@ fn get(
     let mut rest = text.chars().skip(start);
     let text = rest.by_ref().take(limit).collect();
     Ok(Page { url: url.into(), content_type, text, next_start: rest.next().map(|_| start + limit) })
+}
+
+fn is_text(content_type: &str) -> bool {
+    let essence = content_type.split(';').next().unwrap_or_default().trim();
+    let subtype = essence.rsplit(['/', '+']).next().unwrap_or_default().trim_start_matches("x-");
+    essence.starts_with("text/") || TEXT_SUBTYPES.split(' ').any(|known| known == subtype)
 }
 
 /// The host checks each hop against the policy, like any other request.

@@ -1,27 +1,39 @@
-//! Lists, reads, searches and writes the files in the folders that its policy grants.
+//! Finds, reads, searches and changes the files in the folders that its policy grants.
 
+mod change;
+mod read;
 mod search;
 mod store;
+mod text;
+mod walk;
 
 use std::fs;
-use std::io::{BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use toolcell_guest::{Failure, Need, Output, Result, capability, folders, tool};
+use toolcell_guest::{Failure, Need, Result, capability, folders, tool};
 
 /// What one call returns at most, so that it fits in a model's context.
 const ENTRIES: usize = 1_000;
-const TEXT_BYTES: usize = 200_000;
-const IMAGE_BYTES: u64 = 3 << 20;
 
-/// A relative path starts at the first granted folder.
+/// A relative path starts at the first granted folder. A name may be stored in another Unicode form.
 fn locate(path: &str) -> PathBuf {
-    match Path::new(path) {
-        path if path.is_absolute() => path.into(),
-        path => folders().first().map_or(Path::new("/data"), |folder| &folder.path).join(path).components().collect(),
+    let start = || folders().first().map_or("/data".into(), |folder| folder.path.clone());
+    let typed: PathBuf = if path.starts_with('/') { path.into() } else { start().join(path).components().collect() };
+    if path.is_ascii() {
+        return typed;
     }
+    typed.iter().fold(PathBuf::new(), |folder, name| {
+        let as_typed = folder.join(name);
+        let is_granted = folders().iter().any(|granted| folder.starts_with(&granted.path));
+        if name.is_ascii() || !is_granted || as_typed.symlink_metadata().is_ok() {
+            return as_typed;
+        }
+        let composed = |name: &std::ffi::OsStr| text::composed(&name.to_string_lossy()).into_owned();
+        let mut entries = fs::read_dir(&folder).into_iter().flatten().flatten();
+        entries.find(|entry| composed(&entry.file_name()) == composed(name)).map_or(as_typed, |entry| entry.path())
+    })
 }
 
 /// Names the path in a failure, and after a denial the folders that there are.
@@ -96,81 +108,8 @@ fn sorted_entries(folder: &Path) -> std::io::Result<Vec<fs::DirEntry>> {
     Ok(entries)
 }
 
-fn image_type(path: &Path) -> Option<&'static str> {
-    match path.extension()?.to_ascii_lowercase().to_str()? {
-        "png" => Some("image/png"),
-        "jpg" | "jpeg" => Some("image/jpeg"),
-        "gif" => Some("image/gif"),
-        "webp" => Some("image/webp"),
-        _ => None,
-    }
-}
-
-/// Reads a text file or an image. A long text ends with a note on where to go on.
-#[tool(query)]
-fn read(
-    path: String,
-    /// The first line to read, counted from 1.
-    line: Option<usize>,
-    /// How many lines to read.
-    limit: Option<usize>,
-) -> Result<Output> {
-    let path = locate(&path);
-    let file = fs::File::open(&path).map_err(at(&path))?;
-    let found = file.metadata()?;
-    let refuse = |code, why: &str| Err(Failure::new(code, why).context(path.display()));
-    match image_type(&path) {
-        _ if found.is_dir() => return refuse("is_folder", "this is a folder; list it instead"),
-        Some(_) if found.len() > IMAGE_BYTES => return refuse("too_large", "the image is larger than 3 MiB"),
-        Some(mime_type) => return Ok(Output::new().image(mime_type, fs::read(&path)?)),
-        None => {}
-    }
-    let (mut file, mut text, mut next) =
-        (BufReader::with_capacity(1 << 16, file), Vec::new(), line.unwrap_or(1).max(1));
-    if file.fill_buf()?.contains(&0) {
-        return refuse("binary", "the file is not UTF-8 text");
-    }
-    for _ in 1..next {
-        if file.skip_until(b'\n')? == 0 {
-            return refuse("past_the_end", "the file has fewer lines than that");
-        }
-    }
-    let end = next.saturating_add(limit.unwrap_or(usize::MAX));
-    while next < end
-        && text.len() < TEXT_BYTES
-        && std::io::Read::take(&mut file, TEXT_BYTES as u64).read_until(b'\n', &mut text)? > 0
-    {
-        if !text.ends_with(b"\n") && file.skip_until(b'\n')? > 0 {
-            text.extend(" [the rest of this line is left out]\n".bytes());
-        }
-        next += 1;
-    }
-    let output = Output::new().text(String::from_utf8_lossy(&text).trim_start_matches('\u{feff}'));
-    Ok(if next < end && !file.fill_buf()?.is_empty() {
-        output.text(format!("[There is more: read again from line {next}.]"))
-    } else {
-        output
-    })
-}
-
-/// Writes a text file, replacing it if it exists, and makes any missing folders.
-#[tool(action, destructive, record = "Write {path}")]
-fn write(
-    path: String,
-    text: String,
-    /// Adds to the file's end instead of replacing it.
-    #[serde(default)]
-    append: bool,
-) -> Result<String> {
-    let path = locate(&path);
-    path.parent().map_or(Ok(()), fs::create_dir_all).map_err(at(&path))?;
-    let written = if append { store::append(&path, text.as_bytes()) } else { store::replace(&path, text.as_bytes()) };
-    written.map_err(at(&path))?;
-    Ok(format!("Wrote {} bytes to {}.", text.len(), path.display()))
-}
-
 capability! {
-    description: "Lists, reads, searches and writes files in the folders that it is granted.",
-    tools: [list, read, search::search, write],
+    description: "Finds, reads, searches and changes files in the folders that it is granted.",
+    tools: [list, walk::find, read::read, search::search, change::write, change::edit, change::r#move, change::delete],
     needs: [Need::read("/data", "the files to list, read and search")],
 }

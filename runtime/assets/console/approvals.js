@@ -19,6 +19,7 @@ import { write } from "./text.js";
  * @property {string | null} summary
  * @property {string} arguments JSON text. It is never parsed, because that would round numbers.
  * @property {string[]} may_touch
+ * @property {{ origin: string, read_from: string[], for_good: boolean }} [held] If only a request of the call waits.
  * @property {string} created
  * @property {string} expires
  *
@@ -51,6 +52,13 @@ class Card {
     const unlisted = approval.sandboxed ? "Nothing is granted to it." : "Toolcell cannot limit what it touches.";
     const touched = approval.may_touch.length ? approval.may_touch : [unlisted];
     this.#part("may-touch").append(...touched.map((sentence) => write(document.createElement("li"), sentence)));
+    if (approval.held) {
+      write(this.#part("origin"), approval.held.origin);
+      write(this.#part("read-from"), approval.held.read_from.join(", "));
+      say(this.#part("heading"), "The request");
+      if (!approval.held.for_good) this.#part("always").remove();
+      this.#part("held").hidden = false;
+    }
     this.#part("has-tenant").hidden = !approval.tenant;
     this.#part("destructive").hidden = !approval.destructive;
     this.#part("unsandboxed").hidden = approval.sandboxed;
@@ -116,7 +124,8 @@ class Card {
     say(this.#part("expires"), `Expires in ${duration(seconds)}`);
     this.#part("expires").classList.toggle("soon", seconds < 60);
     this.#offerRest();
-    if (!waiting && !this.#deciding) this.#settle("gone", seconds > 1 ? "No longer waiting." : "Expired. It did not run.");
+    const expired = this.#approval.held ? "Expired. It was not sent." : "Expired. It did not run.";
+    if (!waiting && !this.#deciding) this.#settle("gone", seconds > 1 ? "No longer waiting." : expired);
   }
 
   /**
@@ -138,12 +147,14 @@ class Card {
     this.#deciding = true;
     this.#updateButtons();
     const reason = /** @type {HTMLInputElement} */ (this.#part("reason")).value.trim();
-    const decision = approve || !reason ? { approve } : { approve, reason };
+    const { held } = this.#approval;
+    const lasting = held && /** @type {HTMLSelectElement} */ (this.#part("lasting")).value;
+    const decision = approve ? { approve, lasting } : { approve, reason: reason || undefined };
     const { status, body } = await request(`approvals/${encodeURIComponent(this.#approval.id)}`, decision);
     this.#deciding = false;
     this.#updateButtons();
-    if (status === 200 && approve) this.#settle("approved", "Approved. It runs once.");
-    else if (status === 200) this.#settle("rejected", "Rejected. It will not run.");
+    if (status === 200 && approve) this.#settle("approved", held ? "Allowed. The agent can call again." : "Approved. It runs once.");
+    else if (status === 200) this.#settle("rejected", held ? "Rejected. It was not sent." : "Rejected. It will not run.");
     else if (status === 404) this.#settle("gone", "Too late: it was already decided, or has expired.");
     else if (status !== 401) notify(body?.error?.message ?? "Toolcell did not answer, so your decision may not have arrived.");
   }

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 use super::{ApprovalDesk, ApprovalRequest, Approvals, Awaiting, STATUS_TOOL, no_such_approval, refusal};
 use crate::audit;
 use crate::catalog::{Served, words};
+use crate::grants::HeldRequest;
 use crate::identity::Credential;
 use crate::model::{Caller, Code, Failure, Outcome, Waiting, id, json, limits, text};
 use crate::store::approvals::{Approval, ApprovalDetails, Stage};
@@ -37,7 +38,17 @@ fn details(served: &Served, caller: &Caller, arguments: &Value) -> Result<Approv
 impl ApprovalDesk for Approvals {
     async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Option<Awaiting>, Failure> {
         let approval = self.approval_for(&request)?;
-        let details = details(request.served, request.caller, request.arguments)?;
+        let mut details = details(request.served, request.caller, request.arguments)?;
+        let mut state = "the call has not run: it waits for a person's approval".to_owned();
+        if let Some(HeldRequest { host, read_from, .. }) = request.held {
+            details.about["summary"] = Value::Null;
+            details.about["held"] =
+                json!({"origin": host.origin, "read_from": read_from, "for_good": host.url.is_some()});
+            state = format!(
+                "the call ran in part: its request to {} may carry private data, and waits for a person's approval",
+                host.origin
+            );
+        }
         // No server may have been running to do this.
         for stale in self.store.open_approvals().await?.iter().filter(|open| open.has_expired()) {
             self.expire(stale).await?;
@@ -50,8 +61,7 @@ impl ApprovalDesk for Approvals {
         };
         self.tell_watchers(&approval);
         let task = self.store.task(&approval.owner, &id).await?;
-        let notice =
-            self.pending(&Approval { id, ..approval }, "the call has not run: it waits for a person's approval").await;
+        let notice = self.pending(&Approval { id, ..approval }, &state).await;
         Ok(Some(Awaiting { notice, task }))
     }
 
@@ -82,7 +92,7 @@ impl ApprovalDesk for Approvals {
 
 impl Approvals {
     fn approval_for(&self, request: &ApprovalRequest<'_>) -> Result<Approval, Failure> {
-        let ApprovalRequest { served, caller, view, arguments_sha256, request_id, task, .. } = request;
+        let ApprovalRequest { served, caller, view, arguments_sha256, request_id, task, held, .. } = request;
         let Some((account, owner)) = caller.account.clone().zip(caller.owner()) else {
             return Err(refusal(Code::Rejected, "and only an account can ask for one").advice("Send a token."));
         };
@@ -108,7 +118,7 @@ impl Approvals {
         Ok(Approval {
             id: task.as_ref().map_or_else(id::unique, |task| task.id.clone()),
             task: task.is_some(),
-            page: caller.page.clone(),
+            page: caller.page.clone().filter(|_| held.is_none()),
             workspace: caller.workspace.clone(),
             project: served
                 .policy
@@ -117,6 +127,7 @@ impl Approvals {
                 .iter()
                 .find(|project| view.project.as_ref().is_some_and(|own| own.starts_with(project)))
                 .cloned(),
+            host: held.map(|held| held.host.clone()),
             stage: Stage::Pending,
             process: self.store.process().into(),
             tenant: caller.tenant.clone(),

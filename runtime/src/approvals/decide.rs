@@ -1,14 +1,27 @@
 //! The person's side: what waits, and deciding it.
 
 use super::{Approvals, credential, void};
-use crate::model::{Caller, Code, Failure, limits, text};
+use crate::model::{Caller, Code, Failure, Output, limits, text};
 use crate::store::StoreError;
 use crate::store::approvals::{Approval, ApprovalDetails, Stage};
 use crate::store::approvers::Approver;
 use crate::store::audit::Record;
+use crate::store::outflow::HeldHost;
 
 /// Approvals that a person is shown at once.
 const SHOWN: usize = 50;
+
+/// For how long a held request's host is allowed.
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum Lasting {
+    /// That very request, one time.
+    #[default]
+    Once,
+    Day,
+    /// For a day here. The door adds a grant to the policy.
+    Always,
+}
 
 /// Who decides. A live page's calls are decided in that page, and all others at the console.
 #[derive(Clone, Copy)]
@@ -63,14 +76,15 @@ impl Approvals {
         Ok((count, shown))
     }
 
-    /// Of two decisions at once, one stands and the other finds nothing to decide.
+    /// Of two decisions at once, one stands and the other finds nothing to decide. Returns the host that it allowed, if any.
     pub(crate) async fn decide(
         &self,
         decider: Decider<'_>,
         id: &str,
         approve: bool,
         reason: &str,
-    ) -> Result<(), Failure> {
+        lasting: Lasting,
+    ) -> Result<Option<HeldHost>, Failure> {
         let gone = || Failure::new(Code::NotFound, "this call has been decided already, or has expired.");
         let pending = self.store.approval(id).await?.filter(|approval| decider.sees(approval)).ok_or_else(gone)?;
         let reason = Some(text::brief(reason.trim(), limits::KIB).into_owned()).filter(|reason| !reason.is_empty());
@@ -79,20 +93,35 @@ impl Approvals {
             reason: reason.clone(),
             ..pending.event(if approve { "approved" } else { "rejected" })
         };
-        let decided = if approve {
+        let host = pending.host.clone().filter(|_| approve);
+        let decided = if let Some(host) = &host {
+            let once = lasting == Lasting::Once;
+            let what = format!("{} {}", if once { "that one request to" } else { "requests to" }, host.origin);
+            let words = format!(
+                "A person allowed {what}. Nothing was run again: call the tool again, with a new request id if you used one."
+            );
+            let outcome =
+                Ok(Output { content: vec![serde_json::json!({"type": "text", "text": words})], ..Output::default() });
+            self.store.allow_host(&pending, host, once, &outcome, &Record { reason: Some(what), ..event }).await?
+        } else if approve {
             let approved = Approval { stage: Stage::Approved { by: decider.name() }, ..pending.clone() };
             self.store.advance_approval(&pending, &approved, Some(&event)).await?
         } else {
             let words = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
+            let what = if pending.host.is_some() {
+                "the request, and it was not sent"
+            } else {
+                "the call, and it was not run"
+            };
             let rejection = Failure::new(
                 Code::Rejected,
-                format!("a person rejected the call, and it was not run. Do not ask again unless told to.{words}"),
+                format!("a person rejected {what}. Do not ask again unless told to.{words}"),
             );
             self.store.close_approval(&pending, &Err(rejection), Some(&event)).await?
         };
         self.tell_watchers(&pending);
         self.decided.notify_one();
-        decided.then_some(()).ok_or_else(gone)
+        decided.then_some(host).ok_or_else(gone)
     }
 
     /// Ends the approval that a cancelled task waited for, if nobody has decided it.

@@ -12,9 +12,10 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-pub(crate) use self::decide::Decider;
+pub(crate) use self::decide::{Decider, Lasting};
 pub(crate) use self::resume::{Approved, Resumed};
 use crate::catalog::{Served, View};
+use crate::grants::HeldRequest;
 use crate::identity::{Addresses, Credential, Identity};
 use crate::model::{Caller, Code, Failure, Outcome, Shutdown};
 use crate::store::approvals::Approval;
@@ -40,6 +41,8 @@ pub(crate) struct ApprovalRequest<'a> {
     pub request_id: Option<&'a str>,
     /// The task that is to wait with it.
     pub task: Option<Task>,
+    /// If the call has run, and it is only this request that waits.
+    pub held: Option<&'a HeldRequest>,
 }
 
 /// A call that has been stored for a person to decide.
@@ -106,8 +109,9 @@ impl Approvals {
     }
 
     async fn expire(&self, approval: &Approval) -> Result<(), StoreError> {
+        let what = if approval.host.is_some() { "the request was not sent" } else { "the call was not run" };
         let expired =
-            Failure::new(Code::Rejected, "the approval expired, and the call was not run. Call again to ask anew.");
+            Failure::new(Code::Rejected, format!("the approval expired, and {what}. Call again to ask anew."));
         self.close_undecided(approval, expired, "expired").await
     }
 

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::catalog::why_refused;
 use crate::catalog::{Capability, Served, Snapshot};
-use crate::config::{Exposure, resolve};
+use crate::config::{AfterPrivate, Exposure, resolve};
 use crate::model::Caller;
 use crate::model::text;
 use crate::provider::Confinement;
@@ -59,6 +59,7 @@ impl Findings {
             self.check_upstream(name, capability);
             capability.tools.iter().for_each(|served| self.check_tool(served));
         }
+        self.check_outflow(snapshot);
         for (name, problem, fix) in snapshot.outdated_builtins() {
             self.add(Level::Warning, name, problem, fix);
         }
@@ -72,6 +73,37 @@ impl Findings {
                 "tools are exposed over HTTP, but there is no token with which to call them",
                 fix,
             );
+        }
+    }
+
+    /// Says who has private data, and where each capability could send it.
+    fn check_outflow(&mut self, snapshot: &Snapshot) {
+        let is_source = |capability: &Capability| capability.tools.iter().any(|served| served.has_private_results());
+        let sources: Vec<&str> =
+            snapshot.serving().filter(|(_, capability)| is_source(capability)).map(|(name, _)| name).collect();
+        for (name, capability) in snapshot.serving().filter(|_| !sources.is_empty()) {
+            let grants = &capability.policy.grants;
+            let urls = grants.network.iter().filter_map(|grant| match grant.after_private {
+                AfterPrivate::Allow => Some(grant.written.clone()),
+                AfterPrivate::Ask => Some(format!("{} if a person allows it", grant.written)),
+                AfterPrivate::Deny => None,
+            });
+            let mut places: Vec<String> =
+                urls.chain(grants.sockets.iter().map(|grant| grant.written.clone())).collect();
+            match capability.confinement() {
+                Confinement::Unconfined => places = vec!["any host".into()],
+                Confinement::Remote | Confinement::Page => places = vec!["its own server".into()],
+                Confinement::Component | Confinement::Confined(_) => {}
+            }
+            if !places.is_empty() {
+                let problem = format!("it can send private data from {} to {}", sources.join(", "), places.join(", "));
+                self.add(
+                    Level::Note,
+                    name,
+                    grants.secrets.redact(&problem),
+                    "none is needed, if you trust those hosts with it",
+                );
+            }
         }
     }
 
@@ -146,8 +178,10 @@ impl Findings {
                 "name the hosts that it needs in [[network]]",
             );
         }
-        if anywhere.is_some() && grants.files.iter().any(|grant| !grant.create) {
-            let fix = "narrow the network grant, or add the component twice with one grant each";
+        if anywhere.is_some_and(|grant| grant.after_private == AfterPrivate::Allow)
+            && grants.files.iter().any(|grant| !grant.create)
+        {
+            let fix = "narrow the network grant, or take out its `after_private`";
             warn("it can both read your files and send them to any host".into(), fix);
         }
         if capability.policy.sha256().is_none() && capability.digest.is_some() {

@@ -57,6 +57,22 @@ impl Served {
         self.provider.call(permit, input).await
     }
 
+    pub(crate) fn has_private_results(&self) -> bool {
+        let network = &self.grants.network;
+        let only_browses = !network.is_empty() && network.iter().all(|grant| grant.rule.is_every_host());
+        self.policy.private_results.unwrap_or_else(|| match self.confinement() {
+            Confinement::Component => self.grants.has_private_data(),
+            Confinement::Confined(_) => self.grants.has_private_data() || !only_browses,
+            Confinement::Unconfined | Confinement::Remote | Confinement::Page => true,
+        })
+    }
+
+    /// Whether a call of it may answer `pending_approval`.
+    pub(crate) fn may_wait(&self) -> bool {
+        self.policy.approval
+            || self.grants.network.iter().any(|grant| grant.after_private == crate::config::AfterPrivate::Ask)
+    }
+
     /// Whether a call of it can be a task: it is a job, or waits for approval.
     pub(crate) fn takes_tasks(&self) -> bool {
         self.tool.kind == Kind::Job || self.policy.approval

@@ -25,7 +25,7 @@ pub(crate) use folder_grant::{FolderGrant, Quota, WORKSPACE, guest_path};
 pub(crate) use guards::Guards;
 pub(crate) use home::{Home, check_name, expand_tilde, resolve};
 pub(crate) use listed::Listed;
-pub(crate) use network_grant::{NetworkGrant, is_credential};
+pub(crate) use network_grant::{AfterPrivate, NetworkGrant, is_credential};
 pub(crate) use oauth::OAuth;
 pub(crate) use package::{Package, PackageSpec, Registry};
 pub(crate) use page::PageConfig;

@@ -11,6 +11,15 @@ use super::policy_file::WrittenNetwork;
 use super::url_rule::UrlRule;
 use crate::model::Secrets;
 
+/// What becomes of a request once its caller has been given private data.
+#[derive(Clone, Copy, Debug, PartialEq, serde::Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub(crate) enum AfterPrivate {
+    Ask,
+    Allow,
+    Deny,
+}
+
 #[derive(Debug, PartialEq)]
 pub(crate) struct NetworkGrant {
     /// The URL as the policy has it, with variables not filled in, so that it can be shown.
@@ -24,6 +33,7 @@ pub(crate) struct NetworkGrant {
     pub private: bool,
     /// Whether a query may use every method, for APIs that read with POST.
     pub queries: bool,
+    pub after_private: AfterPrivate,
 }
 
 impl NetworkGrant {
@@ -50,6 +60,7 @@ impl NetworkGrant {
         };
         let (headers, secrets) = resolve_headers(&written.headers, values)?;
         let private = written.private || rule.names_address();
+        let usual = if rule.is_every_host() { AfterPrivate::Ask } else { AfterPrivate::Allow };
         Ok(Self {
             written: written.url.get_ref().clone(),
             rule,
@@ -58,6 +69,7 @@ impl NetworkGrant {
             secrets,
             private,
             queries: written.queries,
+            after_private: written.after_private.unwrap_or(usual),
         })
     }
 
@@ -81,6 +93,7 @@ impl NetworkGrant {
             headers,
             secrets,
             queries: false,
+            after_private: AfterPrivate::Allow,
         })
     }
 

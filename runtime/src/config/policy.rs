@@ -52,12 +52,26 @@ pub(crate) struct Grants {
     pub keyvalue: Option<u64>,
     /// The values of every variable that the policy uses.
     pub secrets: Secrets,
+    /// Whether its data is private, if its grants are not what decides that.
+    pub private_results: Option<bool>,
 }
 
 impl Grants {
+    pub(crate) fn has_private_data(&self) -> bool {
+        let has_secret = self.secrets.longest() > 0 || self.network.iter().any(|grant| grant.secrets.longest() > 0);
+        self.private_results
+            .unwrap_or(has_secret || !self.files.is_empty() || !self.sockets.is_empty() || self.keyvalue.is_some())
+    }
+
+    /// Whether private data can keep one of its requests from being sent.
+    pub(crate) fn holds_back(&self) -> bool {
+        self.network.iter().any(|grant| grant.after_private != super::AfterPrivate::Allow)
+    }
+
     /// Whether a process that was started under the one is right under the other.
     pub(crate) fn confine_like(&self, other: &Self) -> bool {
         (&self.files, &self.network, &self.sockets) == (&other.files, &other.network, &other.sockets)
+            && self.has_private_data() == other.has_private_data()
     }
 }
 
@@ -88,6 +102,7 @@ pub(crate) struct ToolPolicy {
     pub access: Rules,
     pub audience: Arc<Audience>,
     pub approval: bool,
+    pub private_results: Option<bool>,
     /// Whether the policy has `destructive` for it, either way.
     pub states_destructive: bool,
     pub audit_arguments: bool,
@@ -213,7 +228,17 @@ impl Policy {
         let uses_workspace = files.iter().any(FolderGrant::is_in_workspace)
             || matches!(&provider, ProviderConfig::Upstream(upstream) if upstream.uses_workspace());
         let workspace = uses_workspace.then(|| values.protected().cloned()).transpose()?;
-        let grants = Arc::new(Grants { files, workspace, network, sockets, env, keyvalue, secrets: values.secrets });
+        let has_credentials = matches!(&provider, ProviderConfig::Upstream(upstream) if upstream.secrets.longest() > 0);
+        let grants = Arc::new(Grants {
+            private_results: written.private_results.or(has_credentials.then_some(true)),
+            files,
+            workspace,
+            network,
+            sockets,
+            env,
+            keyvalue,
+            secrets: values.secrets,
+        });
         Ok(Self {
             description: written.description.clone(),
             grants,
@@ -344,6 +369,7 @@ impl Policy {
             approval,
             states_destructive: own.destructive.is_some(),
             audit_arguments: own.audit_arguments.unwrap_or(all.audit_arguments),
+            private_results: own.private_results.or(all.private_results),
             record: own.record,
             price: own.price,
             entitlement: own.entitlement,

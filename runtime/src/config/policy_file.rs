@@ -21,6 +21,7 @@ pub(super) struct PolicyFile {
     pub expose: List<Exposure>,
     pub approval: Approval,
     pub audit_arguments: bool,
+    pub private_results: Option<bool>,
     pub rate: Option<Rate>,
     pub access: Rules,
     pub limits: WrittenLimits,
@@ -117,6 +118,7 @@ pub(super) struct WrittenNetwork {
     pub private: bool,
     #[serde(default)]
     pub queries: bool,
+    pub after_private: Option<super::AfterPrivate>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -139,6 +141,7 @@ pub(super) struct WrittenTool {
     pub expose: Option<List<Exposure>>,
     pub approval: Option<bool>,
     pub audit_arguments: Option<bool>,
+    pub private_results: Option<bool>,
     pub record: Option<String>,
     pub price: u32,
     pub entitlement: Option<String>,

@@ -143,6 +143,7 @@ pub(super) struct CallState {
     pub served: Option<Arc<Served>>,
     /// Whether it has been counted against its rate.
     pub is_counted: bool,
+    pub outflow: Option<Box<crate::grants::Outflow>>,
     /// Whether it has waited since its tool was looked up.
     pub has_waited: bool,
     pub started: Instant,
@@ -159,7 +160,15 @@ impl CallState {
             approver: call.approved.as_ref().map(|approved| approved.by().into()),
             ..Record::event("call")
         };
-        Self { call, record, served: None, is_counted: false, has_waited: false, started: Instant::now() }
+        Self {
+            call,
+            record,
+            served: None,
+            is_counted: false,
+            outflow: None,
+            has_waited: false,
+            started: Instant::now(),
+        }
     }
 
     pub(super) fn id(&self) -> &str {

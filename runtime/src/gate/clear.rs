@@ -66,7 +66,14 @@ impl Gate {
                 let slot = self.admit(&authorized, state.call.view.door, is_new).await?;
                 authorized.served().prepare(authorized.caller()).await.map(|()| slot)
             });
-            Ok::<_, EarlyAnswer>(self.unless_stopped(&state.call.cancel, admitting).await?)
+            let slot = self.unless_stopped(&state.call.cancel, admitting).await?;
+            let served = authorized.served();
+            if served.grants.holds_back() || served.has_private_results() {
+                let outflow = Box::pin(self.note_reads(&authorized)).await?;
+                // A call that starts over would find its own note.
+                state.outflow = state.outflow.take().or(outflow.map(Box::new));
+            }
+            Ok::<_, EarlyAnswer>(slot)
         };
         let (slot, waited) = noting_waits(pin!(clearing)).await;
         Ok(Cleared { slot: slot?, authorized, waited: waited | std::mem::take(&mut state.has_waited) })
@@ -94,6 +101,7 @@ impl Gate {
             arguments: &call.arguments,
             arguments_sha256: state.record.arguments_sha256.as_deref(),
             request_id: call.request_id.as_deref(),
+            held: None,
             task: call
                 .task
                 .as_ref()

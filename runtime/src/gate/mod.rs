@@ -8,6 +8,7 @@ mod call;
 mod clear;
 mod facade;
 mod host_tools;
+mod outflow;
 mod permit;
 mod pipeline;
 mod repeat;
@@ -51,11 +52,18 @@ pub(crate) struct Gate {
     issuer: Issuer,
     admission: Admission,
     revisions: Revisions,
+    noted_reads: outflow::NotedReads,
 }
 
 impl Gate {
     pub(crate) fn new(services: Services, issuer: Issuer, settings: &Settings) -> Self {
-        Self { services, issuer, admission: Admission::new(settings), revisions: Revisions::default() }
+        Self {
+            services,
+            issuer,
+            admission: Admission::new(settings),
+            revisions: Revisions::default(),
+            noted_reads: Default::default(),
+        }
     }
 
     /// How many calls run, and how many wait.

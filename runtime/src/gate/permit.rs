@@ -84,6 +84,7 @@ impl Gate {
             progress: state.call.progress.take(),
             log: state.call.log.take(),
             asker: state.call.asker.take(),
+            outflow: state.outflow.take(),
             stop: stop.clone(),
         });
         Ok(Some(Permitted { permit, authorized, slot, stop, on_disk }))

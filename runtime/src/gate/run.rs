@@ -21,7 +21,7 @@ impl Gate {
         #[cfg(test)]
         crate::model::faults::panic_if_due(&served.name);
         let deadline = Instant::now() + served.policy.limits.timeout;
-        let Ran { outcome, usage, printed, keys } = {
+        let Ran { outcome, usage, printed, keys, held } = {
             let mut running = pin!(served.call(permit, state.call.arguments.take()));
             tokio::select! {
                 biased;
@@ -34,6 +34,9 @@ impl Gate {
             }
         };
         let mut outcome = validate::output(served, outcome);
+        if let Some(held) = held.filter(|_| !stop.is_cancelled()) {
+            outcome = Box::pin(self.ask_about(&held, &authorized, state)).await.map_or(outcome, Err);
+        }
         let room = self.make_room(&mut outcome, authorized.caller(), state, &mut slot, on_disk.is_some()).await;
         drop(slot);
 

@@ -6,6 +6,7 @@ mod covers;
 mod files;
 mod hints;
 mod network;
+mod outflow;
 mod response;
 mod scrubber;
 
@@ -19,7 +20,9 @@ pub(crate) use self::connections::{Connection, Reach};
 pub(crate) use self::covers::{Cover, covers_in};
 pub(crate) use self::files::{PathDenial, Use};
 pub(crate) use self::network::{AllowedRequest, NotPublic, UrlDenial};
-pub(crate) use self::response::{BadResponse, screen_headers, screened_body};
+use self::outflow::OutflowState;
+pub(crate) use self::outflow::{HeldRequest, Outflow};
+pub(crate) use self::response::{BadResponse, decompressed, screen_headers, screened_body};
 use crate::config::Grants;
 use crate::model::{Accesses, Caller, Kind};
 
@@ -30,13 +33,22 @@ pub(crate) struct CallGrants {
     pub granted: Arc<Grants>,
     kind: Kind,
     accesses: Mutex<Accesses>,
+    outflow: Mutex<OutflowState>,
     /// Woken by each access.
     pub noted: Notify,
 }
 
 impl CallGrants {
     pub(crate) fn new(capability: Arc<str>, caller: Arc<Caller>, granted: Arc<Grants>, kind: Kind) -> Self {
-        Self { capability, caller, granted, kind, accesses: Mutex::default(), noted: Notify::new() }
+        Self {
+            capability,
+            caller,
+            granted,
+            kind,
+            accesses: Mutex::default(),
+            outflow: Mutex::default(),
+            noted: Notify::new(),
+        }
     }
 
     pub(crate) fn none() -> Self {
@@ -75,6 +87,7 @@ impl CallGrants {
             None => self.note_denied(action, &target, || hints::keyvalue(&self.capability)),
             Some(_) if write && !self.kind.writes() => self.note_denied(action, &target, || hints::QUERY.into()),
             Some(_) => {
+                self.note_private_access();
                 self.note_granted(action, &target);
                 return true;
             }

@@ -9,6 +9,7 @@ use url::{Host, Url};
 
 use super::{CallGrants, hints};
 use crate::config::{NetworkGrant, is_public};
+use crate::model::text;
 
 /// Headers with which a server may read a request as another method, path or host than the one
 /// that was checked.
@@ -32,14 +33,16 @@ pub(crate) enum UrlDenial {
 pub(crate) struct AllowedRequest {
     pub method: Method,
     pub url: Url,
-    /// The URL without its query, which may hold private data.
+    /// The URL with only the length of its query, which may hold private data.
     pub target: String,
     pub grant: Arc<NetworkGrant>,
 }
 
 impl CallGrants {
     pub(crate) fn check_request(&self, method: &Method, url: Url) -> Result<AllowedRequest, UrlDenial> {
-        let target = format!("{}{}", url.origin().ascii_serialization(), url.path());
+        let query = url.query().map(|query| format!("?[{} bytes]", query.len())).unwrap_or_default();
+        let path = self.granted.secrets.redact(url.path());
+        let target = format!("{}{}{query}", url.origin().ascii_serialization(), text::cut(&path, 400));
         let covering =
             || self.granted.network.iter().filter(|grant| grant.rule.covers(&url) && grant.methods.contains(method));
         let query_would_write = !self.kind.writes() && !matches!(*method, Method::GET | Method::HEAD);

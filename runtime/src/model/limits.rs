@@ -13,8 +13,8 @@ pub(crate) const JSON_DEPTH: usize = 64;
 /// copies of the text, that is 20 times or 64 MiB. A table of 100,000 rows takes 40 to 100 MB.
 pub(crate) const JSON_GROWTH: usize = 18;
 pub(crate) const JSON_TREE_BYTES: usize = 56 * MIB;
-/// Going through a text or a tree of this size takes about a millisecond.
-pub(crate) const LARGE_JSON_BYTES: usize = 512 * KIB;
+/// Going through a text or a tree of this size takes about as long as a guest runs between two yields.
+pub(crate) const LARGE_JSON_BYTES: usize = 2 * MIB;
 /// Values in a message beside a tool's arguments, and in a result beside its structured output. MCP's
 /// types copy them several times.
 pub(crate) const ENVELOPE_VALUES: usize = 50_000;
@@ -259,3 +259,12 @@ pub(crate) const AUDITED_ARGUMENT_BYTES: usize = 16 * KIB;
 pub(crate) const REQUEST_ID_TIME: Duration = Duration::from_secs(24 * 3600);
 /// Outcomes kept for one account's request ids and tasks.
 pub(crate) const KEPT_BYTES: i64 = 256 << 20;
+
+/// How long a caller counts as holding the private data that it was given.
+pub(crate) const PRIVATE_TIME: Duration = Duration::from_secs(24 * 3_600);
+/// How often a process writes that down again.
+pub(crate) const PRIVATE_NOTE_TIME: Duration = Duration::from_secs(600);
+/// The tools that are remembered as its sources.
+pub(crate) const PRIVATE_TOOLS: usize = 32;
+/// Hosts and single requests that are allowed to one caller of one capability.
+pub(crate) const ALLOWED_HOSTS: usize = 256;

@@ -120,11 +120,13 @@ pub(crate) struct Ran {
     pub printed: String,
     /// Key-value writes, still to be committed.
     pub keys: Option<KeyTransaction>,
+    /// A request that was not sent, since it may have carried private data.
+    pub held: Option<Box<crate::grants::HeldRequest>>,
 }
 
 impl From<Outcome> for Ran {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, usage: Usage::default(), printed: String::new(), keys: None }
+        Self { outcome, usage: Usage::default(), printed: String::new(), keys: None, held: None }
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use crate::config::{Grants, Limits, Pin};
+use crate::grants::Outflow;
 use crate::model::{Asker, Caller, Kind, LogSink, ProgressSink, Role};
 use crate::store::keyvalue::KeyTransaction;
 
@@ -23,6 +24,7 @@ pub(crate) struct Invocation {
     pub progress: Option<ProgressSink>,
     pub log: Option<LogSink>,
     pub asker: Option<Asker>,
+    pub outflow: Option<Box<Outflow>>,
     pub stop: CancellationToken,
 }
 

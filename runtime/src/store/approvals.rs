@@ -7,6 +7,7 @@ use serde_json::Value;
 use super::audit::Record;
 use super::calls::{keep, keep_task, kept_key};
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
+use super::outflow::HeldHost;
 use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
 use crate::model::{Door, Failure, Outcome, PageBinding, Workspace, id, json, limits};
@@ -56,6 +57,9 @@ pub(crate) struct Approval {
     /// Where its client was started, if the tool is only for some projects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub project: Option<std::path::PathBuf>,
+    /// If so, approving it runs nothing, and allows this host.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<HeldHost>,
 }
 
 /// What the person is shown, and what then runs.
@@ -212,6 +216,27 @@ impl Store {
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
         self.step_approval(seen, record, |_, task, transaction| seen.close(task, outcome, transaction)).await
+    }
+
+    /// Ends the approval of a held request, and allows it. Returns whether the approval was still open.
+    pub(crate) async fn allow_host(
+        &self,
+        seen: &Approval,
+        host: &HeldHost,
+        once: bool,
+        outcome: &Outcome,
+        record: &Record,
+    ) -> Result<bool, StoreError> {
+        let key = format!("{OPEN}{}", seen.id);
+        for _ in 0..ATTEMPTS {
+            let (Some(_), row) = self.row::<Approval>(&key).await? else { return Ok(false) };
+            let mut transaction = self.stage_allowance(&seen.owner, host, once).await?;
+            seen.close(None, outcome, transaction.check(&key, row).record(record));
+            if self.commit(transaction).await? == Verdict::Committed {
+                return Ok(true);
+            }
+        }
+        Err(contended())
     }
 
     /// Adds the end of a running approval to the transaction that ends its call.

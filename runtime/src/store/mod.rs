@@ -17,6 +17,7 @@ mod handle;
 mod interface;
 pub(crate) mod keyvalue;
 mod lazy;
+pub(crate) mod outflow;
 mod pairings;
 pub(crate) mod policies;
 mod postgres;

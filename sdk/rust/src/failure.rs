@@ -49,6 +49,11 @@ impl Failure {
         &self.code
     }
 
+    /// The words for the caller.
+    pub fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(crate) fn into_wit(self) -> wit::Failure {
         wit::Failure { code: self.code, message: self.message, extras: Some(Value::from(self.extras).to_string()) }
     }

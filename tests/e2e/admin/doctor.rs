@@ -32,10 +32,17 @@ fn each_finding_has_its_level_and_a_fix() {
         (plain.clone(), "files = [{ host = '~', guest = '/a' }]", "", "warning", "is broad"),
         (
             plain.clone(),
-            "files = [{ host = '~/notes', guest = '/a' }]\nnetwork = [{ url = 'https://*' }]",
+            "files = [{ host = '~/notes', guest = '/a' }]\nnetwork = [{ url = 'https://*', after_private = 'allow' }]",
             "",
             "warning",
             "send them to any host",
+        ),
+        (
+            plain.clone(),
+            "keyvalue = {}\nnetwork = [{ url = 'https://*' }]",
+            "",
+            "note",
+            "from m to https://* if a person",
         ),
         (json!([{"name": "t", "description": "Adds.\u{e0041}"}]), "", "", "warning", "description has hidden"),
         (json!([{"name": "t", "input": {"description": "\u{202e}"}}]), "", "", "warning", "schema has hidden"),

@@ -26,6 +26,7 @@ fn the_built_in_capabilities_offer_what_their_sources_do() {
 #[test]
 fn files_lists_reads_searches_and_writes() {
     let home = example("files", "files = [{ host = '../../../data', guest = '/data', write = true, quota = '1 MiB' }]");
+    home.write("data/.gitignore", "/target\n");
     home.write("data/src/a.rs", "\u{feff}fn one() {}\r\n\r\nfn two() {} // fn\r\n");
     for (path, contents) in
         [("b.txt", "fn"), (".git/c.rs", "fn"), ("target/d.rs", "fn"), ("e.rs", "fn\0"), ("f.png", "png")]
@@ -77,6 +78,30 @@ fn fetch_follows_granted_redirects_and_returns_readable_text() {
     assert_eq!((&page["url"], &page["text"]), (&json!(format!("{}/page", site.url)), &json!("# Köln\n\na & b\n")));
     assert_eq!((code(&get("/away")), code(&get("/none"))), ("denied", "http_status"));
     assert!(elsewhere.seen().is_empty());
+}
+
+#[test]
+fn fetch_reads_compressed_pages_and_refuses_what_is_not_text() {
+    let gzip = |text: &str| {
+        let home = Home::new();
+        let path = home.write("page", text);
+        std::process::Command::new("gzip").args(["-c", &path]).output().unwrap().stdout
+    };
+    let page = gzip("the key is sk-very-secret");
+    let site = Site::start(move |request| match request.contains("/paper") {
+        true => b"200 OK\r\nContent-Type: application/pdf\r\n\r\n%PDF-1.7 \xe2\xe3".into(),
+        false => [&b"200 OK\r\nContent-Type: text/plain\r\nContent-Encoding: gzip\r\n\r\n"[..], &page].concat(),
+    });
+    let url = &site.url;
+    let home = example(
+        "fetch",
+        &format!("network = [{{ url = '{url}' }}, {{ url = '{url}/own', headers.Key = 'sk-very-secret' }}]"),
+    );
+    let get = |path: &str| home.call("fetch_get", json!({"url": format!("{url}{path}")})).json();
+    assert_eq!(get("/page?name=hush")["result"]["text"], "the key is sk-very-secret");
+    assert_eq!(home.calls()[0]["accesses"][0]["target"], format!("{url}/page?[9 bytes]"));
+    assert_eq!(get("/own")["result"]["text"], "the key is **************");
+    assert_eq!(code(&get("/paper")), "binary");
 }
 
 #[test]

@@ -2,6 +2,7 @@
 
 mod cache;
 mod examples;
+mod file_tools;
 mod files;
 mod guarded_paths;
 mod keyvalue;

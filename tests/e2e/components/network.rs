@@ -29,7 +29,7 @@ fn only_the_granted_port_path_and_methods_are_reached() {
         "hello"
     );
     assert_has(server.process.log(), &format!("[[network]] url = \"{}/\"", other.url));
-    let audited = json!([{"action": "GET", "target": format!("{}/v1/x", granted.url), "granted": true}]);
+    let audited = json!([{"action": "GET", "target": format!("{}/v1/x?[11 bytes]", granted.url), "granted": true}]);
     assert_eq!(home.calls().last().unwrap()["accesses"], audited);
 }
 
@@ -64,7 +64,7 @@ fn a_query_only_reads_unless_the_grant_says_otherwise() {
 #[test]
 fn a_secret_header_goes_only_to_its_url_and_never_comes_back() {
     let site = Site::start(|request| match request.contains("/zipped") {
-        true => "200 OK\r\nContent-Encoding: gzip\r\n\r\n".into(),
+        true => "200 OK\r\nContent-Encoding: br\r\n\r\n".into(),
         false => format!("200 OK\r\nX-Echo: {}\r\n\r\n{request}", request.replace("\r\n", " ")).into(),
     });
     let grants = format!(

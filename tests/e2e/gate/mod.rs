@@ -5,6 +5,7 @@ mod approvals;
 mod audit;
 mod budgets;
 mod calls;
+mod outflow;
 mod prices;
 mod rechecks;
 mod request_ids;

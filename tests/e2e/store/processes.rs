@@ -102,6 +102,7 @@ fn a_full_disk_refuses_calls_loses_nothing_and_recovers() {
         let inside = format!("/proc/{}/root{}", server.process.child.id(), home.root.display());
         let increment = || server.act(json!([{"increment": "n"}]));
         let mut answered = (0..5).filter(|_| code(&increment()) == "ok").count();
+        assert_eq!(code(&server.query(json!([]))), "ok");
         assert!(std::fs::write(format!("{inside}/state/filler"), vec![1; 48 << 20]).is_err());
 
         eventually("actions are refused", || {

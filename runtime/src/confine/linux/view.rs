@@ -11,6 +11,9 @@ use crate::confine::{Confiner, Job, Tier};
 use crate::grants::{Cover, covers_in};
 use crate::model::limits;
 
+/// Where a link is, and what it leads to.
+type Link = (PathBuf, PathBuf);
+
 /// Programs and libraries. Of `/etc` only what they need, since the rest tells about the machine.
 const SYSTEM: &str = "/usr /bin /sbin /lib /lib32 /lib64 /nix/store /gnu/store /snap /sys/devices/system/cpu \
     /home/linuxbrew/.linuxbrew/Cellar /home/linuxbrew/.linuxbrew/opt /home/linuxbrew/.linuxbrew/lib \
@@ -105,7 +108,7 @@ impl View {
     }
 
     /// The mounts with their covers, and the links that no mount holds.
-    pub(super) fn finish(mut self, confiner: &Confiner, job: &Job) -> Result<(Vec<Mount>, Vec<(PathBuf, PathBuf)>)> {
+    pub(super) fn finish(mut self, confiner: &Confiner, job: &Job) -> Result<(Vec<Mount>, Vec<Link>)> {
         for shared in job.folders.iter().filter_map(|folder| folder.among_others.as_ref()) {
             if let Some(holder) = self.mounts.iter().find(|mount| shared.starts_with(&mount.host)) {
                 bail!(

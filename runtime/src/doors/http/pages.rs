@@ -264,9 +264,9 @@ async fn act(host: &Host, session: &mut PageSession, mut message: Value) -> Resu
         "decide" => match message["approve"].as_bool() {
             Some(approve) => host
                 .approvals
-                .decide(Decider::Page(&page.caller), field("approval_id"), approve, field("reason"))
+                .decide(Decider::Page(&page.caller), field("approval_id"), approve, field("reason"), Default::default())
                 .await
-                .map(|()| json!({})),
+                .map(|_| json!({})),
             None => Err(malformed("`approve` must be true or false")),
         },
         _ => Err(malformed("its `type` is unknown")),

@@ -71,7 +71,7 @@ impl Handler {
             wire::page("tools", &tools, cursor, self.host.settings.mcp.page_size.get() as usize, wire::tool)?;
         let offered = self.host.catalog.resources_and_prompts(&view).await.map_err(wire::error)?;
         let lists_status =
-            page.get("nextCursor").is_none() && tools.iter().chain(&offered).any(|served| served.policy.approval);
+            page.get("nextCursor").is_none() && tools.iter().chain(&offered).any(|served| served.may_wait());
         page["tools"]
             .as_array_mut()
             .filter(|_| lists_status)

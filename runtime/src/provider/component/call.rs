@@ -49,10 +49,16 @@ impl Sandbox {
             request_id,
             progress,
             log,
+            outflow,
             stop,
             ..
         } = permit.into_invocation();
         let grants = CallGrants::new(capability, caller, grants, kind);
+        let outflow = outflow.map(|outflow| grants.begin_outflow(&outflow));
+        let is_secret = |(_, value): &(String, String)| !grants.granted.secrets.find(value.as_bytes()).is_empty();
+        if outflow.is_some() && grants.granted.env.iter().any(is_secret) {
+            grants.note_private_access();
+        }
         let Ok(mut store) = Guest::store(self, grants, &bounds, |_| ()) else {
             return host_failed();
         };
@@ -66,7 +72,8 @@ impl Sandbox {
             let returned = until(&stop, pin!(code.call(&mut store, request, bounds.output))).await;
             let (printed, usage) = remains(&store, &bounds);
             let outcome = returned.unwrap_or_else(|halt| Err(explain(halt, &bounds, &printed)));
-            Ran { outcome, usage, printed, keys: store.data_mut().keys.take() }
+            let held = outflow.and_then(|call| store.data().grants.end_outflow(call));
+            Ran { outcome, usage, printed, held, keys: store.data_mut().keys.take() }
         });
         self.scheduler.run(running).await.unwrap_or_else(host_failed)
     }

@@ -32,9 +32,12 @@ impl Provider for UpstreamProvider {
             Err(failure) => return Err(failure).into(),
         };
         let _in_flight = upstream.begin_call(caller);
+        let grants = &upstream.target.grants;
+        let outflow = invocation.outflow.as_ref().map(|outflow| grants.begin_outflow(outflow));
         let calling = upstream.call(&invocation, input);
         let outcome = stop.run_until_cancelled(calling).await.unwrap_or_else(|| Err(Failure::cancelled()));
-        Ran { usage: Usage { accesses: upstream.target.grants.take_accesses(), ..Usage::default() }, ..outcome.into() }
+        let usage = Usage { accesses: grants.take_accesses(), ..Usage::default() };
+        Ran { usage, held: outflow.and_then(|call| grants.end_outflow(call)), ..outcome.into() }
     }
 
     fn confinement(&self) -> Confinement {

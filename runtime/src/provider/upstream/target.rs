@@ -206,6 +206,10 @@ impl Target {
         let cwd =
             if cwd.is_some() || program.needs_cwd { crate::config::resolve(start) } else { own_home.guest.clone() };
         let grants = self.grants.clone();
+        // What a process reads cannot be watched.
+        if self.server.grants.has_private_data() {
+            grants.note_private_access();
+        }
         Ok(Job {
             program,
             args,

@@ -5,17 +5,19 @@ use std::io;
 use std::sync::Arc;
 
 use bytes::Bytes;
+use futures::StreamExt as _;
 use futures::TryStreamExt as _;
 use http::{HeaderMap, HeaderValue, Method, Request, Response, StatusCode, header};
 use http_body::{Body as _, Frame};
 use http_body_util::combinators::UnsyncBoxBody;
-use http_body_util::{BodyExt as _, Full, StreamBody};
+use http_body_util::{BodyExt as _, BodyStream, Full, StreamBody};
 use hyper::body::Incoming;
 use hyper::server::conn::http1;
 use hyper_util::rt::TokioIo;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpStream;
 use tokio_rustls::LazyConfigAcceptor;
+use tokio_util::sync::CancellationToken;
 use url::{Host, Url};
 
 use super::{Network, websocket};
@@ -129,10 +131,16 @@ impl Network {
         let url =
             url_of(scheme, &request).ok_or((StatusCode::BAD_REQUEST, "the request has no host or path".into()))?;
         let allowed = self.grants.check_request(request.method(), url).map_err(|_| denied())?;
+        let cut_off = self.grants.until_private(&allowed);
+        if !self.grants.may_send(&allowed).await {
+            return Err((StatusCode::FORBIDDEN, "the request may carry private data, and was not sent".into()));
+        }
         let wants_websocket =
             request.headers().get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket"));
         let upgrading = wants_websocket.then(|| hyper::upgrade::on(&mut request));
-        let mut response = self.send(&allowed, request, wants_websocket).await?;
+        // A process has its own way with a coding, as it had unconfined.
+        let mut response =
+            grants::decompressed(self.send(&allowed, request, wants_websocket, cut_off.clone()).await?, &allowed, true);
         let status = response.status();
         let grant = allowed.grant;
         let mut headers = end_to_end(std::mem::take(response.headers_mut()));
@@ -143,8 +151,10 @@ impl Network {
             self.spawn(async move {
                 let _room = room;
                 let process = TokioIo::new(upgrading.await.ok()?);
-                websocket::relay(process, response.upgrade().await.ok()?, &grant.secrets).await;
-                Some(())
+                cut_off
+                    .run_until_cancelled(websocket::relay(process, response.upgrade().await.ok()?, &grant.secrets))
+                    .await
+                    .map(drop)
             });
             whole(String::new())
         } else {
@@ -161,6 +171,7 @@ impl Network {
         allowed: &AllowedRequest,
         request: Request<Incoming>,
         wants_websocket: bool,
+        cut_off: CancellationToken,
     ) -> Result<reqwest::Response, Refusal> {
         let (parts, body) = request.into_parts();
         let mut headers = allowed.headers(end_to_end(parts.headers));
@@ -174,7 +185,11 @@ impl Network {
         let client = self.clients.get(allowed.grant.private).await.map_err(failed)?;
         let mut outgoing = client.request(parts.method, allowed.url.clone()).headers(headers);
         if has_body {
-            outgoing = outgoing.body(reqwest::Body::wrap(body));
+            let frames = BodyStream::new(body).map(move |frame| match cut_off.is_cancelled() {
+                true => Err(io::Error::other("it may now carry private data")),
+                false => frame.map_err(io::Error::other),
+            });
+            outgoing = outgoing.body(reqwest::Body::wrap(StreamBody::new(frames)));
         }
         // Noted before it is sent, since a request that is abandoned may still arrive.
         self.grants.note_granted(allowed.method.as_str(), &allowed.target);

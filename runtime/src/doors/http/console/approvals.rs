@@ -7,11 +7,14 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::{ApiResult, done, ok, session};
-use crate::approvals::Decider;
+use crate::admin::Actor;
+use crate::approvals::{Decider, Lasting};
+use crate::config::Grant;
 use crate::host::Host;
-use crate::model::{id, json};
+use crate::model::{Code, Failure, id, json};
 use crate::store::approvals::{Approval, ApprovalDetails};
 use crate::store::approvers::Approver;
+use crate::store::outflow::HeldHost;
 
 /// What a person is shown of one.
 pub(in crate::doors::http) fn fields((approval, details): (Approval, ApprovalDetails)) -> Value {
@@ -32,6 +35,8 @@ pub(super) async fn list(State(host): State<Arc<Host>>, approver: Approver) -> A
 struct Decision {
     approve: bool,
     reason: Option<String>,
+    #[serde(default)]
+    lasting: Lasting,
 }
 
 pub(super) async fn decide(
@@ -40,7 +45,22 @@ pub(super) async fn decide(
     Path(id): Path<String>,
     request: Request,
 ) -> ApiResult {
-    let Decision { approve, reason } = session::form(&host, request).await?;
-    host.approvals.decide(Decider::Console(&approver), &id, approve, &reason.unwrap_or_default()).await?;
+    let Decision { approve, reason, lasting } = session::form(&host, request).await?;
+    if lasting == Lasting::Always && !approver.operator {
+        return Err(Failure::new(Code::Forbidden, "only the operator can change a policy. Allow it for a day."));
+    }
+    let allowed =
+        host.approvals.decide(Decider::Console(&approver), &id, approve, &reason.unwrap_or_default(), lasting).await?;
+    if let Some(HeldHost { capability, url, methods, private, queries, .. }) =
+        allowed.filter(|_| lasting == Lasting::Always)
+    {
+        let for_a_day = || {
+            Failure::new(Code::InvalidInput, "it is allowed only for a day, since its own grant has `after_private`")
+        };
+        let url = url.ok_or_else(for_a_day)?;
+        let grant = Grant::Url { url, methods, headers: Default::default(), private, queries };
+        let granting = host.admin(Actor::Console(approver.name)).grant(&capability, &grant, |_, _| Ok(())).await;
+        granting.map_err(|why| Failure::new(Code::Unavailable, format!("it is allowed only for a day: {why:#}")))?;
+    }
     done()
 }

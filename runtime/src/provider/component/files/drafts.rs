@@ -61,8 +61,12 @@ impl Drafts {
 
 impl Drop for Drafts {
     fn drop(&mut self) {
-        for Draft { folder, path, .. } in &self.0 {
-            let _ = as_folder(folder).and_then(|folder| folder.remove_file(path));
+        for Draft { folder, path, file, .. } in &self.0 {
+            let _ = as_folder(folder).and_then(|folder| {
+                // Another call may have made a draft of this name since.
+                let is_own = folder.symlink_metadata(path)?.modified()?.into_std() <= file.metadata()?.modified()?;
+                if is_own { folder.remove_file(path) } else { Ok(()) }
+            });
         }
     }
 }

@@ -97,6 +97,9 @@ impl Files {
     /// Opens the granted folders, on first use. One that cannot be opened is left out.
     pub(super) fn mounts(&mut self) -> Result<Vec<Arc<Mount>>, OutOfDescriptors> {
         if self.mounts.is_none() {
+            if !self.grants.granted.files.is_empty() {
+                self.grants.note_private_access();
+            }
             let needed = self.grants.granted.files.iter().map(|grant| 1 + usize::from(grant.quota.is_some()));
             self.descriptors.reserve_to_the_end(needed.sum())?;
         }

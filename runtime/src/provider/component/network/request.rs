@@ -107,10 +107,15 @@ async fn send(
         let mocked = mocks.answer(&parts.method, url).ok_or(Error::ConnectionRefused)?;
         return response::for_guest(mocked.into(), grant.clone(), socket);
     }
+    // The body comes first, since the guest may read something while it writes that.
+    if !grants.may_send(&allowed).await {
+        return Err(Error::HttpRequestDenied);
+    }
     let client = clients.get(grant.private).await.map_err(|error| {
         tracing::warn!("cannot make outbound requests: {error:#}");
         Error::ConfigurationError
     })?;
+    let asks_for_coding = parts.headers.contains_key(header::ACCEPT_ENCODING);
     let mut outgoing = client.request(parts.method.clone(), url.clone()).headers(allowed.headers(parts.headers));
     if !body.is_empty() || matches!(parts.method, Method::POST | Method::PUT | Method::PATCH) {
         outgoing = outgoing.header(header::CONTENT_LENGTH, body.len()).body(body);
@@ -121,7 +126,7 @@ async fn send(
     if matches!(response, Err(Error::DestinationIpProhibited)) {
         grants.note_private_address(&allowed);
     }
-    response::for_guest(response?, grant.clone(), socket)
+    response::for_guest(crate::grants::decompressed(response?, &allowed, asks_for_coding), grant.clone(), socket)
 }
 
 fn classify(error: &reqwest::Error) -> Error {
