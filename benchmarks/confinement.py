@@ -80,7 +80,9 @@ def main() -> None:
     for tier, machine in TIERS.items():
         with scratch() as folder:
             for job, (plain, confined) in measure(folder, machine, rounds).items():
-                rows.append([job, tier, digits(plain), digits(confined), f"{confined - plain:+.3g}", f"{confined / plain:.2f}"])
+                rows.append(
+                    [job, tier, digits(plain), digits(confined), f"{confined - plain:+.3g}", f"{confined / plain:.2f}"]
+                )
     print(table(["job", "tier", "unconfined, ms", "confined, ms", "added, ms", "ratio"], rows))
     print(f"Medians of {rounds} rounds, in turns. {hardware()}.")
 
