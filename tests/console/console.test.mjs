@@ -220,7 +220,7 @@ it("shows a request that private data held back, and allows its host for a day",
   const host = hostFor(test, "stdio");
   host.add("probe", "probe", `${POLICY}[[network]]\nurl = "http://*:${site.address().port}"\nprivate = true\n`);
   const agent = await host.connect(MODERN_2);
-  const send = () => agent.call("probe_act", { steps: [{ append: ["/data/a", "x"] }, { http: ["GET", url, []] }] });
+  const send = () => agent.call("probe_action", { steps: [{ append: ["/data/a", "x"] }, { http: ["GET", url, []] }] });
   const { approval_id } = assertFailure(await send(), "pending_approval");
   const { page } = await visit(test, (await host.run("console", "--print")).trim());
   const card = page.locator(`[data-id="${approval_id}"]`);

@@ -1,4 +1,4 @@
-"""An MCP server that tries whatever a test tells it to. Its tool runs Python, and answers with `result` or the error."""
+"""An MCP server that tries what a test tells it to. Its tool runs Python, and answers with `result` or the error."""
 
 import json
 import sys

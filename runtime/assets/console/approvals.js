@@ -55,7 +55,7 @@ class Card {
     if (approval.held) {
       write(this.#part("origin"), approval.held.origin);
       write(this.#part("read-from"), approval.held.read_from.join(", "));
-      say(this.#part("heading"), "The request");
+      say(this.#part("shown"), "The request");
       if (!approval.held.for_good) this.#part("always").remove();
       this.#part("held").hidden = false;
     }
