@@ -126,7 +126,7 @@ it("starts nothing where nothing can be enforced, until that machine opts out", 
   const [policy, attempt] = [user.read("toolcell/capabilities/up/policy.toml"), ["call", "up_run", text({ code: `result = open("${canary}").read()` })]];
   user.tier = "neither";
   assert.match((await user.try(...attempt)).output, /neither namespaces nor Landlock[^]*`toolcell upstream unconfine up`.*`confined = false`/);
-  assert.match((await user.try("add", "npm:any")).output, /pass --unconfined/);
+  assert.match((await user.try("add", "npm:any")).output, /take --unconfined/);
   await user.run("upstream", "unconfine", "up");
   assert.match(await user.run(...attempt), /words/);
   assert.match(await user.run("list-tools"), /up_run.*unconfined/);

@@ -98,11 +98,11 @@ it("shows hostile text in every field of every page as text", async (test) => {
   const input_schema = { properties: { [list("property")]: hostile("type", "title", "default") } };
   const tool = { ...hostile("name", "own_name", "title", "description", "kind", "entitlement"), price: 1, input_schema };
   const capability = { name: list("capability")[0], description: list("about")[0], ...hostile("access", "digest") };
-  const lists = { problems: list("problem"), grants: list("grant"), tools: [tool] };
-  await answerWith("capabilities", { capabilities: [{ ...capability, ...lists, state: "serving", provider: "upstream" }] });
+  const lists = { problems: list("problem"), grants: list("grant"), not_enforced: list("gap"), tools: [tool] };
+  await answerWith("capabilities", { capabilities: [{ ...capability, ...lists, state: "serving", confinement: "confined" }] });
   await answerWith("capabilities/*", { error: hostile("message") }, 400);
   await open("capabilities");
-  await shows(main, "capability", "about", "access", "problem", "grant", "name", "title", "description", "kind", "entitlement");
+  await shows(main, "capability", "about", "access", "problem", "grant", "gap", "name", "title", "description", "kind", "entitlement");
   await page.getByRole("switch").click();
   await shows(page.locator("#notice"), "message");
   await press("Edit terms");
