@@ -198,9 +198,13 @@ export class Host {
 
   async remove() {
     await this.stop({ crash: true });
-    fs.rmSync(this.#folder, { recursive: true, force: true, maxRetries: 5 });
+    spentFolders.push(this.#folder);
   }
 }
+
+/** They go last, since a test's later hooks stop the servers that it started in them. */
+const spentFolders = [];
+process.once("exit", () => spentFolders.forEach((folder) => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })));
 
 /** A host that is removed when the test ends. */
 export function hostFor(test, door, settings) {
