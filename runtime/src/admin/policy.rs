@@ -5,6 +5,7 @@ use std::path::Path;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::{Actor, Admin};
+use crate::clients::literal;
 use crate::config::{
     Diagnostic, Document, Grant, Home, Policy, PolicyContext, PolicyEdit, WORKSPACE, expand_tilde, resolve,
 };
@@ -40,7 +41,7 @@ pub(super) fn check_policy(home: &Home, document: Document) -> Result<Policy, Di
 pub(crate) fn host_path(typed: &Path) -> Result<String> {
     let path =
         if typed.starts_with(WORKSPACE) { typed.into() } else { resolve(&std::path::absolute(expand_tilde(typed))?) };
-    Ok(path.to_str().context("a folder's path must be Unicode")?.replace("${", "$${"))
+    Ok(literal(path.to_str().context("a folder's path must be Unicode")?))
 }
 
 /// What a grant allows, without any value or query that may be a secret.

@@ -7,6 +7,7 @@ use anyhow::{Context as _, Result, anyhow};
 use serde_json::Value;
 
 use super::policy::{check_policy, host_path};
+use crate::clients::literal;
 use crate::config::{
     DEFAULT_POLICY, Document, Grant, Home, NetworkGrant, PolicyEdit, Variables, expand_tilde, resolve,
 };
@@ -82,7 +83,7 @@ fn url(entry: &Value, section: &Value) -> Result<Grant> {
     );
     let url = if written.contains("://") { written.into() } else { format!("https://{written}") };
     Ok(Grant::Url {
-        url: url.replace("${", "$${"),
+        url: literal(&url),
         methods: NetworkGrant::GRANTABLE.map(|method| method.to_string()).into(),
         headers: Default::default(),
         private: false,

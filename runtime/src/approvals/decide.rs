@@ -100,8 +100,7 @@ impl Approvals {
             let words = format!(
                 "A person allowed {what}. Nothing was run again: call the tool again, with a new request id if you used one."
             );
-            let outcome =
-                Ok(Output { content: vec![serde_json::json!({"type": "text", "text": words})], ..Output::default() });
+            let outcome = Ok(Output { content: vec![Output::text_block(words)], ..Output::default() });
             self.store.allow_host(&pending, host, once, &outcome, &Record { reason: Some(what), ..event }).await?
         } else if approve {
             let approved = Approval { stage: Stage::Approved { by: decider.name() }, ..pending.clone() };

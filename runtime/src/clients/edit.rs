@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use jsonc_parser::cst::{CstArray, CstInputValue, CstObject, CstRootNode};
+use jsonc_parser::cst::{CstInputValue, CstObject, CstRootNode};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike};
 
 use super::{Client, ClientFile, Permission};
@@ -11,18 +11,9 @@ use crate::config::set_key;
 use crate::model::id;
 
 /// A client refuses an entry that has these beside a command.
-const REMOTE_KEYS: [&str; 10] = [
-    "url",
-    "httpUrl",
-    "serverUrl",
-    "headers",
-    "http_headers",
-    "env_http_headers",
-    "bearer_token_env_var",
-    "oauth",
-    "oauth_resource",
-    "scopes",
-];
+fn remote_keys() -> impl Iterator<Item = &'static str> {
+    super::start::REMOTE_KEYS.into_iter().chain(["oauth", "oauth_resource", "scopes"])
+}
 
 /// A server that a client starts over stdio.
 #[derive(Default)]
@@ -54,10 +45,6 @@ fn make_json_at(root: &CstRootNode, keys: &[String]) -> Option<CstObject> {
     keys.iter().try_fold(root.object_value_or_create()?, |object, key| object.object_value_or_create(key))
 }
 
-fn position(list: &CstArray, rule: &str) -> Option<usize> {
-    list.elements().iter().position(|known| known.to_serde_value().is_some_and(|known| known == rule))
-}
-
 /// The table at `key`, added if there is none.
 fn toml_table<'a>(parent: &'a mut Item, key: &str) -> Option<&'a mut Item> {
     let mut unwritten = Table::new();
@@ -72,7 +59,7 @@ fn inline_table<'a>(parent: &'a mut dyn TableLike, key: &str) -> Option<&'a mut 
 
 fn set_in_json(root: &CstRootNode, client: Client, entry: &Entry) -> Option<()> {
     let server = make_json_at(root, &[client.section().into(), entry.name.clone()])?;
-    REMOTE_KEYS.iter().filter_map(|key| server.get(key)).for_each(|key| key.remove());
+    remote_keys().filter_map(|key| server.get(key)).for_each(|key| key.remove());
     if matches!(client, Client::Vscode | Client::ClaudeCode) || server.get("type").is_some() {
         set_json(&server, "type", "stdio".into());
     }
@@ -98,7 +85,7 @@ fn set_in_toml(root: &mut DocumentMut, client: Client, entry: &Entry) -> Option<
         inline_table(tools, tool)?.entry("approval_mode").or_insert(toml_edit::value("approve"));
     }
     let server = server.as_table_like_mut()?;
-    REMOTE_KEYS.iter().for_each(|key| drop(server.remove(key)));
+    remote_keys().for_each(|key| drop(server.remove(key)));
     set_key(server, "command", &entry.command);
     set_key(server, "args", Array::from_iter(&entry.args));
     let env = inline_table(server, "env")?;
@@ -193,7 +180,8 @@ impl ClientFile {
         let root = self.json()?;
         let (key, parents) = permission.list.split_last().context("a list has no name")?;
         let known = json_at(&root, parents).and_then(|parent| parent.array_value(key));
-        match (known.and_then(|list| list.elements().into_iter().nth(position(&list, &permission.rule)?)), is_wanted) {
+        let mut rules = known.into_iter().flat_map(|list| list.elements());
+        match (rules.find(|rule| rule.to_serde_value().is_some_and(|rule| rule == permission.rule)), is_wanted) {
             (Some(rule), false) => rule.remove(),
             (None, true) => {
                 let list = make_json_at(&root, parents).and_then(|parent| parent.array_value_or_create(key));

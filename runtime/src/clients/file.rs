@@ -48,7 +48,10 @@ impl ListedServer {
         let has_timeout = start::own_timeout(&self.entry).is_some();
         let keys = self.entry.as_object().into_iter().flat_map(|entry| entry.keys()).map(String::as_str);
         keys.filter(move |key| {
-            !(start::KEYS.contains(key) || ToolRules::reads(key) || (*key == "timeout" && has_timeout))
+            !(start::KEYS.contains(key)
+                || start::REMOTE_KEYS.contains(key)
+                || ToolRules::reads(key)
+                || (*key == "timeout" && has_timeout))
         })
     }
 }

@@ -9,26 +9,12 @@ use serde_json::Value;
 use super::{Client, Dialect};
 use crate::config::WORKSPACE;
 
-/// The keys of an entry that are read here.
-pub(super) const KEYS: [&str; 17] = [
-    "type",
-    "command",
-    "args",
-    "env",
-    "env_vars",
-    "cwd",
-    "url",
-    "httpUrl",
-    "serverUrl",
-    "headers",
-    "http_headers",
-    "env_http_headers",
-    "bearer_token_env_var",
-    "tool_timeout_sec",
-    "disabled",
-    "enabled",
-    "sandboxEnabled",
-];
+/// The keys of an entry that say how to reach a remote server.
+pub(super) const REMOTE_KEYS: [&str; 7] =
+    ["url", "httpUrl", "serverUrl", "headers", "http_headers", "env_http_headers", "bearer_token_env_var"];
+/// The other keys that are read here.
+pub(super) const KEYS: [&str; 10] =
+    ["type", "command", "args", "env", "env_vars", "cwd", "tool_timeout_sec", "disabled", "enabled", "sandboxEnabled"];
 
 /// Gemini CLI drops the variables that load code into a runtime. These are how their names begin.
 const NOT_FROM_GEMINI: &str = "NODE_OPTIONS NODE_CLI_FLAGS _FORCE_NODE NODE_PATH ELECTRON_RUN PYTHONPATH PYTHONSTARTUP \
