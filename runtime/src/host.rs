@@ -15,6 +15,7 @@ use crate::confine::Confiner;
 use crate::gate::{Gate, Services};
 use crate::identity::{Addresses, Identity, Sessions};
 use crate::model::Shutdown;
+use crate::overlay::Landings;
 use crate::provider::component::{HttpMocks, Sandbox};
 use crate::provider::{Issuer, RecordSink};
 use crate::store::{LazyStore, Store, StoreError};
@@ -84,7 +85,10 @@ impl Host {
             approval_timeout,
         ));
         let tasks = Arc::new(Tasks::new(store.clone(), identity.clone(), approvals.clone(), settings.mcp.task_ttl.0));
+        let landings = Arc::new(Landings::new(&home, store.clone()));
+        landings.recover().await;
         let services = Services {
+            landings: landings.clone(),
             identity: identity.clone(),
             catalog: catalog.clone(),
             billing: options.billing.unwrap_or_else(|| Arc::new(Ledger(store.clone()))),
@@ -118,6 +122,7 @@ impl Host {
         };
         if is_server {
             host.maintain();
+            host.until_halted(async move { landings.maintain().await });
         }
         Ok(Arc::new(host))
     }
@@ -131,6 +136,9 @@ impl Host {
         let approvals = self.approvals.clone();
         let gate = self.gate.clone();
         self.until_halted(async move { approvals.maintain(move |approved| gate.clone().resume(approved)).await });
+        let approvals = self.approvals.clone();
+        let snapshots = self.catalog.snapshots.changes();
+        self.until_halted(async move { approvals.end_void_standing(snapshots).await });
         self.until_halted(self.admin(Actor::Disk).record_changes_on_disk(self.catalog.snapshots.changes()));
     }
 

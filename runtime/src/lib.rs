@@ -30,6 +30,7 @@ mod host;
 mod identity;
 mod lines;
 mod model;
+mod overlay;
 mod platform;
 mod provider;
 mod registry;

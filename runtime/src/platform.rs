@@ -78,6 +78,25 @@ pub(crate) fn open_in_browser(page: &Path) {
         .spawn();
 }
 
+/// Locks a file until it is dropped. Fails with `TimedOut` if another holds it for longer than `patience`.
+pub(crate) async fn lock_within(path: &Path, patience: std::time::Duration) -> io::Result<fs::File> {
+    let lock = lock_file(path)?;
+    let since = std::time::Instant::now();
+    loop {
+        match lock.try_lock() {
+            Ok(()) => return Ok(lock),
+            Err(fs::TryLockError::Error(error)) => return Err(error),
+            Err(_) if since.elapsed() >= patience => {
+                return Err(io::Error::new(
+                    io::ErrorKind::TimedOut,
+                    "another process holds the lock, and may be suspended",
+                ));
+            }
+            Err(_) => tokio::time::sleep(std::time::Duration::from_millis(5)).await,
+        }
+    }
+}
+
 /// Opens a file whose only use is to be locked.
 pub(crate) fn lock_file(path: &Path) -> io::Result<fs::File> {
     fs::File::options().create(true).truncate(false).write(true).open(path)

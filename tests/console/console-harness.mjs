@@ -62,6 +62,13 @@ export const focused = (locator) => locator.evaluate((element) => element === do
 export const row = (within, text) => within.getByRole("row").filter({ hasText: text });
 export const cells = (within) => within.getByRole("cell").allInnerTexts();
 
+/** Opens whatever an approval's card has folded away. */
+export async function unfold(card) {
+  await card.waitFor();
+  const folded = card.locator("details:not([open]) > summary");
+  while (await folded.count()) await folded.first().click();
+}
+
 /** Presses Tab until the element has the focus, and then `key`. */
 export async function pressByKeyboard(locator, key = "Enter") {
   await locator.waitFor();

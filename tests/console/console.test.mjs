@@ -9,7 +9,7 @@ import http from "node:http";
 import path from "node:path";
 import { it } from "node:test";
 
-import { button, focused, HOSTILE, signedOut, visit } from "./console-harness.mjs";
+import { button, focused, HOSTILE, signedOut, unfold, visit } from "./console-harness.mjs";
 import { assertFailure, BINARY, CACHE, CLIENT_INFO, hostFor, MODERN_2, until } from "../support/harness.mjs";
 
 const POLICY = `expose = ["mcp"]
@@ -57,8 +57,10 @@ it("shows a call live, and runs it once when it is approved by keyboard", async 
   assert.equal(await page.locator("#approver").innerText(), "ada");
 
   const second = await ask("second");
+  await unfold(card(second));
+  await page.mouse.move(0, 0);
   const shown = await card(second).innerText();
-  for (const part of ["probe_destroy", "alice", "Destructive", '"second"', "Read and write the folder"]) {
+  for (const part of ["probe_destroy", "alice", "Destructive", "/data/ran", "+second", '"second"', "Read and write the folder"]) {
     assert.ok(shown.includes(part), `${part} is not in ${shown}`);
   }
   assert.equal(written(), "");
@@ -102,6 +104,8 @@ it("keeps a card still under the pointer when another is decided elsewhere", asy
   const { host, ask, first, page, card } = await scene(test);
   const second = await ask("second");
   const approve = button(card(second), "Approve");
+  await unfold(card(second));
+  await page.mouse.move(0, 0);
   await approve.hover();
   await card(second).locator(".arguments").selectText();
   const place = await approve.boundingBox();
@@ -148,7 +152,8 @@ it("shows hostile text in every field as text", async (test) => {
     assert.equal(await page.locator(`${selector} :not(bdi)`).count(), 0, selector);
   };
   await assertHarmless(`[data-id="${call.id}"] .arguments`);
-  await card(call).getByRole("button", { name: "Show all" }).click();
+  await unfold(card(call));
+  await card(call).locator(".exact").getByRole("button", { name: "Show all" }).click();
   assert.ok(await card(call).locator(".arguments").evaluate((box) => box.scrollHeight <= box.clientHeight));
 
   // Toolcell refuses names that are this long or hold hidden characters, so they are put into its answer on the way.
@@ -159,12 +164,26 @@ it("shows hostile text in every field as text", async (test) => {
     for (const approval of json.approvals) {
       for (const field of fields) approval[field] = HOSTILE;
       approval.may_touch = [HOSTILE];
+      approval.capability = approval.other_arguments = HOSTILE;
+      approval.texts = [{ name: HOSTILE, text: HOSTILE }];
+      const changes = [{ change: "moved", kind: "file", from: HOSTILE, path: HOSTILE, note: HOSTILE }];
+      approval.preview = approval.id === call.id ? { changes, error: { code: HOSTILE, message: HOSTILE }, folders: [HOSTILE] } : { why: HOSTILE };
     }
+    const names = ["account", "tenant", "capability", "tool", "folder", "workspace", "by"].map((name) => [name, HOSTILE]);
+    json.standing = [{ ...Object.fromEntries(names), id: "1", host: null, expires: json.approvals[0].expires }];
     await route.fulfill({ json });
   });
   await page.reload();
   for (const field of [...fields, "may-touch li"]) await assertHarmless(`[data-id="${call.id}"] .${field}`);
   await assertHarmless("#approver");
+  await unfold(card(call));
+  await card(call).getByLabel("Also allow later calls").check();
+  for (const part of [".note", ".failure", ".place > :first-child", ".place > :last-child", ".meaning", ".readable h3 .name"]) {
+    await assertHarmless(`[data-id="${call.id}"] ${part}`);
+  }
+  await assertHarmless(".standing li p:first-child");
+  assert.equal(await page.locator("#page :is(img, script, b)").count(), 0);
+  assert.doesNotMatch(await page.content(), /[\u202e\u200b\u0085\u{e0041}]/u);
   for (const width of [1280, 360]) {
     await page.setViewportSize({ width, height: 720 });
     assert.ok(await page.locator("html").evaluate((root) => root.scrollWidth <= root.clientWidth), `${width} wide`);
@@ -226,8 +245,15 @@ it("shows a request that private data held back, and allows its host for a day",
   const card = page.locator(`[data-id="${approval_id}"]`);
   const shown = await card.innerText();
   for (const part of [url, "ran in part", "data from probe"]) assert.ok(shown.includes(part), `${part} is not in ${shown}`);
+  assert.equal(await card.getByRole("checkbox").count(), 0);
   await card.getByRole("combobox").selectOption("day");
   await button(card, "Approve").click();
   await card.getByText("Allowed. The agent can call again.").waitFor();
   for (const answer of [await send(), await send()]) assert.equal(answer.isError, false);
+
+  const allowance = page.getByRole("region", { name: "Standing approvals" }).getByRole("listitem");
+  assert.match(await allowance.innerText(), /probe may send private data to \S*localhost/);
+  await allowance.getByRole("button", { name: "Revoke" }).click();
+  await allowance.waitFor({ state: "detached" });
+  assertFailure(await send(), "pending_approval");
 });

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use crate::harness::*;
 
 /// Lowest first. A module may import only those before it, so no import runs in a circle.
-const ORDER: &str = "model platform lines schema config transfer clients registry store telemetry grants confine provider identity \
+const ORDER: &str = "model platform lines schema config transfer clients registry store telemetry grants overlay confine provider identity \
     catalog budgets audit billing approvals tasks gate authoring admin host doors";
 
 fn sources(path: &Path) -> Vec<PathBuf> {

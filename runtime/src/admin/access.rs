@@ -1,4 +1,4 @@
-//! Tokens, sign-in links, credits and entitlements.
+//! Tokens, sign-in links, standing approvals, credits and entitlements.
 
 use std::time::Duration;
 
@@ -24,6 +24,19 @@ impl Admin {
         let store = self.store().await?;
         let id = store.token(&tokens::hash(id_or_text)).await?.map_or_else(|| id_or_text.into(), |token| token.id);
         Ok(store.revoke_token(&id).await?.then_some(id))
+    }
+
+    /// Ends a standing approval or a host's day, if it is one of this tenant's where that is given. Returns whether there was one.
+    pub(crate) async fn revoke_standing(&self, id: &str, tenant: Option<&str>) -> Result<bool, StoreError> {
+        let store = self.store().await?;
+        let is_seen = |owner: &str| tenant.is_none() || Caller::of_owner(owner).tenant.as_deref() == tenant;
+        if let Some(standing) = store.all_standing().await?.iter().find(|one| one.id == id && is_seen(&one.owner)) {
+            return store.end_standing(standing, "standing_revoked").await;
+        }
+        match store.allowed_hosts().await?.iter().find(|host| host.id() == id && is_seen(&host.owner)) {
+            Some(host) => store.revoke_host(host).await,
+            None => Ok(false),
+        }
     }
 
     /// A link that signs in once at the console that is served at `page`.

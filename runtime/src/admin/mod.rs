@@ -23,10 +23,10 @@ mod source;
 mod wassette;
 
 use std::fmt;
-use std::fs::{File, TryLockError};
+use std::fs::File;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail};
 
@@ -92,18 +92,13 @@ impl Admin {
     /// Keeps other processes from changing `what` until the file is dropped.
     async fn lock(&self, what: &str) -> Result<File> {
         let state = self.home.state();
-        let opened = self.home.prepare_state().and_then(|()| platform::lock_file(&state.join(format!("{what}.lock"))));
-        let lock = opened.with_context(|| format!("cannot use {}", state.display()))?;
-        let since = Instant::now();
-        loop {
-            match lock.try_lock() {
-                Ok(()) => return Ok(lock),
-                Err(TryLockError::Error(error)) => return Err(error.into()),
-                Err(_) if since.elapsed() < LOCK_WAIT => tokio::time::sleep(Duration::from_millis(10)).await,
-                Err(_) => {
-                    bail!("another command is changing the {what}, so nothing was changed\nhelp: resume or end it")
-                }
+        let cannot_use = || format!("cannot use {}", state.display());
+        self.home.prepare_state().with_context(cannot_use)?;
+        match platform::lock_within(&state.join(format!("{what}.lock")), LOCK_WAIT).await {
+            Err(error) if error.kind() == std::io::ErrorKind::TimedOut => {
+                bail!("another command is changing the {what}, so nothing was changed\nhelp: resume or end it")
             }
+            lock => lock.with_context(cannot_use),
         }
     }
 }

@@ -4,65 +4,57 @@ use std::time::{Duration, Instant};
 
 use serde_json::{Value, json};
 
-use super::{ApprovalDesk, ApprovalRequest, Approvals, Awaiting, STATUS_TOOL, no_such_approval, refusal};
-use crate::audit;
-use crate::catalog::{Served, words};
+use super::{
+    ApprovalDesk, ApprovalRequest, Approvals, Awaiting, Clearance, Preview, STATUS_TOOL, no_such_approval, refusal,
+    shown,
+};
 use crate::grants::HeldRequest;
 use crate::identity::Credential;
-use crate::model::{Caller, Code, Failure, Outcome, Waiting, id, json, limits, text};
-use crate::store::approvals::{Approval, ApprovalDetails, Stage};
+use crate::model::{Code, Failure, Outcome, Waiting, id, json};
+use crate::store::approvals::{Approval, Stage};
+use crate::store::standing::Standing;
 use crate::store::tasks::Task;
 
 const POLL: Duration = Duration::from_millis(200);
 
-fn details(served: &Served, caller: &Caller, arguments: &Value) -> Result<ApprovalDetails, Failure> {
-    if json::cost_of(arguments) > limits::APPROVAL_TREE_BYTES || json::size(arguments) > limits::APPROVAL_ARGUMENT_BYTES
-    {
-        let most = text::size(limits::APPROVAL_ARGUMENT_BYTES as u64);
-        return Err(refusal(Code::TooLarge, &format!("and nobody can review more than {most} of arguments"))
-            .advice("Send less."));
-    }
-    let template = served.policy.record.as_ref().or(served.tool.record.as_ref());
-    let about = json!({
-        "description": served.policy.description,
-        "kind": served.tool.kind,
-        "destructive": served.tool.destructive,
-        "sandboxed": served.confinement().is_sandboxed(),
-        "summary": template.map(|template| audit::summary(template, arguments)),
-        "may_touch": words::reach(served.confinement(), &served.grants, served.tool.kind.writes(), Some(caller)),
-    });
-    Ok(ApprovalDetails { arguments: arguments.clone(), about })
-}
-
 #[async_trait::async_trait]
 impl ApprovalDesk for Approvals {
-    async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Option<Awaiting>, Failure> {
+    async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Clearance, Failure> {
         let approval = self.approval_for(&request)?;
-        let mut details = details(request.served, request.caller, request.arguments)?;
-        let mut state = "the call has not run: it waits for a person's approval".to_owned();
-        if let Some(HeldRequest { host, read_from, .. }) = request.held {
-            details.about["summary"] = Value::Null;
-            details.about["held"] =
-                json!({"origin": host.origin, "read_from": read_from, "for_good": host.url.is_some()});
-            state = format!(
-                "the call ran in part: its request to {} may carry private data, and waits for a person's approval",
-                host.origin
-            );
+        let standing = self.standing_for(&request, &approval).await?;
+        let covers = |standing: &&Standing| match (&standing.folder, request.preview) {
+            (None, _) => true,
+            (Some(folder), Some(Preview::Diff(_, diff))) => diff.stays_in(folder),
+            _ => false,
+        };
+        if let Some(standing) = standing.iter().find(covers) {
+            return Ok(Clearance::Given(Some(Box::new(standing.clone()))));
         }
+        let needs_preview =
+            request.held.is_none() && request.preview.is_none() && request.served.why_no_preview().is_none();
+        if needs_preview && !standing.is_empty() {
+            return Ok(Clearance::PreviewFirst { may_land: true });
+        }
+        shown::check_reviewable(request.arguments)?;
         // No server may have been running to do this.
         for stale in self.store.open_approvals().await?.iter().filter(|open| open.has_expired()) {
             self.expire(stale).await?;
         }
-        let note = format!("It waits for a person's approval, {}.", self.place_of(&approval).await.0);
-        let task = request.task.map(|task| Task { note: Some(note), ..task });
-        let Some(id) = self.store.open_approval(&approval, &details, task.as_ref()).await? else {
-            let why = "and too many calls wait for one already, or too many outcomes are kept";
-            return Err(refusal(Code::Unavailable, why).advice("Call again later."));
+        let id = match self.store.identical_approval(&approval).await? {
+            Some(id) => id,
+            None if needs_preview => return Ok(Clearance::PreviewFirst { may_land: false }),
+            None => self.open(&approval, &request).await?,
         };
-        self.tell_watchers(&approval);
+        let state = match request.held {
+            Some(HeldRequest { host, .. }) => format!(
+                "the call ran in part: its request to {} may carry private data, and waits for a person's approval",
+                host.origin
+            ),
+            None => "the call has had no effect yet: it waits for a person's approval".into(),
+        };
         let task = self.store.task(&approval.owner, &id).await?;
         let notice = self.pending(&Approval { id, ..approval }, &state).await;
-        Ok(Some(Awaiting { notice, task }))
+        Ok(Clearance::Awaiting(Box::new(Awaiting { notice, task })))
     }
 
     async fn outcome(&self, credential: &Credential, id: &str, patience: Duration) -> Outcome {
@@ -91,6 +83,17 @@ impl ApprovalDesk for Approvals {
 }
 
 impl Approvals {
+    /// Returns its id, or that of an identical one which was opened meanwhile.
+    async fn open(&self, approval: &Approval, request: &ApprovalRequest<'_>) -> Result<String, Failure> {
+        let note = format!("It waits for a person's approval, {}.", self.place_of(approval).await.0);
+        let task = request.task.clone().map(|task| Task { note: Some(note), ..task });
+        let proposal = if let Some(Preview::Diff(proposal, _)) = request.preview { Some(proposal) } else { None };
+        let opened = self.store.open_approval(approval, &shown::details(request), proposal, task.as_ref()).await?;
+        self.tell_watchers(approval);
+        let why = "and too many calls wait for one already, or too many outcomes are kept";
+        opened.ok_or_else(|| refusal(Code::Unavailable, why).advice("Call again later."))
+    }
+
     fn approval_for(&self, request: &ApprovalRequest<'_>) -> Result<Approval, Failure> {
         let ApprovalRequest { served, caller, view, arguments_sha256, request_id, task, held, .. } = request;
         let Some((account, owner)) = caller.account.clone().zip(caller.owner()) else {
@@ -128,6 +131,7 @@ impl Approvals {
                 .find(|project| view.project.as_ref().is_some_and(|own| own.starts_with(project)))
                 .cloned(),
             host: held.map(|held| held.host.clone()),
+            has_proposal: matches!(request.preview, Some(Preview::Diff(..))),
             stage: Stage::Pending,
             process: self.store.process().into(),
             tenant: caller.tenant.clone(),

@@ -1,9 +1,9 @@
 //! The person's side: what waits, and deciding it.
 
-use super::{Approvals, credential, void};
+use super::{Approvals, StandingChoice, credential, shown, void};
 use crate::model::{Caller, Code, Failure, Output, limits, text};
 use crate::store::StoreError;
-use crate::store::approvals::{Approval, ApprovalDetails, Stage};
+use crate::store::approvals::{Approval, Stage};
 use crate::store::approvers::Approver;
 use crate::store::audit::Record;
 use crate::store::outflow::HeldHost;
@@ -21,6 +21,15 @@ pub(crate) enum Lasting {
     Day,
     /// For a day here. The door adds a grant to the policy.
     Always,
+}
+
+#[derive(Default, serde::Deserialize)]
+pub(crate) struct Decision {
+    pub approve: bool,
+    pub reason: Option<String>,
+    #[serde(default)]
+    pub lasting: Lasting,
+    pub standing: Option<StandingChoice>,
 }
 
 /// Who decides. A live page's calls are decided in that page, and all others at the console.
@@ -50,15 +59,12 @@ impl Decider<'_> {
 }
 
 impl Approvals {
-    /// How many calls wait for this person, and the oldest of them.
-    pub(crate) async fn waiting_for(
-        &self,
-        decider: Decider<'_>,
-    ) -> Result<(usize, Vec<(Approval, ApprovalDetails)>), Failure> {
+    /// How many calls wait for this person, and the cards of the oldest.
+    pub(crate) async fn waiting_for(&self, decider: Decider<'_>) -> Result<(usize, Vec<serde_json::Value>), Failure> {
         let waiting: Vec<Approval> =
             self.store.open_approvals().await?.into_iter().filter(|approval| decider.sees(approval)).collect();
         let mut count = waiting.len();
-        let mut shown = Vec::new();
+        let mut cards = Vec::new();
         for approval in waiting.into_iter().take(SHOWN) {
             // Nobody should be asked about a call that can no longer run.
             if self
@@ -71,9 +77,11 @@ impl Approvals {
                 count -= 1;
                 continue;
             }
-            shown.extend(self.store.approval_details(&approval.id).await?.map(|details| (approval, details)));
+            cards.extend(
+                self.store.approval_details(&approval.id).await?.map(|details| shown::card(&approval, details)),
+            );
         }
-        Ok((count, shown))
+        Ok((count, cards))
     }
 
     /// Of two decisions at once, one stands and the other finds nothing to decide. Returns the host that it allowed, if any.
@@ -81,13 +89,13 @@ impl Approvals {
         &self,
         decider: Decider<'_>,
         id: &str,
-        approve: bool,
-        reason: &str,
-        lasting: Lasting,
+        Decision { approve, reason, lasting, standing }: Decision,
     ) -> Result<Option<HeldHost>, Failure> {
         let gone = || Failure::new(Code::NotFound, "this call has been decided already, or has expired.");
         let pending = self.store.approval(id).await?.filter(|approval| decider.sees(approval)).ok_or_else(gone)?;
-        let reason = Some(text::brief(reason.trim(), limits::KIB).into_owned()).filter(|reason| !reason.is_empty());
+        let reason = reason
+            .map(|reason| text::brief(reason.trim(), limits::KIB).into_owned())
+            .filter(|reason| !reason.is_empty());
         let event = Record {
             approver: Some(decider.name()),
             reason: reason.clone(),
@@ -104,13 +112,24 @@ impl Approvals {
             self.store.allow_host(&pending, host, once, &outcome, &Record { reason: Some(what), ..event }).await?
         } else if approve {
             let approved = Approval { stage: Stage::Approved { by: decider.name() }, ..pending.clone() };
-            self.store.advance_approval(&pending, &approved, Some(&event)).await?
+            match standing {
+                None => self.store.advance_approval(&pending, &approved, Some(&event)).await?,
+                Some(choice) => {
+                    let standing = self.new_standing(&pending, choice, decider.name()).await?;
+                    let too_many =
+                        || Failure::new(Code::TooLarge, "this caller has too many standing approvals. Revoke some.");
+                    self.store
+                        .approve_with_standing(&pending, &approved, &standing, &event)
+                        .await?
+                        .ok_or_else(too_many)?
+                }
+            }
         } else {
             let words = reason.map(|reason| format!(" Their reason: {reason}")).unwrap_or_default();
             let what = if pending.host.is_some() {
                 "the request, and it was not sent"
             } else {
-                "the call, and it was not run"
+                "the call, and it had no effect"
             };
             let rejection = Failure::new(
                 Code::Rejected,

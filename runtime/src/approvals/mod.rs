@@ -3,6 +3,8 @@
 mod ask;
 mod decide;
 mod resume;
+mod shown;
+mod standing;
 
 use std::collections::HashMap;
 use std::sync::{Arc, Weak};
@@ -12,21 +14,23 @@ use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::sync::Notify;
 
-pub(crate) use self::decide::{Decider, Lasting};
+pub(crate) use self::decide::{Decider, Decision, Lasting};
 pub(crate) use self::resume::{Approved, Resumed};
+pub(crate) use self::standing::{Permission, StandingChoice, end_void, permissions};
 use crate::catalog::{Served, View};
 use crate::grants::HeldRequest;
 use crate::identity::{Addresses, Credential, Identity};
 use crate::model::{Caller, Code, Failure, Outcome, Shutdown};
+use crate::overlay::{Diff, Proposal};
 use crate::store::approvals::Approval;
+use crate::store::standing::Standing;
 use crate::store::tasks::Task;
 use crate::store::{Store, StoreError};
 
 /// What the gate asks of a call that needs approval.
 #[async_trait::async_trait]
 pub(crate) trait ApprovalDesk: Send + Sync {
-    /// `None` lets the call through now.
-    async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Option<Awaiting>, Failure>;
+    async fn ask(&self, request: ApprovalRequest<'_>) -> Result<Clearance, Failure>;
 
     /// The outcome of one of the caller's approvals, waiting up to `patience` for it.
     async fn outcome(&self, credential: &Credential, id: &str, patience: Duration) -> Outcome;
@@ -43,6 +47,25 @@ pub(crate) struct ApprovalRequest<'a> {
     pub task: Option<Task>,
     /// If the call has run, and it is only this request that waits.
     pub held: Option<&'a HeldRequest>,
+    /// If the call has run in an overlay.
+    pub preview: Option<&'a Preview>,
+}
+
+/// What came of running a call in an overlay.
+pub(crate) enum Preview {
+    Diff(Box<Proposal>, Diff),
+    /// Why it gave no diff.
+    Unfit(&'static str),
+}
+
+pub(crate) enum Clearance {
+    /// It may go on now. If it has a diff, that is what lands.
+    Given(Option<Box<Standing>>),
+    /// Ask again with a preview. If `may_land`, a standing approval could cover that.
+    PreviewFirst {
+        may_land: bool,
+    },
+    Awaiting(Box<Awaiting>),
 }
 
 /// A call that has been stored for a person to decide.
@@ -109,7 +132,7 @@ impl Approvals {
     }
 
     async fn expire(&self, approval: &Approval) -> Result<(), StoreError> {
-        let what = if approval.host.is_some() { "the request was not sent" } else { "the call was not run" };
+        let what = if approval.host.is_some() { "the request was not sent" } else { "the call had no effect" };
         let expired =
             Failure::new(Code::Rejected, format!("the approval expired, and {what}. Call again to ask anew."));
         self.close_undecided(approval, expired, "expired").await

@@ -8,6 +8,7 @@ use serde_json::Value;
 use super::{Approvals, credential, void};
 use crate::catalog::View;
 use crate::model::{Code, Failure, Outcome};
+use crate::overlay::Proposal;
 use crate::store::StoreError;
 use crate::store::approvals::{Approval, ApprovalDetails, Stage};
 use crate::store::tasks::Task;
@@ -20,6 +21,8 @@ pub(crate) struct Approved {
     id: String,
     by: String,
     revision: String,
+    /// What is to land, in the place of a run.
+    proposal: Option<Box<Proposal>>,
 }
 
 impl Approved {
@@ -29,6 +32,14 @@ impl Approved {
 
     pub(crate) fn by(&self) -> &str {
         &self.by
+    }
+
+    pub(crate) fn take_proposal(&mut self) -> Option<Box<Proposal>> {
+        self.proposal.take()
+    }
+
+    pub(crate) fn has_proposal(&self) -> bool {
+        self.proposal.is_some()
     }
 
     pub(crate) fn check(&self, revision: &str) -> Result<(), Failure> {
@@ -101,6 +112,10 @@ impl Approvals {
         let Some(ApprovalDetails { arguments, .. }) = self.store.approval_details(&approved.id).await? else {
             return Ok(());
         };
+        let proposal = self.store.approval_proposal(&approved.id).await?;
+        if proposal.is_some() != approved.has_proposal {
+            return self.store.close_approval(&approved, &Err(void()), None).await.map(drop);
+        }
         let running = Approval {
             stage: Stage::Running { by: by.clone() },
             process: self.store.process().into(),
@@ -114,7 +129,15 @@ impl Approvals {
             Ok(task) => {
                 let roots = workspace.map(|workspace| Arc::new(workspace) as _);
                 let view = View { roots, project: project.map(Into::into), ..View::new(credential(&running), door) };
-                run(Resumed { view, tool, arguments, request_id, approved: Approved { id, by, revision }, task }).await
+                run(Resumed {
+                    view,
+                    tool,
+                    arguments,
+                    request_id,
+                    approved: Approved { id, by, revision, proposal },
+                    task,
+                })
+                .await
             }
             Err(failure) => (Err(failure), false),
         };

@@ -10,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 use super::repeats::Repeats;
 use crate::model::{Code, Failure, json, limits};
 use crate::store::audit::{Decision, Record};
-use crate::store::{Store, StoreError, Transaction};
+use crate::store::{Batch, Store, StoreError};
 
 /// Records gather for this long, which leaves the rest of 100 ms for the disk.
 const GATHERING: Duration = Duration::from_millis(30);
@@ -58,12 +58,12 @@ impl Recorder {
 
     async fn write(self: Arc<Self>, store: Store, report: watch::Sender<Option<Result<(), StoreError>>>) {
         // A batch that failed is sent again as it is, so that its id keeps it from landing twice.
-        let mut failed: Option<Transaction> = None;
+        let mut failed: Option<Batch> = None;
         loop {
             let last = self.closing.is_cancelled();
             let retrying = failed.is_some();
-            let batch = failed.take().unwrap_or_else(|| Transaction::of_records(self.take(last)));
-            let written = store.commit(batch.clone()).await.map(drop);
+            let batch = failed.take().unwrap_or_else(|| Batch::new(self.take(last)));
+            let written = store.append(&batch).await;
             match (&written, retrying) {
                 (Err(error), false) => {
                     tracing::error!("calls are refused, because the audit log cannot be written: {error}")

@@ -57,6 +57,20 @@ impl Served {
         self.provider.call(permit, input).await
     }
 
+    pub(crate) async fn preview(&self, permit: Permit, input: Value) -> Ran {
+        self.provider.preview(permit, input).await
+    }
+
+    /// Why a call of it cannot run in an overlay before it is approved, if so.
+    pub(crate) fn why_no_preview(&self) -> Option<&'static str> {
+        match self.tool.kind {
+            _ if !self.confinement().is_per_call() => Some("it is not a component"),
+            _ if !self.grants.network.is_empty() => Some("it can reach the network"),
+            Kind::Action => None,
+            _ => Some("it is not an action"),
+        }
+    }
+
     pub(crate) fn has_private_results(&self) -> bool {
         let network = &self.grants.network;
         let only_browses = !network.is_empty() && network.iter().all(|grant| grant.rule.is_every_host());

@@ -13,7 +13,7 @@ use crate::model::{Caller, limits, text};
 pub(crate) const WORKSPACE: &str = "{workspace}";
 
 /// The bounds of a whole folder.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, serde::Serialize, serde::Deserialize)]
 pub(crate) struct Quota {
     pub bytes: u64,
     pub entries: u64,

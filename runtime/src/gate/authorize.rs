@@ -25,6 +25,11 @@ impl Authorized {
     pub(super) fn caller(&self) -> &Arc<Caller> {
         &self.caller
     }
+
+    /// Whether a run under the one would reach what a run under the other does.
+    pub(super) fn is_like(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.served, &other.served) && self.caller.workspace == other.caller.workspace
+    }
 }
 
 impl Gate {

@@ -6,6 +6,7 @@ use std::time::Instant;
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
+use super::preview::Asking;
 use crate::approvals::{Approved, Awaiting};
 use crate::budgets::MessageRoom;
 use crate::catalog::{Hidden, Served, View};
@@ -144,6 +145,8 @@ pub(super) struct CallState {
     /// Whether it has been counted against its rate.
     pub is_counted: bool,
     pub outflow: Option<Box<crate::grants::Outflow>>,
+    /// Only for a call that needs approval and has not had it from a person.
+    pub asking: Option<Box<Asking>>,
     /// Whether it has waited since its tool was looked up.
     pub has_waited: bool,
     pub started: Instant,
@@ -161,10 +164,12 @@ impl CallState {
             ..Record::event("call")
         };
         Self {
+            // Its run in the overlay was.
+            is_counted: call.approved.as_ref().is_some_and(Approved::has_proposal),
             call,
             record,
             served: None,
-            is_counted: false,
+            asking: None,
             outflow: None,
             has_waited: false,
             started: Instant::now(),

@@ -7,8 +7,8 @@ use super::authorize::Authorized;
 use super::call::{CallState, EarlyAnswer};
 use super::pipeline::noting_waits;
 use super::{Answer, Gate};
-use crate::approvals::ApprovalRequest;
-use crate::model::Failure;
+use crate::approvals::{ApprovalRequest, Clearance};
+use crate::model::{Failure, Kind};
 use crate::store::audit::Decision;
 
 /// A call that nothing holds back any more.
@@ -60,6 +60,8 @@ impl Gate {
             self.check_entitled(&authorized).await?;
             if authorized.needs_approval() || state.call.approved.is_some() {
                 Box::pin(self.check_approved(&authorized, state)).await?;
+            } else {
+                state.asking = None;
             }
             let is_new = !std::mem::replace(&mut state.is_counted, true);
             let admitting = pin!(async {
@@ -86,14 +88,16 @@ impl Gate {
         }
     }
 
-    /// Passes if the call has an approval that still holds. Otherwise it asks a person.
+    /// Passes if the call has an approval that still holds, or is to run in an overlay first. Otherwise it asks a person.
     async fn check_approved(&self, authorized: &Authorized, state: &mut CallState) -> Result<(), EarlyAnswer> {
         let served = authorized.served();
         self.services.billing.check_affordable(&served.policy, authorized.caller()).await?;
-        let call = &state.call;
-        if let Some(approved) = &call.approved {
+        if let Some(approved) = &state.call.approved {
             return Ok(approved.check(&served.revision)?);
         }
+        let mut asking = state.asking.take().unwrap_or_default();
+        asking.preview.take_if(|(then, _)| !then.is_like(authorized));
+        let call = &state.call;
         let request = ApprovalRequest {
             served,
             caller: authorized.caller(),
@@ -102,15 +106,34 @@ impl Gate {
             arguments_sha256: state.record.arguments_sha256.as_deref(),
             request_id: call.request_id.as_deref(),
             held: None,
+            preview: asking.preview.as_ref().map(|(_, preview)| preview),
             task: call
                 .task
                 .as_ref()
                 .filter(|wish| wish.waits)
                 .map(|wish| self.services.tasks.new_task(state.id(), &call.tool, wish)),
         };
-        let Some(awaiting) = self.services.approvals.ask(request).await? else { return Ok(()) };
-        state.record.decision = Some(Decision::Pending);
-        state.record.approval = awaiting.notice.approval_id().map(String::from);
-        Err(Answer::AwaitingApproval(awaiting).into())
+        let clearance = self.services.approvals.ask(request).await?;
+        asking.wants_preview = matches!(clearance, Clearance::PreviewFirst { .. });
+        asking.standing = None;
+        match clearance {
+            Clearance::Given(standing) => {
+                asking.standing = standing;
+                // It would have been a task only to wait for a person.
+                state.call.task.take_if(|wish| !wish.required && served.tool.kind != Kind::Job);
+            }
+            Clearance::PreviewFirst { may_land: true } if asking.turn.is_none() => {
+                let turn = tokio::time::timeout(self.admission.patience, self.turns.wait(authorized));
+                asking.turn = self.unless_stopped(&state.call.cancel, async { Ok(turn.await.ok()) }).await?;
+            }
+            Clearance::PreviewFirst { .. } => {}
+            Clearance::Awaiting(awaiting) => {
+                state.record.decision = Some(Decision::Pending);
+                state.record.approval = awaiting.notice.approval_id().map(String::from);
+                return Err(Answer::AwaitingApproval(*awaiting).into());
+            }
+        }
+        state.asking = Some(asking);
+        Ok(())
     }
 }

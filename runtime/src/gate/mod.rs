@@ -11,6 +11,7 @@ mod host_tools;
 mod outflow;
 mod permit;
 mod pipeline;
+mod preview;
 mod repeat;
 mod run;
 mod validate;
@@ -30,6 +31,7 @@ use crate::catalog::Catalog;
 use crate::config::Settings;
 use crate::identity::Identity;
 use crate::model::Shutdown;
+use crate::overlay::Landings;
 use crate::provider::Issuer;
 use crate::store::Store;
 use crate::tasks::Tasks;
@@ -43,6 +45,7 @@ pub(crate) struct Services {
     pub tasks: Arc<Tasks>,
     pub audit: Arc<Audit>,
     pub budgets: Arc<Budgets>,
+    pub landings: Arc<Landings>,
     pub store: Store,
     pub shutdown: Shutdown,
 }
@@ -53,6 +56,7 @@ pub(crate) struct Gate {
     admission: Admission,
     revisions: Revisions,
     noted_reads: outflow::NotedReads,
+    turns: preview::Turns,
 }
 
 impl Gate {
@@ -63,6 +67,7 @@ impl Gate {
             admission: Admission::new(settings),
             revisions: Revisions::default(),
             noted_reads: Default::default(),
+            turns: Default::default(),
         }
     }
 

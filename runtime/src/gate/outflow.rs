@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use super::Gate;
 use super::authorize::Authorized;
 use super::call::CallState;
-use crate::approvals::ApprovalRequest;
+use crate::approvals::{ApprovalRequest, Clearance};
 use crate::grants::{HeldRequest, Outflow};
 use crate::model::{Failure, limits};
 
@@ -67,9 +67,11 @@ impl Gate {
             request_id: None,
             task: None,
             held: Some(held),
+            preview: None,
         };
         match self.services.approvals.ask(request).await {
-            Ok(awaiting) => awaiting.map(|awaiting| awaiting.notice),
+            Ok(Clearance::Awaiting(awaiting)) => Some(awaiting.notice),
+            Ok(_) => None,
             Err(failure) => {
                 Some(failure.advice("The call ran in part: a request that may carry private data was not sent."))
             }

@@ -10,7 +10,8 @@ use super::admit::Slot;
 use super::authorize::Authorized;
 use super::call::CallState;
 use super::clear::Cleared;
-use super::{Call, Gate, repeat};
+use super::preview::Asking;
+use super::{Gate, repeat};
 use crate::model::Failure;
 use crate::provider::{Invocation, Permit};
 use crate::store::accounts::Charge;
@@ -48,21 +49,32 @@ impl Permitted {
     }
 }
 
+fn allow(record: &mut Record, asking: Option<&Asking>) {
+    record.decision = Some(Decision::Allowed);
+    if let Some(standing) = asking.and_then(|asking| asking.standing.as_ref()) {
+        record.standing = Some(standing.id.clone());
+        record.approver = Some(standing.by.clone());
+    }
+}
+
 impl Gate {
     /// `None` if the call must start over.
     pub(super) async fn permit(&self, cleared: Cleared, state: &mut CallState) -> Result<Option<Permitted>, Failure> {
         let (authorized, slot, waited) = cleared.into_parts();
-        if waited && !Box::pin(self.still_holds(&authorized, &state.call)).await? {
+        if waited && !Box::pin(self.still_holds(&authorized, state)).await? {
             return Ok(None);
         }
         let served = authorized.served();
         let charge = self.services.billing.charge(&served.policy, authorized.caller());
         let mut on_disk = None;
-        if served.tool.kind.writes() || state.call.request_id.is_some() || charge.is_some() {
+        let has_effect = !state.wants_preview();
+        if has_effect && (served.tool.kind.writes() || state.call.request_id.is_some() || charge.is_some()) {
             let Some(begun) = Box::pin(self.begin(&authorized, charge, state)).await? else { return Ok(None) };
             on_disk = Some(begun);
         }
-        state.record.decision = Some(Decision::Allowed);
+        if has_effect {
+            allow(&mut state.record, state.asking.as_deref());
+        }
 
         let caller = authorized.caller();
         let keys = |quota| {
@@ -81,17 +93,23 @@ impl Gate {
             limits: served.policy.limits,
             keys: served.grants.keyvalue.map(keys),
             request_id: state.call.request_id.clone(),
-            progress: state.call.progress.take(),
-            log: state.call.log.take(),
-            asker: state.call.asker.take(),
+            progress: state.call.progress.take_if(|_| has_effect),
+            log: state.call.log.take_if(|_| has_effect),
+            asker: state.call.asker.take_if(|_| has_effect),
             outflow: state.outflow.take(),
             stop: stop.clone(),
         });
         Ok(Some(Permitted { permit, authorized, slot, stop, on_disk }))
     }
 
-    /// Checks the caller again, and whether the tool is still served as it was.
-    async fn still_holds(&self, authorized: &Authorized, call: &Call) -> Result<bool, Failure> {
+    /// Checks the caller again, its standing approval, and whether the tool is still served as it was.
+    async fn still_holds(&self, authorized: &Authorized, state: &mut CallState) -> Result<bool, Failure> {
+        let CallState { call, asking, .. } = state;
+        if let Some(used) = asking.as_ref().and_then(|asking| asking.standing.as_ref())
+            && !self.services.store.standing_of(&used.owner).await?.iter().any(|standing| standing.id == used.id)
+        {
+            return Ok(false);
+        }
         self.check_entitled(authorized).await?;
         let caller = self.services.identity.identify_afresh(&call.view.credential).await?;
         let snapshot = self.services.catalog.snapshot_for(&caller).await?;
@@ -110,14 +128,12 @@ impl Gate {
         let task =
             state.call.task.as_ref().map(|wish| self.services.tasks.new_task(state.id(), &state.call.tool, wish));
         let claim = store.claim(state.id());
+        let mut record = Record { task: task.is_some().then_some(true), ..state.record.clone() };
+        allow(&mut record, state.asking.as_deref());
         let running = Running {
             id: state.id().into(),
             process: store.process().into(),
-            record: Record {
-                decision: Some(Decision::Allowed),
-                task: task.is_some().then_some(true),
-                ..state.record.clone()
-            },
+            record,
             owner: authorized.caller().owner(),
             request: state.call.request_id.clone().map(|id| (id, state.record.input_digest())),
             task: task.is_some(),
@@ -136,7 +152,7 @@ impl Gate {
             }
         }
         // The caller or the policy may have changed while the row was written.
-        let holds = self.still_holds(authorized, &state.call).await;
+        let holds = self.still_holds(authorized, state).await;
         if holds != Ok(true) {
             let withdrawing = self.services.shutdown.calls.spawn(self.withdraw(begun, claim));
             // A new start must not meet the old row. A refusal need not wait for a store that is away.

@@ -67,9 +67,12 @@ impl Gate {
         loop {
             let authorized = self.authorize(&caller, state, is_abandoned).await?;
             let cleared = self.clear(authorized, state, is_abandoned).await?;
-            // Otherwise the tool changed, or another call claimed the request id, while the call waited.
-            if let Some(permitted) = self.permit(cleared, state).await? {
-                return Ok(permitted);
+            match self.permit(cleared, state).await? {
+                // The next round asks about its diff.
+                Some(permitted) if state.wants_preview() => Box::pin(self.preview(permitted, state)).await?,
+                Some(permitted) => return Ok(permitted),
+                // The tool changed, or another call claimed the request id, while the call waited.
+                None => {}
             }
         }
     }

@@ -1,15 +1,18 @@
 //! Running a permitted call, under the limits on time and output that hold for every provider.
 
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Instant;
+
+use tokio_util::sync::CancellationToken;
 
 use super::admit::Slot;
 use super::call::CallState;
 use super::permit::{OnDisk, Permitted};
-use super::{Done, Gate, validate};
+use super::{Done, Gate, preview, validate};
 use crate::budgets::too_much_unread;
 use crate::catalog::Served;
 use crate::model::{Caller, Code, Failure, Hold, Outcome, Output, Usage, limits};
+use crate::overlay::Changes;
 use crate::provider::Ran;
 use crate::store::audit::Record;
 use crate::store::keyvalue::KeyTransaction;
@@ -20,20 +23,19 @@ impl Gate {
         let served = authorized.served();
         #[cfg(test)]
         crate::model::faults::panic_if_due(&served.name);
-        let deadline = Instant::now() + served.policy.limits.timeout;
-        let Ran { outcome, usage, printed, keys, held } = {
-            let mut running = pin!(served.call(permit, state.call.arguments.take()));
-            tokio::select! {
-                biased;
-                ran = &mut running => ran,
-                reason = async { Box::pin(self.reason_to_stop(served, deadline, state, on_disk.as_deref_mut())).await } => {
-                    stop.cancel();
-                    let ran = running.await;
-                    Ran { outcome: ran.outcome.map_err(|own| if own.code == Code::Cancelled { reason } else { own }), ..ran }
-                }
+        let mut folders = Vec::new();
+        let Ran { mut outcome, usage, printed, keys, held, .. } = match state.take_proposal() {
+            Some(proposal) => {
+                let ran;
+                (ran, folders) = preview::take_up(permit, *proposal);
+                ran
+            }
+            None => {
+                let running = pin!(served.call(permit, state.call.arguments.take()));
+                let ran = self.supervise(running, served, &stop, state, on_disk.as_deref_mut()).await;
+                Ran { outcome: validate::output(served, ran.outcome), ..ran }
             }
         };
-        let mut outcome = validate::output(served, outcome);
         if let Some(held) = held.filter(|_| !stop.is_cancelled()) {
             outcome = Box::pin(self.ask_about(&held, &authorized, state)).await.map_or(outcome, Err);
         }
@@ -42,9 +44,30 @@ impl Gate {
 
         note_usage(served, usage, &printed, &mut state.record);
         if let Some(on_disk) = on_disk {
-            outcome = Box::pin(self.finish(on_disk, outcome, keys, state)).await;
+            outcome = Box::pin(self.land_and_finish(on_disk, outcome, folders, keys, state)).await;
         }
         Done { ran: true, room, ..outcome.into() }
+    }
+
+    /// Waits for a provider, and stops it if there is a reason to.
+    pub(super) async fn supervise(
+        &self,
+        mut running: Pin<&mut impl Future<Output = Ran>>,
+        served: &Served,
+        stop: &CancellationToken,
+        state: &mut CallState,
+        on_disk: Option<&mut OnDisk>,
+    ) -> Ran {
+        let deadline = Instant::now() + served.policy.limits.timeout;
+        tokio::select! {
+            biased;
+            ran = &mut running => ran,
+            reason = async { Box::pin(self.reason_to_stop(served, deadline, state, on_disk)).await } => {
+                stop.cancel();
+                let ran = running.await;
+                Ran { outcome: ran.outcome.map_err(|own| if own.code == Code::Cancelled { reason } else { own }), ..ran }
+            }
+        }
     }
 
     async fn reason_to_stop(
@@ -98,6 +121,31 @@ impl Gate {
         Some(room)
     }
 
+    /// Changes that were approved as a diff stand or fall with the call's end.
+    async fn land_and_finish(
+        &self,
+        mut on_disk: Box<OnDisk>,
+        outcome: Outcome,
+        folders: Vec<Changes>,
+        keys: Option<KeyTransaction>,
+        state: &mut CallState,
+    ) -> Outcome {
+        if folders.is_empty() {
+            return self.finish(on_disk, outcome, keys, state).await;
+        }
+        let landings = &self.services.landings;
+        let landing = match landings.land(&on_disk.begun.call.id, folders).await {
+            Ok(landing) => landing,
+            Err(failure) => return self.finish(on_disk, Err(failure), None, state).await,
+        };
+        on_disk.begun.is_landing = landing.is_some();
+        let outcome = self.finish(on_disk, outcome, keys, state).await;
+        if let Some(landing) = landing {
+            landings.settle(landing).await;
+        }
+        outcome
+    }
+
     /// Commits the record, the outcome, the charge and the keys together. Returns the outcome that stands.
     async fn finish(
         &self,
@@ -127,7 +175,7 @@ impl Gate {
 }
 
 /// Tells the log and the record what the call printed, used and was denied.
-fn note_usage(served: &Served, usage: Usage, printed: &str, record: &mut Record) {
+pub(super) fn note_usage(served: &Served, usage: Usage, printed: &str, record: &mut Record) {
     let tool = served.name.as_str();
     if !printed.is_empty() {
         tracing::info!(tool, "{tool} printed:\n| {}", printed.replace('\n', "\n| "));

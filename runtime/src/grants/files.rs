@@ -9,6 +9,13 @@ use cap_std::fs::Dir;
 use super::{CallGrants, hints};
 use crate::config::FolderGrant;
 
+/// Starts the name of a file that is only there while another is being changed.
+pub(crate) const DRAFT_PREFIX: &str = ".toolcell-draft-";
+
+pub(crate) fn is_draft(path: &str) -> bool {
+    path.rsplit('/').next().is_some_and(|name| name.starts_with(DRAFT_PREFIX))
+}
+
 pub(crate) enum PathDenial {
     OutsideEveryFolder,
     ReadOnly,

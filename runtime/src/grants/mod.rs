@@ -9,6 +9,7 @@ mod network;
 mod outflow;
 mod response;
 mod scrubber;
+mod size;
 
 use std::sync::Arc;
 
@@ -18,11 +19,12 @@ use tokio::sync::Notify;
 pub(crate) use self::clients::Clients;
 pub(crate) use self::connections::{Connection, Reach};
 pub(crate) use self::covers::{Cover, covers_in};
-pub(crate) use self::files::{PathDenial, Use};
+pub(crate) use self::files::{DRAFT_PREFIX, PathDenial, Use, is_draft};
 pub(crate) use self::network::{AllowedRequest, NotPublic, UrlDenial};
 use self::outflow::OutflowState;
 pub(crate) use self::outflow::{HeldRequest, Outflow};
 pub(crate) use self::response::{BadResponse, decompressed, screen_headers, screened_body};
+pub(crate) use self::size::FolderSize;
 use crate::config::Grants;
 use crate::model::{Accesses, Caller, Kind};
 

@@ -223,6 +223,29 @@ pub(crate) const APPROVAL_ARGUMENT_BYTES: usize = 256 * KIB;
 pub(crate) const APPROVAL_TREE_BYTES: usize = 4 * MIB;
 /// How long past its expiry a call that was approved in time may still start.
 pub(crate) const APPROVED_GRACE_MS: u64 = 60_000;
+/// One caller's standing approvals.
+pub(crate) const STANDING_APPROVALS: usize = 100;
+
+// The overlay. Past any of these, a call is shown by its arguments instead.
+
+/// The paths in one folder that a call may look at. Each is stored, and checked again before its changes land.
+pub(crate) const OVERLAY_PATHS: usize = 20_000;
+/// The files that it may read, which are hashed for that check.
+pub(crate) const OVERLAY_READ_BYTES: u64 = 256 << 20;
+/// The files that it may write. Each holds a descriptor until the call ends.
+pub(crate) const OVERLAY_FILES: usize = 256;
+/// Their contents, which are stored with the approval; and what it may write on the way, to temporary files.
+pub(crate) const OVERLAY_BYTES: u64 = 8 << 20;
+pub(crate) const OVERLAY_WRITE_BYTES: u64 = 32 << 20;
+/// What a person is expected to read.
+pub(crate) const DIFF_CHANGES: usize = 1_000;
+pub(crate) const DIFF_BYTES: usize = 256 * KIB;
+/// A larger file that is deleted is shown by its size.
+pub(crate) const DIFF_DELETED_BYTES: u64 = 16 << 10;
+/// After this, a file's diff is still right, but may not be the shortest.
+pub(crate) const DIFF_TIME: Duration = Duration::from_millis(200);
+/// Waiting for another call's changes to land.
+pub(crate) const LANDING_TIME: Duration = Duration::from_secs(30);
 
 // Pages and pairing.
 

@@ -101,6 +101,8 @@ pub(crate) struct Accesses {
     pub list: Vec<Access>,
     /// Accesses that did not fit in the list.
     pub omitted: u64,
+    /// Whether a change to a file or a key was denied, in the list or not.
+    pub has_denied_write: bool,
 }
 
 impl Accesses {
@@ -109,6 +111,7 @@ impl Accesses {
     }
 
     pub(crate) fn denied(&mut self, action: &str, target: &str, hint: impl FnOnce() -> String) {
+        self.has_denied_write |= ["write", "delete", "link"].contains(&action);
         self.note(action, target, false, hint);
     }
 

@@ -13,7 +13,7 @@ use serde_json::Value;
 pub(crate) use self::permit::{Invocation, Issuer, Permit};
 use crate::config::{Grants, Home, Policy, Settings};
 use crate::confine::{Confiner, Tier};
-use crate::model::{Caller, Failure, Outcome, Tool, Usage, limits};
+use crate::model::{Caller, Code, Failure, Outcome, Tool, Usage, limits};
 use crate::store::audit::Record;
 use crate::store::keyvalue::KeyTransaction;
 
@@ -22,6 +22,11 @@ pub(crate) trait Provider: Any + Send + Sync {
     /// Runs one call. It must end soon after the permit's `stop` fires, with [`Failure::cancelled`].
     /// The gate applies the limits on time and output.
     async fn call(&self, permit: Permit, input: Value) -> Ran;
+
+    /// As `call`, but against an overlay of its folders, which it returns.
+    async fn preview(&self, _: Permit, _: Value) -> Ran {
+        Err(Failure::new(Code::Internal, "this tool cannot run without effect.")).into()
+    }
 
     fn confinement(&self) -> Confinement;
 
@@ -122,11 +127,12 @@ pub(crate) struct Ran {
     pub keys: Option<KeyTransaction>,
     /// A request that was not sent, since it may have carried private data.
     pub held: Option<Box<crate::grants::HeldRequest>>,
+    pub overlay: Option<Box<crate::overlay::Overlay>>,
 }
 
 impl From<Outcome> for Ran {
     fn from(outcome: Outcome) -> Self {
-        Self { outcome, usage: Usage::default(), printed: String::new(), keys: None, held: None }
+        Self { outcome, usage: Usage::default(), printed: String::new(), keys: None, held: None, overlay: None }
     }
 }
 

@@ -35,6 +35,11 @@ impl Permit {
     pub(super) fn into_invocation(self) -> Invocation {
         self.0
     }
+
+    /// For a call that has run already, of which only the changes are still to land.
+    pub(crate) fn into_keys(self) -> Option<KeyTransaction> {
+        self.0.keys
+    }
 }
 
 /// The host makes one and gives it to the gate, whose last stage alone uses it. `clippy.toml` forbids any other use.

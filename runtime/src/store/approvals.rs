@@ -1,6 +1,7 @@
 //! Calls that wait for a person. An open one has a row that every process can find; each change of
 //! its stage checks that row, so one decision stands and one process runs it.
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -8,6 +9,7 @@ use super::audit::Record;
 use super::calls::{keep, keep_task, kept_key};
 use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, decode};
 use super::outflow::HeldHost;
+use super::standing::Standing;
 use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
 use crate::model::{Door, Failure, Outcome, PageBinding, Workspace, id, json, limits};
@@ -60,6 +62,9 @@ pub(crate) struct Approval {
     /// If so, approving it runs nothing, and allows this host.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub host: Option<HeldHost>,
+    /// If so, it has run in an overlay, and approving it lands the proposal that is stored with it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub has_proposal: bool,
 }
 
 /// What the person is shown, and what then runs.
@@ -106,7 +111,7 @@ impl Approval {
             Some(task) => _ = keep_task(transaction, &self.owner, task, outcome),
             None => {}
         }
-        for key in [format!("{OPEN}{}", self.id), details_key(&self.id), self.index_key()] {
+        for key in [format!("{OPEN}{}", self.id), details_key(&self.id), proposal_key(&self.id), self.index_key()] {
             transaction.write(key, Write::Delete);
         }
         self.count(transaction, -1);
@@ -125,6 +130,10 @@ fn details_key(id: &str) -> String {
     format!("approval/particulars/{id}")
 }
 
+fn proposal_key(id: &str) -> String {
+    format!("approval/proposal/{id}")
+}
+
 fn outcome_key(owner: &str, id: &str) -> String {
     format!("approval/outcome/{owner}/{id}")
 }
@@ -136,15 +145,17 @@ impl Store {
         &self,
         approval: &Approval,
         details: &ApprovalDetails,
+        proposal: Option<&impl Serialize>,
         task: Option<&Task>,
     ) -> Result<Option<String>, StoreError> {
         for _ in 0..ATTEMPTS {
-            if let (Some(identical), _) = self.row(&approval.index_key()).await? {
+            if let Some(identical) = self.identical_approval(approval).await? {
                 return Ok(Some(identical));
             }
             let mut transaction = Transaction::new();
             transaction.check(approval.index_key(), Seen::of(None)).put(approval.index_key(), &approval.id);
             transaction.put(format!("{OPEN}{}", approval.id), approval).put(details_key(&approval.id), details);
+            proposal.into_iter().for_each(|proposal| _ = transaction.put(proposal_key(&approval.id), proposal));
             task.into_iter().for_each(|task| _ = transaction.put(task_key(&approval.owner, &task.id), task));
             approval.count(&mut transaction, 1);
             transaction.write(kept_key(&approval.owner), Write::Add { amount: 0, most: limits::KEPT_BYTES });
@@ -155,6 +166,15 @@ impl Store {
             }
         }
         Err(contended())
+    }
+
+    /// The id of an open approval of the same call.
+    pub(crate) async fn identical_approval(&self, approval: &Approval) -> Result<Option<String>, StoreError> {
+        Ok(self.row(&approval.index_key()).await?.0)
+    }
+
+    pub(crate) async fn approval_proposal<T: DeserializeOwned>(&self, id: &str) -> Result<Option<T>, StoreError> {
+        Ok(self.row(&proposal_key(id)).await?.0)
     }
 
     /// Oldest first.
@@ -206,6 +226,29 @@ impl Store {
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
         self.step_approval(seen, record, |key, _, transaction| _ = transaction.put(key, next)).await
+    }
+
+    /// Approves, and makes a standing approval in the same step. `None` if the owner has too many.
+    pub(crate) async fn approve_with_standing(
+        &self,
+        seen: &Approval,
+        next: &Approval,
+        standing: &Standing,
+        record: &Record,
+    ) -> Result<Option<bool>, StoreError> {
+        let key = format!("{OPEN}{}", seen.id);
+        for _ in 0..ATTEMPTS {
+            let (now, row) = self.row::<Approval>(&key).await?;
+            if !now.is_some_and(|now| now.stage == seen.stage) {
+                return Ok(Some(false));
+            }
+            let Some(mut transaction) = self.stage_standing(standing).await? else { return Ok(None) };
+            transaction.check(&key, row).put(&key, next).record(record);
+            if self.commit(transaction).await? == Verdict::Committed {
+                return Ok(Some(true));
+            }
+        }
+        Err(contended())
     }
 
     /// Ends an approval, and keeps its outcome for as long as a request id's.
@@ -268,7 +311,7 @@ mod tests {
             "door": "http", "tool": "t", "revision": "r", "identity": owner, "created_ms": 0, "expires_ms": 0, "task": false,
         });
         let details = ApprovalDetails { arguments: json!({}), about: json!({}) };
-        store.open_approval(&serde_json::from_value(fields).unwrap(), &details, None).await.unwrap()
+        store.open_approval(&serde_json::from_value(fields).unwrap(), &details, None::<&()>, None).await.unwrap()
     }
 
     #[tokio::test]

@@ -65,6 +65,8 @@ record! {
     request_id: String,
     task: bool,
     approval: String,
+    /// The standing approval that let a call through.
+    standing: String,
     approver: String,
     /// What a call was charged, or what the operator added.
     credits: i64,
@@ -112,7 +114,7 @@ impl Record {
         Self::event(serde_json::json!(change).as_str().unwrap_or_default())
     }
 
-    pub(crate) fn set_accesses(&mut self, Accesses { list, omitted }: Accesses) {
+    pub(crate) fn set_accesses(&mut self, Accesses { list, omitted, .. }: Accesses) {
         self.accesses_omitted = Some(omitted).filter(|omitted| *omitted > 0);
         self.accesses = Some(list).filter(|list| !list.is_empty());
     }

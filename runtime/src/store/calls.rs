@@ -17,6 +17,8 @@ use super::{Store, StoreError, Transaction};
 use crate::model::{Failure, Outcome, Output, id, json, limits, text};
 
 pub(super) const RUNNING: &str = "running/";
+/// Marks a call whose changes to files stand, until their journal is gone.
+const LANDED: &str = "landed/";
 const EXPIRY: &str = "expiry/";
 /// What a kept outcome's rows cost beside the outcome itself.
 const ROW_OVERHEAD: usize = 512;
@@ -127,6 +129,8 @@ impl Running {
 /// A call's row as it was stored, which `finish` must still find.
 pub(crate) struct Begun {
     pub call: Running,
+    /// Whether its changes to files wait under a journal, to stand or fall with its end.
+    pub is_landing: bool,
     stored: Seen,
 }
 
@@ -212,7 +216,7 @@ impl Store {
             Verdict::Exceeded(counter) if counter.starts_with(SHORTFALL) => Began::Unpaid,
             Verdict::Exceeded(_) => Began::Full,
         });
-        (Begun { call, stored }, began)
+        (Begun { call, is_landing: false, stored }, began)
     }
 
     /// Takes back a `begin` that failed, in case it has landed all the same.
@@ -235,7 +239,8 @@ impl Store {
         mut outcome: Outcome,
         keys: Option<&KeyTransaction>,
     ) -> Result<Outcome, StoreError> {
-        let Begun { call, stored } = begun;
+        let Begun { call, is_landing, stored } = begun;
+        let mut is_overruled = false;
         for _ in 0..ATTEMPTS {
             // The reserve is there so that a call that has run can be recorded.
             let mut transaction = Transaction { urgent: true, ..Transaction::new() };
@@ -246,11 +251,15 @@ impl Store {
                 transaction.check(task_key(owner, &call.id), seen);
                 if row.as_ref().is_some_and(|task| task.status == Status::Cancelled) {
                     outcome = Err(Failure::cancelled());
+                    is_overruled = true;
                 }
                 task = row;
             }
-            if let Some(keys) = keys.filter(|_| outcome.is_ok()) {
+            if let Some(keys) = keys.filter(|keys| !is_overruled && (outcome.is_ok() || keys.is_held())) {
                 keys.stage(&mut transaction).await?;
+            }
+            if *is_landing && !is_overruled {
+                transaction.put(format!("{LANDED}{}", call.id), &true);
             }
             if let Some(owner) = &call.owner {
                 if let Some(task) = task {
@@ -280,10 +289,32 @@ impl Store {
             match self.commit(transaction).await? {
                 Verdict::Committed => return Ok(outcome),
                 Verdict::Changed(key) if key == call.key() => return Ok(Err(Failure::interrupted())),
-                verdict => outcome = keys.and_then(|keys| keys.failure(&verdict)).map_or(outcome, Err),
+                verdict => {
+                    let refusal = keys.and_then(|keys| keys.failure(&verdict));
+                    is_overruled |= refusal.is_some();
+                    outcome = refusal.map_or(outcome, Err);
+                }
             }
         }
         Err(contended())
+    }
+
+    /// Whether a call's changes to files stand. `None` while the call has not ended.
+    pub(crate) async fn has_landed(&self, id: &str) -> Result<Option<bool>, StoreError> {
+        let running = format!("{RUNNING}{id}");
+        if self.get(&running).await?.is_some() {
+            self.finish_abandoned().await?;
+            if self.get(&running).await?.is_some() {
+                return Ok(None);
+            }
+        }
+        Ok(Some(self.get(&format!("{LANDED}{id}")).await?.is_some()))
+    }
+
+    pub(crate) async fn forget_landed(&self, id: &str) -> Result<(), StoreError> {
+        let mut transaction = Transaction { urgent: true, durable: false, ..Transaction::new() };
+        transaction.write(format!("{LANDED}{id}"), Write::Delete);
+        self.commit(transaction).await.map(drop)
     }
 
     /// Stores a task that has ended already, for a repeat that asks for one. `None` if the owner has
@@ -310,7 +341,7 @@ impl Store {
                 alive.insert(call.process.clone(), self.is_alive(&call.process).await);
             }
             if !(if call.process == self.process() { self.is_claimed(&call.id) } else { alive[&call.process] }) {
-                abandoned.push(Begun { call, stored: Seen::of(Some(&row)) });
+                abandoned.push(Begun { call, is_landing: false, stored: Seen::of(Some(&row)) });
             }
         }
         let endings = abandoned.iter_mut().map(|begun| self.finish(begun, Err(Failure::interrupted()), None));

@@ -39,6 +39,16 @@ macro_rules! ask {
     };
 }
 
+/// Audit records that can be sent again, without a copy, and land only once.
+pub(crate) struct Batch(Arc<Op>);
+
+impl Batch {
+    /// The records are JSON text already.
+    pub(crate) fn new(records: Vec<String>) -> Self {
+        Self(Arc::new(Op::Commit(Transaction::of_records(records))))
+    }
+}
+
 const PAUSE: Duration = Duration::from_millis(100);
 
 fn row_of<T: DeserializeOwned>(key: &str, value: Option<Vec<u8>>) -> Result<(Option<T>, Seen), StoreError> {
@@ -134,6 +144,10 @@ impl Store {
             transaction.records.iter_mut().for_each(|record| record.insert_str(record.len() - 1, &member));
         }
         ask!(self, Op::Commit(transaction) => Verdict)
+    }
+
+    pub(crate) async fn append(&self, batch: &Batch) -> Result<(), StoreError> {
+        self.backend.execute(batch.0.clone()).await.map(drop)
     }
 
     /// Reads a row and commits what `change` makes of it, starting over if another writer was first.

@@ -2,7 +2,10 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use super::interface::{Seen, Verdict, Write};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde::{Deserialize, Serialize};
+
+use super::interface::{Seen, Verdict, Write, damaged_row};
 use super::{Store, StoreError, Transaction};
 use crate::model::{Code, Failure, limits, text};
 
@@ -36,6 +39,22 @@ pub(crate) struct KeyTransaction {
     written_bytes: usize,
     /// Where each page of a listing starts.
     cursors: Vec<String>,
+    /// Whether it ran earlier, in an overlay.
+    is_held: bool,
+}
+
+/// What a call has read and written of its keys, as it is stored until a person decides.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct HeldKeys {
+    reads: HashMap<String, Seen>,
+    /// In base64.
+    writes: BTreeMap<String, Option<String>>,
+}
+
+pub(crate) struct KeyChange {
+    pub name: String,
+    pub before: Option<Vec<u8>>,
+    pub after: Option<Vec<u8>>,
 }
 
 impl KeyTransaction {
@@ -48,7 +67,43 @@ impl KeyTransaction {
             writes: BTreeMap::new(),
             written_bytes: 0,
             cursors: Vec::new(),
+            is_held: false,
         }
+    }
+
+    /// What is to be stored, and what it would change. A call that failed keeps none of its writes.
+    pub(crate) async fn hold(mut self, has_succeeded: bool) -> Result<(HeldKeys, Vec<KeyChange>), StoreError> {
+        let mut writes = BTreeMap::new();
+        let mut changes = Vec::new();
+        for (row, after) in std::mem::take(&mut self.writes).into_iter().filter(|_| has_succeeded) {
+            let before = self.read(row.clone()).await?;
+            if before == after {
+                continue;
+            }
+            let (bucket, key) = row[self.space.len() + "k/".len()..].split_once('/').unwrap_or_default();
+            let name = if bucket.is_empty() { key.into() } else { format!("{}: {key}", text::unsegment(bucket)) };
+            writes.insert(row, after.as_ref().map(|value| BASE64_STANDARD.encode(value)));
+            changes.push(KeyChange { name, before, after });
+        }
+        Ok((HeldKeys { reads: self.reads, writes }, changes))
+    }
+
+    /// Takes up what was held, in the place of a run.
+    pub(crate) fn resume(self, HeldKeys { reads, writes }: HeldKeys) -> Result<Self, StoreError> {
+        let decode = |(row, value): (String, Option<String>)| {
+            let value = value.map(|value| BASE64_STANDARD.decode(value)).transpose().map_err(|_| damaged_row(&row))?;
+            Ok((row, value))
+        };
+        Ok(Self {
+            reads,
+            writes: writes.into_iter().map(decode).collect::<Result<_, StoreError>>()?,
+            is_held: true,
+            ..self
+        })
+    }
+
+    pub(super) fn is_held(&self) -> bool {
+        self.is_held
     }
 
     fn row(&self, bucket: &str, key: &str) -> Result<String, KeyError> {
@@ -130,9 +185,9 @@ impl KeyTransaction {
     }
 
     /// Adds the writes, and checks on everything that was read. A call that wrote nothing can lose
-    /// no update, so it adds nothing.
+    /// no update, so it adds nothing, unless it was held.
     pub(super) async fn stage(&self, transaction: &mut Transaction) -> Result<(), StoreError> {
-        if self.writes.is_empty() {
+        if self.writes.is_empty() && !self.is_held {
             return Ok(());
         }
         for (row, seen) in &self.reads {

@@ -24,6 +24,7 @@ mod postgres;
 mod rates;
 mod recovery;
 pub(crate) mod search;
+pub(crate) mod standing;
 #[cfg(test)]
 mod suite;
 pub(crate) mod tasks;
@@ -31,7 +32,7 @@ pub(crate) mod tokens;
 
 pub(crate) use addresses::Address;
 pub(crate) use chain::Link;
-pub(crate) use handle::Store;
+pub(crate) use handle::{Batch, Store};
 pub(crate) use interface::{Recovered, StoreError, Transaction};
 pub(crate) use lazy::LazyStore;
 #[cfg(test)]

@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::interface::Write;
+use super::audit::Record;
+use super::interface::{Write, decode};
 use super::{Store, StoreError, Transaction};
-use crate::model::{id, limits};
+use crate::model::{Caller, id, limits};
 
 /// Until when each tool's results count.
 type Reads = BTreeMap<String, u64>;
@@ -29,12 +30,28 @@ pub(crate) struct HeldHost {
     pub queries: bool,
 }
 
+/// An origin that a caller's requests may go to for a day.
+pub(crate) struct AllowedHost {
+    pub owner: String,
+    pub capability: String,
+    pub origin: String,
+    pub expires_ms: u64,
+}
+
+impl AllowedHost {
+    pub(crate) fn id(&self) -> String {
+        id::sha256(format!("{} {} {}", self.owner, self.capability, self.origin))[..16].into()
+    }
+}
+
+pub(super) const ALLOWED: &str = "outflow/allowed/";
+
 fn reads_key(owner: &str) -> String {
     format!("outflow/read/{owner}")
 }
 
 fn allowances_key(owner: &str, capability: &str) -> String {
-    format!("outflow/allowed/{owner}/{capability}")
+    format!("{ALLOWED}{owner}/{capability}")
 }
 
 /// Adds an entry, and drops those that have ended, and past `most` the one that ends first.
@@ -80,6 +97,42 @@ impl Store {
         let mut transaction = Transaction::new();
         transaction.check(&key, seen).put(&key, &allowed);
         Ok(transaction)
+    }
+
+    pub(crate) async fn allowed_hosts(&self) -> Result<Vec<AllowedHost>, StoreError> {
+        let mut hosts = Vec::new();
+        for (key, row) in self.scan_all(ALLOWED, true).await? {
+            let (owner, capability) = key[ALLOWED.len()..].split_once('/').unwrap_or_default();
+            for (origin, expires_ms) in decode::<Allowances>(&key, &row)? {
+                if origin.contains("://") && expires_ms > id::now_ms() {
+                    hosts.push(AllowedHost { owner: owner.into(), capability: capability.into(), origin, expires_ms });
+                }
+            }
+        }
+        Ok(hosts)
+    }
+
+    /// Returns whether it was still allowed.
+    pub(crate) async fn revoke_host(&self, host: &AllowedHost) -> Result<bool, StoreError> {
+        let key = allowances_key(&host.owner, &host.capability);
+        let Caller { account, tenant, .. } = Caller::of_owner(&host.owner);
+        let record = Record {
+            account,
+            tenant,
+            standing: Some(host.id()),
+            capability: Some(host.capability.clone()),
+            reason: Some(format!("requests to {}", host.origin)),
+            ..Record::event("standing_revoked")
+        };
+        self.update(&key, |allowed: Option<Allowances>, transaction| {
+            let mut allowed = allowed.unwrap_or_default();
+            let was_allowed = allowed.remove(&host.origin).is_some();
+            if was_allowed {
+                transaction.put(&key, &allowed).record(&record).urgent = true;
+            }
+            was_allowed
+        })
+        .await
     }
 
     /// Whether a person has allowed the request. What was allowed once is used up.

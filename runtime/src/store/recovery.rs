@@ -5,7 +5,7 @@ use super::audit::{Decision, Record};
 use super::calls::{RUNNING, Request, keep, request_key};
 use super::interface::{Recovered, Write};
 use super::tokens::{self, Token};
-use super::{Transaction, approvers, pairings};
+use super::{Transaction, approvers, outflow, pairings, standing};
 use crate::model::{Caller, Failure, Kind, id, json, limits};
 
 pub(super) struct Change {
@@ -24,7 +24,10 @@ pub(super) fn distrust(key: &str, value: &[u8]) -> Option<Change> {
         let approval = serde_json::from_slice::<Approval>(value).ok()?;
         let stage = Stage::Running { by: String::new() };
         (Some(json::to_text(&Approval { stage, process: String::new(), ..approval })), false)
-    } else if key.starts_with(approvers::PASSES) || key.starts_with(pairings::PREFIX) {
+    } else if [approvers::PASSES, pairings::PREFIX, standing::STANDING, outflow::ALLOWED]
+        .iter()
+        .any(|kind| key.starts_with(kind))
+    {
         (None, false)
     } else {
         return None;
@@ -41,7 +44,8 @@ pub(super) fn shows_loss(lines: &str, has_row: impl Fn(&str) -> bool) -> bool {
     let never_began = |record: &Record| !has_row(&format!("{RUNNING}{}", record.id.as_deref().unwrap_or_default()));
     let mut records = lines.lines().filter_map(|line| serde_json::from_str::<Record>(line).ok());
     records.any(|record| {
-        let takes_away = ["token_revoked", "unentitled", "credited"].contains(&record.event.as_str());
+        let takes_away =
+            ["token_revoked", "standing_revoked", "unentitled", "credited"].contains(&record.event.as_str());
         // Such a call had a row on disk before it ran.
         let was_stored =
             record.request_id.is_some() || record.credits.is_some() || record.kind.is_some_and(Kind::writes);

@@ -5,6 +5,8 @@ use std::io::{BufRead, BufReader};
 use crate::harness::*;
 
 const DATA: &str = "files = [{ host = 'data', guest = '/data', write = true }]";
+/// A tool that can reach the network does not run until it is approved.
+const UNSEEN: &str = "network = [{ url = 'https://example.test/' }]";
 const RAN: &str = "home/capabilities/probe/data/ran";
 
 fn append(text: &str) -> Value {
@@ -169,7 +171,7 @@ fn waiting_calls_are_bounded() {
 
 #[test]
 fn the_console_runs_a_call_whose_process_has_gone_and_never_reruns_one_that_was_cut_off() {
-    let home = Home::probe(DATA);
+    let home = Home::probe(&format!("{DATA}\n{UNSEEN}"));
     let pending = home.call("probe_destroy", steps(json!([{"append": ["/data/ran", "x"]}, {"sleep": 25_000}]))).json();
     let id = pending["error"]["approval_id"].as_str().unwrap();
     let mut console = home.command(&["console"]).spawn().unwrap();
@@ -207,7 +209,7 @@ fn nobody_is_asked_about_a_call_that_cannot_be_paid_for() {
 
 #[test]
 fn a_task_waits_for_its_approval_and_cancelling_it_withdraws_the_question() {
-    let home = Home::probe(DATA);
+    let home = Home::probe(&format!("{DATA}\n{UNSEEN}"));
     let mut client = Stdio::start(&home);
     let mut start = |arguments: Value| {
         let task = client.ask("tools/call", json!({"name": "probe_destroy", "arguments": arguments, "task": {}}))["result"]["task"].take();

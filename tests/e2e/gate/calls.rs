@@ -98,7 +98,7 @@ fn a_token_carries_its_caller_and_is_stored_only_as_a_hash() {
 }
 
 #[test]
-fn a_tool_that_needs_approval_does_not_run() {
+fn a_tool_that_needs_approval_has_no_effect() {
     for (policy, tool, runs) in [
         ("", "destroy", false),
         ("", "action", true),

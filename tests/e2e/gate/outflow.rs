@@ -65,6 +65,44 @@ fn after_a_private_read_a_new_host_waits_for_a_person() {
 }
 
 #[test]
+fn a_held_request_leaves_no_name_lookup() {
+    let site = Site::start(|request| match request.contains("/away") {
+        true => {
+            let port = request.split(".test:").nth(1).unwrap_or_default().lines().next().unwrap_or_default();
+            format!("302 Found\r\nLocation: http://redirect.test:{port}/\r\n\r\n").into()
+        }
+        false => "200 OK\r\n\r\na page".into(),
+    });
+    let url = |name: &str| format!("http://{name}.test:{}/", site.port);
+    let home = home_with(&site, &format!("[[network]]\nurl = '{}'\nprivate = true", url("named")));
+    let every_host = format!("network = [{{ url = 'http://*:{}', private = true }}]", site.port);
+    let folder = "files = [{ host = '../../../notes', guest = '/data' }]";
+    home.install("probe", &fs::read(guest("probe")).unwrap(), &format!("{OPEN}{folder}\n{every_host}"));
+    let shim = home.shim("names");
+    let serve = || {
+        let mut command = home.command(&["serve", "--http", "--port", "0"]);
+        Server::of(command.env("LD_PRELOAD", &shim).env("LOOKUPS", home.path("lookups")))
+    };
+    let token = home.token("ada", &[]);
+    let get = |server: &Server, url: String| server.call(&token, &[], "fetch_get", json!({"url": url})).status;
+    let [one, other] = [serve(), serve()];
+    assert_eq!(get(&one, url("before")), 200);
+
+    let in_one_call = steps(json!([{"read": "/data/a"}, {"http": ["GET", url("call"), []]}]));
+    assert_eq!(one.call(&token, &[], "probe_query", in_one_call).status, 202);
+    assert_eq!([get(&other, url("process")), get(&one, url("named") + "away")], [202, 202]);
+    drop([one, other]);
+    let restarted = serve();
+    assert_eq!(get(&restarted, url("restart")), 202);
+    assert_eq!((home.read("lookups"), site.seen().len()), ("before.test\nnamed.test\n".into(), 2));
+
+    let person = Person::at(&restarted, &home);
+    person.approve(person.waiting()[3]["id"].as_str().unwrap());
+    assert_eq!(get(&restarted, url("restart")), 200);
+    assert_eq!(home.read("lookups").lines().last(), Some("restart.test"));
+}
+
+#[test]
 fn a_named_host_cannot_lead_on_to_another() {
     let site = Site::start(|request| {
         let port = request.split("127.0.0.1:").nth(1).unwrap_or_default().lines().next().unwrap_or_default();

@@ -1,5 +1,6 @@
 //! Homes, servers and clients for the tests. Every host is a loopback server that a test starts.
 
+mod asking;
 mod guests;
 mod home;
 mod person;
@@ -9,6 +10,7 @@ mod web;
 
 use std::time::{Duration, Instant};
 
+pub use asking::{Asking, tree};
 pub use guests::{guest, mimic, repository};
 pub use home::{Home, OPEN, Ran, code};
 pub use person::{Person, sign_in};

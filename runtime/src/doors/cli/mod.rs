@@ -4,6 +4,7 @@ mod account;
 mod add;
 mod add_package;
 mod adopt;
+mod approvals;
 mod audit;
 mod backup;
 mod bridge;
@@ -87,6 +88,8 @@ enum Command {
     Account(account::Account),
     Usage(usage::Usage),
     Console(console::Console),
+    #[command(subcommand)]
+    Approvals(approvals::Approvals),
     Pair(pair::Pair),
     Install(install::Install),
     Adopt(adopt::Adopt),
@@ -160,6 +163,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Account(command) => command.run(context).await,
         Command::Usage(command) => command.run(context).await,
         Command::Console(command) => command.run(context).await,
+        Command::Approvals(command) => command.run(context).await,
         Command::Install(command) => command.run(context).await,
         Command::Adopt(command) => command.run(context).await,
         Command::Uninstall(command) => command.run(context).await,

@@ -14,10 +14,9 @@ use tokio::sync::{Semaphore, oneshot};
 use tokio::time::timeout;
 
 use super::connections::Place;
-use super::console::approvals;
 use super::guard::Guard;
 use crate::admin::Actor;
-use crate::approvals::Decider;
+use crate::approvals::{Decider, Decision};
 use crate::catalog::PageSession;
 use crate::host::Host;
 use crate::model::{Code, Door, Failure, id, json, limits, text};
@@ -211,7 +210,7 @@ impl Socket {
                 }
                 () = approvals_changed.notified() => {
                     let Ok((_, waiting)) = host.approvals.waiting_for(Decider::Page(&page.caller)).await else { continue };
-                    let now: Value = waiting.into_iter().map(approvals::fields).collect();
+                    let now = Value::from(waiting);
                     if now != shown {
                         self.send(&json!({"type": "approvals", "approvals": now})).await?;
                         shown = now;
@@ -264,7 +263,11 @@ async fn act(host: &Host, session: &mut PageSession, mut message: Value) -> Resu
         "decide" => match message["approve"].as_bool() {
             Some(approve) => host
                 .approvals
-                .decide(Decider::Page(&page.caller), field("approval_id"), approve, field("reason"), Default::default())
+                .decide(
+                    Decider::Page(&page.caller),
+                    field("approval_id"),
+                    Decision { approve, reason: Some(field("reason").into()), ..Decision::default() },
+                )
                 .await
                 .map(|_| json!({})),
             None => Err(malformed("`approve` must be true or false")),

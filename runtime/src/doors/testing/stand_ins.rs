@@ -3,7 +3,7 @@
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
-use crate::approvals::{ApprovalDesk, ApprovalRequest, Awaiting, no_such_approval, refusal};
+use crate::approvals::{ApprovalDesk, ApprovalRequest, Clearance, no_such_approval, refusal};
 use crate::billing::Billing;
 use crate::config::ToolPolicy;
 use crate::identity::Credential;
@@ -18,9 +18,9 @@ pub(super) struct FixedDecision {
 
 #[async_trait::async_trait]
 impl ApprovalDesk for FixedDecision {
-    async fn ask(&self, _: ApprovalRequest<'_>) -> Result<Option<Awaiting>, Failure> {
+    async fn ask(&self, _: ApprovalRequest<'_>) -> Result<Clearance, Failure> {
         if self.approves.load(Relaxed) {
-            Ok(None)
+            Ok(Clearance::Given(None))
         } else {
             Err(refusal(Code::Rejected, "which this test does not give."))
         }

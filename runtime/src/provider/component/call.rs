@@ -36,7 +36,7 @@ fn host_failed() -> Ran {
 }
 
 impl Sandbox {
-    pub(super) async fn invoke(&self, code: Arc<Linked>, permit: Permit, input: Value) -> Ran {
+    pub(super) async fn invoke(&self, code: Arc<Linked>, permit: Permit, input: Value, in_overlay: bool) -> Ran {
         let Invocation {
             capability,
             pin,
@@ -63,6 +63,9 @@ impl Sandbox {
             return host_failed();
         };
         let guest = store.data_mut();
+        if in_overlay {
+            guest.files.use_overlay();
+        }
         guest.keys = keys;
         guest.request_id = request_id;
         guest.progress = progress;
@@ -73,7 +76,8 @@ impl Sandbox {
             let (printed, usage) = remains(&store, &bounds);
             let outcome = returned.unwrap_or_else(|halt| Err(explain(halt, &bounds, &printed)));
             let held = outflow.and_then(|call| store.data().grants.end_outflow(call));
-            Ran { outcome, usage, printed, held, keys: store.data_mut().keys.take() }
+            let guest = store.data_mut();
+            Ran { outcome, usage, printed, held, keys: guest.keys.take(), overlay: guest.files.take_overlay() }
         });
         self.scheduler.run(running).await.unwrap_or_else(host_failed)
     }

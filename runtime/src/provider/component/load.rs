@@ -20,13 +20,23 @@ fn not_loaded() -> Failure {
     Failure::new(Code::Unavailable, "the tool's code cannot be loaded; the server's log says why.")
 }
 
+impl ComponentProvider {
+    async fn invoke(&self, permit: Permit, input: Value, in_overlay: bool) -> Ran {
+        match self.component.code.get() {
+            Some(code) => self.sandbox.invoke(code.clone(), permit, input, in_overlay).await,
+            None => Err(not_loaded()).into(),
+        }
+    }
+}
+
 #[async_trait::async_trait]
 impl Provider for ComponentProvider {
     async fn call(&self, permit: Permit, input: Value) -> Ran {
-        match self.component.code.get() {
-            Some(code) => self.sandbox.invoke(code.clone(), permit, input).await,
-            None => Err(not_loaded()).into(),
-        }
+        self.invoke(permit, input, false).await
+    }
+
+    async fn preview(&self, permit: Permit, input: Value) -> Ran {
+        self.invoke(permit, input, true).await
     }
 
     fn confinement(&self) -> Confinement {

@@ -12,6 +12,8 @@ use crate::store::chain::Link;
 
 /// Rows that a commit copies into a new journal file at the least. It bounds how long others wait for that.
 const COPY_BYTES: usize = 256 << 10;
+/// The buffer for a commit's records is kept up to this size. Making it anew leaves the allocator holding several.
+const SPARE_BYTES: usize = 2 << 20;
 
 pub(super) struct Files {
     pub folder: PathBuf,
@@ -20,6 +22,7 @@ pub(super) struct Files {
     journal: Journal,
     witness: Witness,
     may_be_sealed: bool,
+    spare_lines: Vec<u8>,
 }
 
 pub(super) fn journal_folder(store: &Path) -> PathBuf {
@@ -29,7 +32,15 @@ pub(super) fn journal_folder(store: &Path) -> PathBuf {
 impl Files {
     /// `rows` and `log` must stand where the journal does.
     pub(super) fn resume(folder: &Path, rows: Rows, log: Log, journal: Journal) -> io::Result<Self> {
-        Ok(Self { witness: Witness::open(folder)?, folder: folder.into(), rows, log, journal, may_be_sealed: true })
+        Ok(Self {
+            witness: Witness::open(folder)?,
+            folder: folder.into(),
+            rows,
+            log,
+            journal,
+            may_be_sealed: true,
+            spare_lines: Vec::new(),
+        })
     }
 
     /// Writes a new journal from the rows and the log, with entries numbered after `number`.
@@ -56,7 +67,8 @@ impl Files {
         durable: bool,
     ) -> io::Result<io::Result<()>> {
         let mut last_record = self.log.position.span.head.clone();
-        let mut lines = Vec::with_capacity(records.iter().map(|record| record.len() + 100).sum());
+        let mut lines = std::mem::take(&mut self.spare_lines);
+        lines.reserve(records.iter().map(|record| record.len() + 100).sum());
         records.iter().for_each(|record| last_record.append(record, &mut lines));
         let lines = String::from_utf8(lines).map_err(io::Error::other)?;
         self.journal.head.last_record = last_record.clone();
@@ -69,7 +81,11 @@ impl Files {
             self.journal.sync().map_err(unknown)?;
         }
         let noted = if is_synced { self.witness.note(self.journal.head.number) } else { Ok(()) };
-        Ok(noted.and_then(|()| self.follow(rows, &lines, last_record, written)))
+        let followed = noted.and_then(|()| self.follow(rows, &lines, last_record, written));
+        self.spare_lines = lines.into_bytes();
+        self.spare_lines.clear();
+        self.spare_lines.shrink_to(SPARE_BYTES);
+        Ok(followed)
     }
 
     /// Brings the log and the rows up to an entry of `written` bytes.

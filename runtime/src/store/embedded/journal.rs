@@ -255,15 +255,21 @@ impl Journal {
     /// Writes an entry with the present `head`, and returns its size. It is not on disk before `sync`.
     pub(super) fn append(&mut self, kind: Kind, rows: Vec<(&str, Option<&[u8]>)>, lines: &str) -> io::Result<usize> {
         self.head.number += 1;
-        let entry = Entry { head: self.head.clone(), kind, rows, lines };
-        let mut frame = postcard::to_extend(&entry, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
+        // Postcard writes a text as its length and its bytes, so the lines, which come last, need no copy.
+        let start = (&self.head, kind, &rows, lines.len());
+        let mut frame = postcard::to_extend(&start, vec![0; HEADER_BYTES]).map_err(io::Error::other)?;
         let (header, body) = frame.split_at_mut(HEADER_BYTES);
+        let mut checksum = crc32fast::Hasher::new();
+        checksum.update(body);
+        checksum.update(lines.as_bytes());
         header[..8].copy_from_slice(&self.segment.marker.to_le_bytes());
-        header[8..16].copy_from_slice(&(body.len() as u64).to_le_bytes());
-        header[16..].copy_from_slice(&crc32fast::hash(body).to_le_bytes());
+        header[8..16].copy_from_slice(&((body.len() + lines.len()) as u64).to_le_bytes());
+        header[16..].copy_from_slice(&checksum.finalize().to_le_bytes());
         self.file.write_all(&frame)?;
-        self.progress.add(&entry, frame.len() as u64);
-        Ok(frame.len())
+        self.file.write_all(lines.as_bytes())?;
+        let written = frame.len() + lines.len();
+        self.progress.add(&Entry { head: self.head.clone(), kind, rows, lines }, written as u64);
+        Ok(written)
     }
 
     pub(super) fn sync(&self) -> io::Result<()> {

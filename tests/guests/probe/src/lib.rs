@@ -3,7 +3,7 @@
 
 use std::hint::black_box;
 use std::io::{Seek, SeekFrom, Write};
-use std::time::Duration;
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use std::{env, fs};
 
 use schemars::JsonSchema;
@@ -45,6 +45,14 @@ enum Step {
     Keep(usize),
     Delete(String),
     MakeFolder(String),
+    RemoveFolder(String),
+    /// Returns whether it is a folder, and a file's size.
+    Stat(String),
+    SetTime(String),
+    /// Writes the time and a random number, and returns them.
+    Stamp(String),
+    /// Takes each step whatever came of the last, and returns all that they gave.
+    Each(Vec<Step>),
     List(String),
     /// Opens a folder below the first one, and makes a file below that.
     CreateBelow(String, String),
@@ -115,6 +123,20 @@ fn take(step: Step) -> Result<Value> {
         Step::Keep(mib) => std::mem::forget(black_box(vec![1_u8; mib << 20])),
         Step::Delete(path) => fs::remove_file(path)?,
         Step::MakeFolder(path) => fs::create_dir(path)?,
+        Step::RemoveFolder(path) => fs::remove_dir(path)?,
+        Step::Stat(path) => {
+            let found = fs::metadata(path)?;
+            return Ok(json!([found.is_dir(), found.is_file().then(|| found.len())]));
+        }
+        Step::SetTime(path) => fs::File::options().write(true).open(path)?.set_modified(UNIX_EPOCH)?,
+        Step::Stamp(path) => {
+            let stamp = format!("{:?} {}\n", SystemTime::now(), wasip2::random::random::get_random_u64());
+            fs::write(path, &stamp)?;
+            return Ok(stamp.into());
+        }
+        Step::Each(steps) => {
+            return Ok(steps.into_iter().map(|step| take(step).unwrap_or_else(|failure| format!("{failure:?}").into())).collect());
+        }
         Step::List(path) => {
             let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));
             return Ok(json!(names.collect::<Result<std::collections::BTreeSet<_>>>()?));

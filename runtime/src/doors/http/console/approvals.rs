@@ -3,40 +3,28 @@
 use std::sync::Arc;
 
 use axum::extract::{Path, Request, State};
-use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{ApiResult, done, ok, session};
 use crate::admin::Actor;
-use crate::approvals::{Decider, Lasting};
+use crate::approvals::{Decider, Decision, Lasting, permissions};
 use crate::config::Grant;
 use crate::host::Host;
-use crate::model::{Code, Failure, id, json};
-use crate::store::approvals::{Approval, ApprovalDetails};
+use crate::model::{Code, Failure};
 use crate::store::approvers::Approver;
 use crate::store::outflow::HeldHost;
 
-/// What a person is shown of one.
-pub(in crate::doors::http) fn fields((approval, details): (Approval, ApprovalDetails)) -> Value {
-    let own = json!({
-        "id": approval.id, "account": approval.account, "tenant": approval.tenant, "door": approval.door, "tool": approval.tool,
-        "arguments": json::for_reading(&details.arguments),
-        "created": id::timestamp(approval.created_ms), "expires": id::timestamp(approval.expires_ms),
-    });
-    [details.about, own].iter().filter_map(Value::as_object).flat_map(Clone::clone).collect()
-}
-
 pub(super) async fn list(State(host): State<Arc<Host>>, approver: Approver) -> ApiResult {
-    let (waiting, shown) = host.approvals.waiting_for(Decider::Console(&approver)).await?;
-    ok(json!({"approver": approver, "waiting": waiting, "approvals": shown.into_iter().map(fields).collect::<Value>()}))
+    let (waiting, cards) = host.approvals.waiting_for(Decider::Console(&approver)).await?;
+    let standing = permissions(&host.store, approver.tenant.as_deref()).await?;
+    ok(json!({"approver": approver, "waiting": waiting, "approvals": cards, "standing": standing}))
 }
 
-#[derive(Deserialize)]
-struct Decision {
-    approve: bool,
-    reason: Option<String>,
-    #[serde(default)]
-    lasting: Lasting,
+pub(super) async fn revoke(State(host): State<Arc<Host>>, approver: Approver, Path(id): Path<String>) -> ApiResult {
+    match host.admin(Actor::Console(approver.name)).revoke_standing(&id, approver.tenant.as_deref()).await? {
+        true => done(),
+        false => Err(Failure::new(Code::NotFound, "this approval has been revoked already, or has ended.")),
+    }
 }
 
 pub(super) async fn decide(
@@ -45,12 +33,12 @@ pub(super) async fn decide(
     Path(id): Path<String>,
     request: Request,
 ) -> ApiResult {
-    let Decision { approve, reason, lasting } = session::form(&host, request).await?;
+    let decision: Decision = session::form(&host, request).await?;
+    let lasting = decision.lasting;
     if lasting == Lasting::Always && !approver.operator {
         return Err(Failure::new(Code::Forbidden, "only the operator can change a policy. Allow it for a day."));
     }
-    let allowed =
-        host.approvals.decide(Decider::Console(&approver), &id, approve, &reason.unwrap_or_default(), lasting).await?;
+    let allowed = host.approvals.decide(Decider::Console(&approver), &id, decision).await?;
     if let Some(HeldHost { capability, url, methods, private, queries, .. }) =
         allowed.filter(|_| lasting == Lasting::Always)
     {

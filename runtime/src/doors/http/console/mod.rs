@@ -5,7 +5,7 @@
 //! that gave it out, so it is worthless to whoever takes the port next.
 
 mod accounts;
-pub(super) mod approvals;
+mod approvals;
 mod capabilities;
 mod files;
 mod history;
@@ -40,6 +40,7 @@ pub(super) fn router(host: Arc<Host>) -> Router {
         .route("/sign-out", post(session::sign_out))
         .route("/approvals", get(approvals::list))
         .route("/approvals/{id}", post(approvals::decide))
+        .route("/standing/{id}/revoke", post(approvals::revoke))
         .route("/capabilities", get(capabilities::list))
         .route("/capabilities/{name}", post(capabilities::edit))
         .route("/call", post(capabilities::call))

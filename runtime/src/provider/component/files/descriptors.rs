@@ -40,6 +40,13 @@ impl Descriptors {
         self.reserve(count).map(|()| self.fixed += count)
     }
 
+    /// Counts a file that the host keeps open for the call. The next reservation makes room for it.
+    pub(super) fn keep(&mut self, file: &Arc<File>) {
+        if !self.files.iter().any(|known| known.as_ptr() == Arc::as_ptr(file)) {
+            self.files.push(Arc::downgrade(file));
+        }
+    }
+
     pub(super) fn opened(&mut self, descriptor: &Descriptor) {
         self.files.push(Arc::downgrade(match descriptor {
             Descriptor::File(file) => &file.file,

@@ -8,8 +8,6 @@ use std::sync::Arc;
 
 use cap_std::fs::Dir;
 
-const PREFIX: &str = ".toolcell-draft-";
-
 struct Draft {
     folder: Arc<File>,
     path: String,
@@ -24,10 +22,6 @@ struct Draft {
 #[derive(Default)]
 pub(super) struct Drafts(Vec<Draft>);
 
-pub(super) fn is_draft(path: &str) -> bool {
-    path.rsplit('/').next().is_some_and(|name| name.starts_with(PREFIX))
-}
-
 fn as_folder(folder: &File) -> io::Result<Dir> {
     folder.try_clone().map(Dir::from_std_file)
 }
@@ -41,8 +35,8 @@ impl Drafts {
     }
 
     /// If a draft is at `place`, gives it the mode of the file that it is about to replace.
-    pub(super) async fn prepare(&self, place: &str, folder: Arc<File>, target: String) -> io::Result<bool> {
-        let Some(draft) = self.0.iter().find(|draft| draft.place == place) else { return Ok(false) };
+    pub(super) async fn prepare(&self, place: &str, folder: Arc<File>, target: String) -> io::Result<()> {
+        let Some(draft) = self.0.iter().find(|draft| draft.place == place) else { return Ok(()) };
         let file = draft.file.clone();
         let as_made = draft.permissions.clone();
         let inherit = move || match as_folder(&folder)?.symlink_metadata(target) {
@@ -51,7 +45,7 @@ impl Drafts {
             _ if file.metadata()?.permissions() == as_made => Ok(()),
             _ => file.set_permissions(as_made),
         };
-        tokio::task::spawn_blocking(inherit).await?.map(|()| true)
+        tokio::task::spawn_blocking(inherit).await?
     }
 
     pub(super) fn forget(&mut self, place: &str) {

@@ -1,28 +1,23 @@
-//! wasi:filesystem: each operation is checked, then handed to wasmtime-wasi.
+//! wasi:filesystem: each operation is checked, then handed to wasmtime-wasi or to the overlay.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use wasmtime::component::{HasData, Linker, Resource};
-use wasmtime_wasi::filesystem::{Descriptor, Dir, WasiFilesystemCtxView};
+use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemCtxView};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
     self, Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry, DirectoryEntryStream, ErrorCode,
     HostDescriptor, HostDirectoryEntryStream, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
-use wasmtime_wasi::{FsPerms, OpenMode};
 
-use super::mounts::{Files, Place};
-use super::quota::{Allowance, Metered};
+use super::links;
+use super::mounts::Place;
 use super::reader::Reader;
-use super::{drafts, links};
-use crate::grants::Use;
+use super::view::{Fd, Outside, View, beneath, borrow};
+use crate::grants::{Use, is_draft};
 use crate::model::limits;
-use crate::platform::cached;
 use crate::provider::component::guest::Guest;
-
-pub(super) type Fd = Resource<Descriptor>;
 
 const NO_LINKS: &str =
     "a tool may not make links, or move one or a folder that holds one, since they would mislead other programs";
@@ -31,11 +26,6 @@ struct Checked;
 
 impl HasData for Checked {
     type Data<'a> = View<'a>;
-}
-
-pub(super) struct View<'a> {
-    pub wasi: WasiFilesystemCtxView<'a>,
-    pub files: &'a mut Files,
 }
 
 /// Takes the place of wasmtime-wasi's own wasi:filesystem.
@@ -50,13 +40,6 @@ pub(in crate::provider::component) fn replace_in(linker: &mut Linker<Guest>) -> 
     preopens::add_to_linker::<_, Checked>(linker, view)
 }
 
-/// What the table holds for the empty root folder.
-struct Outside;
-
-fn borrow(fd: &Fd) -> Fd {
-    Resource::new_borrow(fd.rep())
-}
-
 /// Answers a question about a file's status from its stand-in, if it can have one.
 macro_rules! answer_at_once {
     ($view:ident.$question:ident($fd:ident, $path:expr)) => {
@@ -66,110 +49,6 @@ macro_rules! answer_at_once {
             return answer;
         }
     };
-}
-
-impl View<'_> {
-    fn readable(&self, fd: &Fd, path: &str) -> FsResult<Place> {
-        let place = self.files.place(fd, path)?;
-        self.files.readable(&place).map(|()| place)
-    }
-
-    /// As `readable`, for a path that may be hidden.
-    async fn visible(&mut self, fd: &Fd, path: &str) -> FsResult<Place> {
-        let mut place = self.readable(fd, path)?;
-        if place.may_be_hidden() {
-            self.check_guards(fd, path, &mut place, Use::Read).await?;
-        }
-        Ok(place)
-    }
-
-    async fn writable(&mut self, fd: &Fd, path: &str, wanted: Use) -> FsResult<(Place, Arc<Allowance>)> {
-        let mut place = self.files.place(fd, path)?;
-        let allowance = self.files.writable(&place).await?;
-        self.check_guards(fd, path, &mut place, wanted).await?;
-        Ok((place, allowance))
-    }
-
-    /// Remembers where a descriptor is that was opened for reading. A folder's guards depend on its real path.
-    async fn keep_for_reading(&mut self, opened: &Fd, fd: &Fd, path: &str, mut place: Place) -> FsResult<()> {
-        if !place.may_be_hidden() && matches!(self.wasi.table.get(opened)?, Descriptor::Dir(_)) {
-            self.check_guards(fd, path, &mut place, Use::Read).await?;
-        }
-        self.files.places.insert(opened.rep(), place);
-        Ok(())
-    }
-
-    pub(super) fn folder(&self, fd: &Fd) -> FsResult<Arc<std::fs::File>> {
-        match self.wasi.table.get(fd)? {
-            Descriptor::Dir(folder) => Ok(folder.dir.clone()),
-            Descriptor::File(_) => Err(ErrorCode::NotDirectory.into()),
-        }
-    }
-
-    fn is_outside(&self, fd: &Fd) -> bool {
-        self.files.places.get(&fd.rep()).is_some_and(|place| place.mount.is_none())
-    }
-
-    fn check_inside(&self, fd: &Fd) -> FsResult<()> {
-        if self.is_outside(fd) { Err(ErrorCode::Access.into()) } else { Ok(()) }
-    }
-
-    /// A file that was opened for writing, with its allowance.
-    fn open_file(&self, fd: &Fd) -> FsResult<(Place, Arc<Allowance>, Arc<std::fs::File>)> {
-        let place = self.readable(fd, "")?;
-        let allowance = place.mount.as_ref().and_then(|mount| mount.allowance.clone());
-        match (self.wasi.table.get(fd)?, allowance) {
-            (Descriptor::File(file), Some(allowance)) if file.open_mode.contains(OpenMode::WRITE) => {
-                Ok((place, allowance, file.file.clone()))
-            }
-            _ => Err(ErrorCode::BadDescriptor.into()),
-        }
-    }
-
-    fn metered(&mut self, fd: Fd, offset: Option<u64>) -> FsResult<Resource<DynOutputStream>> {
-        let (place, allowance, file) = self.open_file(&fd)?;
-        let plain = match offset {
-            Some(offset) => self.wasi.write_via_stream(fd, offset)?,
-            None => self.wasi.append_via_stream(fd)?,
-        };
-        let inner = self.wasi.table.delete(plain)?;
-        Ok(self
-            .wasi
-            .table
-            .push(Box::new(Metered { inner, allowance, file, path: place.path, offset, landing: None })
-                as DynOutputStream)?)
-    }
-
-    async fn kind_at(&mut self, fd: &Fd, flags: PathFlags, path: &str) -> Option<DescriptorType> {
-        self.wasi.stat_at(borrow(fd), flags, path.into()).await.ok().map(|stat| stat.type_)
-    }
-}
-
-impl preopens::Host for View<'_> {
-    fn get_directories(&mut self) -> wasmtime::Result<Vec<(Fd, String)>> {
-        let mut opened = Vec::new();
-        for mount in self.files.mounts()? {
-            let (perms, mode) = match mount.allowance {
-                Some(_) => (FsPerms::ReadWrite, OpenMode::READ | OpenMode::WRITE),
-                None => (FsPerms::ReadOnly, OpenMode::READ),
-            };
-            self.files.descriptors.reserve(1)?;
-            let root = Descriptor::Dir(Dir::new(mount.root.try_clone()?, perms, mode, false));
-            self.files.descriptors.opened(&root);
-            let fd = self.wasi.table.push(root)?;
-            self.files.local.extend(cached::is_local(&mount.root).then(|| fd.rep()));
-            opened.push((fd.rep(), Place { path: mount.guest.clone(), mount: Some(mount), below: PathBuf::new() }));
-        }
-        if !opened.iter().any(|(_, place)| place.path == "/") {
-            opened.push((
-                self.wasi.table.push(Outside)?.rep(),
-                Place { mount: None, path: "/".into(), below: PathBuf::new() },
-            ));
-        }
-        let listed = opened.iter().map(|(fd, place)| (Resource::new_own(*fd), place.path.clone())).collect();
-        self.files.places.extend(opened);
-        Ok(listed)
-    }
 }
 
 impl types::Host for View<'_> {
@@ -195,9 +74,17 @@ macro_rules! pass_on {
 impl HostDescriptor for View<'_> {
     pass_on! {
         advise(offset: u64, length: u64, advice: Advice) -> ();
-        sync_data() -> ();
-        sync() -> ();
         read(length: u64, offset: u64) -> (Vec<u8>, bool);
+    }
+
+    async fn sync(&mut self, fd: Fd) -> FsResult<()> {
+        self.check_inside(&fd)?;
+        beneath!(self.sync(fd))
+    }
+
+    async fn sync_data(&mut self, fd: Fd) -> FsResult<()> {
+        self.check_inside(&fd)?;
+        beneath!(self.sync_data(fd))
     }
 
     async fn set_times(&mut self, fd: Fd, accessed: NewTimestamp, modified: NewTimestamp) -> FsResult<()> {
@@ -205,19 +92,19 @@ impl HostDescriptor for View<'_> {
             self.writable(&fd, ".", Use::MakeOrRemoveFolder).await?;
         }
         self.check_inside(&fd)?;
-        self.wasi.set_times(fd, accessed, modified).await
+        beneath!(self.set_times(fd, accessed, modified))
     }
 
     async fn stat(&mut self, fd: Fd) -> FsResult<DescriptorStat> {
         self.check_inside(&fd)?;
         answer_at_once!(self.stat(fd, None));
-        self.wasi.stat(fd).await
+        beneath!(self.stat(fd))
     }
 
     async fn metadata_hash(&mut self, fd: Fd) -> FsResult<MetadataHashValue> {
         self.check_inside(&fd)?;
         answer_at_once!(self.metadata_hash(fd, None));
-        self.wasi.metadata_hash(fd).await
+        beneath!(self.metadata_hash(fd))
     }
 
     /// The empty root has no flags, which is how a guest can tell it from a granted folder.
@@ -235,7 +122,7 @@ impl HostDescriptor for View<'_> {
         if self.is_outside(&one) || self.is_outside(&other) {
             return Ok(self.is_outside(&one) && self.is_outside(&other));
         }
-        self.wasi.is_same_object(one, other).await
+        beneath!(self.is_same_object(one, other))
     }
 
     async fn open_at(
@@ -269,15 +156,18 @@ impl HostDescriptor for View<'_> {
             // Opening a FIFO would park a thread for good.
             _ => return self.files.never(action, &place, "only regular files and folders can be opened"),
         };
-        let is_draft = open.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) && drafts::is_draft(&path);
-        let opened = self.wasi.open_at(borrow(&fd), follow, path.clone(), open, flags).await;
+        let is_draft = open.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) && is_draft(&path);
+        let opened = beneath!(self.open_at(borrow(&fd), follow, path.clone(), open, flags));
         let opened = if is_draft {
             self.files.confined(action, &place, opened)
         } else {
             self.files.noted(action, &place, opened)
         }?;
         self.files.descriptors.opened(self.wasi.table.get(&opened)?);
-        if is_draft && let Descriptor::File(file) = self.wasi.table.get(&opened)? {
+        if is_draft
+            && self.files.overlay.is_none()
+            && let Descriptor::File(file) = self.wasi.table.get(&opened)?
+        {
             self.files.drafts.add(self.folder(&fd)?, path.clone(), place.path.clone(), file.file.clone())?;
         }
         if let Some(allowance) = allowance.filter(|_| open.contains(OpenFlags::TRUNCATE)) {
@@ -292,6 +182,7 @@ impl HostDescriptor for View<'_> {
 
     fn drop(&mut self, fd: Fd) -> wasmtime::Result<()> {
         self.files.local.remove(&fd.rep());
+        self.files.overlay.iter_mut().for_each(|overlay| _ = overlay.nodes.remove(&fd.rep()));
         match self.files.places.remove(&fd.rep()) {
             Some(Place { mount: None, .. }) => {
                 Ok(self.wasi.table.delete(Resource::<Outside>::new_own(fd.rep())).map(drop)?)
@@ -333,25 +224,25 @@ impl HostDescriptor for View<'_> {
         if self.files.listings.len() == limits::OPEN_LISTINGS {
             return Err(ErrorCode::InsufficientMemory.into());
         }
-        self.wasi.read_directory(fd).await.inspect(|listing| _ = self.files.listings.insert(listing.rep(), place))
+        beneath!(self.read_directory(fd)).inspect(|listing| _ = self.files.listings.insert(listing.rep(), place))
     }
 
     async fn stat_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<DescriptorStat> {
         let place = self.visible(&fd, &path).await?;
         answer_at_once!(self.stat(fd, Some(&path)));
-        let result = self.wasi.stat_at(fd, follow, path).await;
+        let result = beneath!(self.stat_at(fd, follow, path));
         self.files.confined("read", &place, result)
     }
 
     async fn metadata_hash_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<MetadataHashValue> {
         self.visible(&fd, &path).await?;
         answer_at_once!(self.metadata_hash(fd, Some(&path)));
-        self.wasi.metadata_hash_at(fd, follow, path).await
+        beneath!(self.metadata_hash_at(fd, follow, path))
     }
 
     async fn readlink_at(&mut self, fd: Fd, path: String) -> FsResult<String> {
         self.visible(&fd, &path).await?;
-        self.wasi.readlink_at(fd, path).await
+        beneath!(self.readlink_at(fd, path))
     }
 
     async fn set_times_at(
@@ -363,7 +254,7 @@ impl HostDescriptor for View<'_> {
         modified: NewTimestamp,
     ) -> FsResult<()> {
         let (place, _) = self.writable(&fd, &path, Use::WriteFile).await?;
-        let result = self.wasi.set_times_at(fd, follow, path, accessed, modified).await;
+        let result = beneath!(self.set_times_at(fd, follow, path, accessed, modified));
         self.files.noted("write", &place, result)
     }
 
@@ -373,19 +264,19 @@ impl HostDescriptor for View<'_> {
         }
         let (place, allowance) = self.writable(&fd, &path, Use::MakeOrRemoveFolder).await?;
         let _landing = allowance.charge_entry(&place.path)?;
-        let result = self.wasi.create_directory_at(fd, path).await.inspect_err(|_| allowance.freed());
+        let result = beneath!(self.create_directory_at(fd, path)).inspect_err(|_| allowance.freed());
         self.files.noted("write", &place, result)
     }
 
     async fn remove_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         let (place, allowance) = self.writable(&fd, &path, Use::MakeOrRemoveFolder).await?;
-        let result = self.wasi.remove_directory_at(fd, path).await.inspect(|()| allowance.freed());
+        let result = beneath!(self.remove_directory_at(fd, path)).inspect(|()| allowance.freed());
         self.files.noted("delete", &place, result)
     }
 
     async fn unlink_file_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
         let (place, allowance) = self.writable(&fd, &path, Use::WriteFile).await?;
-        let result = self.wasi.unlink_file_at(fd, path).await.inspect(|()| allowance.freed());
+        let result = beneath!(self.unlink_file_at(fd, path)).inspect(|()| allowance.freed());
         self.files.noted("delete", &place, result)
     }
 
@@ -402,18 +293,21 @@ impl HostDescriptor for View<'_> {
             return Err(ErrorCode::CrossDevice.into());
         }
         let moves_link = match kind {
-            Some(DescriptorType::Directory) => links::may_be_below(self.folder(&fd)?, path.clone()).await,
+            Some(DescriptorType::Directory) => match self.overlaid() {
+                Some(mut overlay) => overlay.holds_link(&fd, path.clone()).await?,
+                None => links::may_be_below(self.folder(&fd)?, path.clone()).await,
+            },
             kind => kind == Some(DescriptorType::SymbolicLink),
         };
         if moves_link {
             return self.files.never("link", &to, NO_LINKS);
         }
         let prepared = self.files.drafts.prepare(&from.path, self.folder(&new_fd)?, new_path.clone()).await;
-        let is_draft = self.files.confined("write", &to, prepared.map_err(FsError::from))?;
-        let result = self.wasi.rename_at(fd, path, new_fd, new_path).await.inspect(|()| allowance.freed());
+        self.files.confined("write", &to, prepared.map_err(FsError::from))?;
+        let result = beneath!(self.rename_at(fd, path, new_fd, new_path)).inspect(|()| allowance.freed());
         self.files.noted("write", &to, result)?;
         self.files.drafts.forget(&from.path);
-        if is_draft { Ok(()) } else { self.files.noted("delete", &from, Ok(())) }
+        if is_draft(&from.path) { Ok(()) } else { self.files.noted("delete", &from, Ok(())) }
     }
 
     async fn link_at(&mut self, _: Fd, _: PathFlags, _: String, new_fd: Fd, new_path: String) -> FsResult<()> {
@@ -431,7 +325,7 @@ impl HostDirectoryEntryStream for View<'_> {
         stream: Resource<DirectoryEntryStream>,
     ) -> FsResult<Option<DirectoryEntry>> {
         loop {
-            let entry = self.wasi.read_directory_entry(Resource::new_borrow(stream.rep())).await?;
+            let entry = beneath!(self.read_directory_entry(Resource::new_borrow(stream.rep())))?;
             if !entry
                 .as_ref()
                 .zip(self.files.listings.get(&stream.rep()))
@@ -444,6 +338,9 @@ impl HostDirectoryEntryStream for View<'_> {
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
         self.files.listings.remove(&stream.rep());
-        HostDirectoryEntryStream::drop(&mut self.wasi, stream)
+        match self.overlaid() {
+            Some(mut overlay) => overlay.drop_listing(&stream),
+            None => HostDirectoryEntryStream::drop(&mut self.wasi, stream),
+        }
     }
 }

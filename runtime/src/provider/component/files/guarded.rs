@@ -8,10 +8,10 @@ use cap_std::fs::Dir;
 use wasmtime_wasi::p2::FsResult;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
 
-use super::drafts;
-use super::filesystem::{Fd, View};
 use super::mounts::Place;
-use crate::grants::Use;
+use super::view::{Fd, View};
+use crate::config::FolderGrant;
+use crate::grants::{Use, is_draft};
 use crate::model::limits;
 use crate::platform::cached;
 
@@ -52,31 +52,36 @@ fn follow(folder: &File, mut path: PathBuf) -> io::Result<Vec<PathBuf>> {
 }
 
 impl View<'_> {
+    fn check_entry(&self, grant: &FolderGrant, below: &Path, path: &str, wanted: Use) -> FsResult<()> {
+        // A draft has the host's name, and is checked by the one that it is given in the end.
+        if matches!(wanted, Use::WriteFile | Use::MoveFile) && below.to_str().is_some_and(is_draft) {
+            return self.files.check_guards(grant, below.parent().unwrap_or(below), path, Use::MakeOrRemoveFolder);
+        }
+        self.files.check_guards(grant, below, path, wanted)
+    }
+
     /// Fails if the place is guarded against this use. Otherwise it learns where in its folder it really is.
     pub(super) async fn check_guards(&mut self, fd: &Fd, path: &str, place: &mut Place, wanted: Use) -> FsResult<()> {
         let Some(mount) = place.mount.clone().filter(|mount| mount.grant.guards.guard_anything()) else {
             return Ok(());
         };
         let start = std::mem::take(&mut place.below);
-        let check = |below: &Path| {
-            // A draft has the host's name, and is checked by the one that it is given in the end.
-            let is_draft =
-                matches!(wanted, Use::WriteFile | Use::MoveFile) && below.to_str().is_some_and(drafts::is_draft);
-            let (below, wanted) =
-                if is_draft { (below.parent().unwrap_or(below), Use::MakeOrRemoveFolder) } else { (below, wanted) };
-            self.files.check_guards(&mount.grant, below, &place.path, wanted)
-        };
         let mut real = spelled(&start.join(path));
-        check(&real)?;
+        self.check_entry(&mount.grant, &real, &place.path, wanted)?;
         let folder = self.folder(fd)?;
         let has_no_links = self.files.local.contains(&fd.rep()) && cached::find(&folder, path).is_some();
         if !has_no_links {
-            let path = PathBuf::from(path);
-            let following = tokio::task::spawn_blocking(move || follow(&folder, path));
-            let passed = following.await.map_err(|_| ErrorCode::Io)?.map_err(Into::into);
+            let path = path.to_owned();
+            let passed = match self.overlaid() {
+                Some(mut overlay) => overlay.follow(fd, path).await,
+                None => {
+                    let following = tokio::task::spawn_blocking(move || follow(&folder, path.into()));
+                    following.await.map_err(|_| ErrorCode::Io)?.map_err(Into::into)
+                }
+            };
             for entry in self.files.confined(if wanted == Use::Read { "read" } else { "write" }, place, passed)? {
                 real = start.join(entry);
-                check(&real)?;
+                self.check_entry(&mount.grant, &real, &place.path, wanted)?;
             }
         }
         place.below = real;

@@ -7,9 +7,11 @@ mod filesystem;
 mod guarded;
 mod links;
 mod mounts;
+mod overlaid;
 mod quota;
 mod reader;
 mod shortcuts;
+mod view;
 
 pub(super) use descriptors::OutOfDescriptors;
 pub(super) use filesystem::replace_in;

@@ -4,7 +4,9 @@ use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use parking_lot::Mutex;
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::Descriptor;
 use wasmtime_wasi::p2::bindings::filesystem::types::ErrorCode;
@@ -12,10 +14,12 @@ use wasmtime_wasi::p2::{FsError, FsResult};
 
 use super::descriptors::{Descriptors, OutOfDescriptors};
 use super::drafts::Drafts;
+use super::overlaid::OverlayState;
 use super::quota::{Allowance, Folders, Spent};
 use crate::config::FolderGrant;
 use crate::grants::{CallGrants, PathDenial, Use};
 use crate::model::{Hold, limits};
+use crate::overlay::{Overlay, Tree};
 
 /// A granted folder, opened for this caller.
 pub(super) struct Mount {
@@ -24,6 +28,8 @@ pub(super) struct Mount {
     pub root: std::fs::File,
     /// `None` if this call may not write here.
     pub allowance: Option<Arc<Allowance>>,
+    /// What stands in for it, if the call runs in an overlay.
+    pub tree: Option<Arc<Mutex<Tree>>>,
 }
 
 /// Where a descriptor or path is, as the guest would name it.
@@ -74,6 +80,7 @@ pub(in crate::provider::component) struct Files {
     pub(super) listings: HashMap<u32, Place>,
     pub(super) descriptors: Descriptors,
     pub(super) drafts: Drafts,
+    pub(super) overlay: Option<Box<OverlayState>>,
 }
 
 impl Files {
@@ -91,7 +98,19 @@ impl Files {
             listings: HashMap::new(),
             descriptors: Descriptors::new(descriptors),
             drafts: Drafts::default(),
+            overlay: None,
         }
+    }
+
+    /// Keeps the call's changes from its folders. It must come before the guest runs.
+    pub(in crate::provider::component) fn use_overlay(&mut self) {
+        self.overlay = Some(Box::default());
+    }
+
+    pub(in crate::provider::component) fn take_overlay(&mut self) -> Option<Box<Overlay>> {
+        let has_overflowed = self.overlay.take()?.overflow.load(SeqCst);
+        let trees = self.mounts.iter().flatten().filter_map(|mount| mount.tree.clone()).collect();
+        Some(Box::new(Overlay { trees, has_overflowed }))
     }
 
     /// Opens the granted folders, on first use. One that cannot be opened is left out.
@@ -100,11 +119,17 @@ impl Files {
             if !self.grants.granted.files.is_empty() {
                 self.grants.note_private_access();
             }
-            let needed = self.grants.granted.files.iter().map(|grant| 1 + usize::from(grant.quota.is_some()));
+            let needed = self
+                .grants
+                .granted
+                .files
+                .iter()
+                .map(|grant| 1 + usize::from(grant.quota.is_some() || self.overlay.is_some()));
             self.descriptors.reserve_to_the_end(needed.sum())?;
         }
         let grants = &self.grants;
         let folders = &self.folders;
+        let overflow = self.overlay.as_ref().map(|overlay| &overlay.overflow);
         let open_all = || {
             let spent = Arc::<Spent>::default();
             let mounts = grants.granted.files.iter().filter_map(|grant| {
@@ -113,7 +138,7 @@ impl Files {
                         format!("its folder cannot be opened: {error}")
                     })
                 };
-                open(grant, grants, folders, &spent).inspect_err(failed).ok()
+                open(grant, grants, folders, &spent, overflow).inspect_err(failed).ok()
             });
             mounts.map(Arc::new).collect()
         };
@@ -176,18 +201,30 @@ impl Files {
     }
 }
 
-fn open(grant: &FolderGrant, grants: &Arc<CallGrants>, folders: &Folders, spent: &Arc<Spent>) -> io::Result<Mount> {
+fn open(
+    grant: &FolderGrant,
+    grants: &Arc<CallGrants>,
+    folders: &Folders,
+    spent: &Arc<Spent>,
+    overflow: Option<&Arc<AtomicBool>>,
+) -> io::Result<Mount> {
     let (folder, path) = grants.open_folder(grant)?;
-    let mut allowance = None;
-    if grants.may_write_in(grant) {
-        let usage = grant.quota.map(|quota| folders.usage(path, &folder).map(|usage| (quota, usage)));
-        allowance =
-            Some(Arc::new(Allowance { grants: grants.clone(), spent: spent.clone(), folder: usage.transpose()? }));
+    let guest = grant.guest_for(Some(&grants.caller));
+    let may_write = grants.may_write_in(grant);
+    let mut tree = None;
+    let mut usage = None;
+    if overflow.is_some() {
+        tree = Some(Arc::new(Mutex::new(Tree::new(folder.try_clone()?, path, guest.clone(), may_write, grant.quota))));
+    } else if let Some(quota) = grant.quota.filter(|_| may_write) {
+        usage = Some((quota, folders.usage(path, &folder)?));
     }
+    let allowance =
+        Allowance { grants: grants.clone(), spent: spent.clone(), folder: usage, overflow: overflow.cloned() };
     Ok(Mount {
         grant: grant.clone(),
-        guest: grant.guest_for(Some(&grants.caller)),
+        guest,
         root: folder.into_std_file(),
-        allowance,
+        allowance: may_write.then(|| Arc::new(allowance)),
+        tree,
     })
 }

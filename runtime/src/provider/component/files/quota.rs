@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use wasmtime_wasi::p2::{DynOutputStream, OutputStream, Pollable, StreamError, StreamResult};
 
 use crate::config::Quota;
-use crate::grants::CallGrants;
+use crate::grants::{CallGrants, FolderSize};
 use crate::model::{limits, text};
 
 /// How long a measurement is trusted. Other programs and processes may write to the folder too.
@@ -44,8 +44,7 @@ impl Folders {
 
 #[derive(Default)]
 struct Tally {
-    bytes: u64,
-    entries: u64,
+    size: FolderSize,
     measured: Option<Instant>,
 }
 
@@ -74,25 +73,15 @@ impl Drop for Landing {
 
 impl Usage {
     fn measure(&self, tally: &mut Tally, quota: Quota) {
-        *tally = Tally {
-            bytes: self.unlanded.bytes.load(SeqCst),
-            entries: self.unlanded.entries.load(SeqCst),
-            measured: None,
-        };
+        let unlanded =
+            FolderSize { bytes: self.unlanded.bytes.load(SeqCst), entries: self.unlanded.entries.load(SeqCst) };
         // Some of that may be counted twice, which measuring again would correct.
-        self.freed.store(tally.bytes + tally.entries > 0, SeqCst);
-        if add_up(&self.folder, limits::FOLDER_DEPTH, tally, quota).is_err() {
-            tally.bytes = u64::MAX;
-            tally.entries = u64::MAX;
-        }
-        tally.measured = Some(Instant::now());
+        self.freed.store(unlanded.bytes + unlanded.entries > 0, SeqCst);
+        *tally = Tally { size: unlanded.with(&self.folder, quota), measured: Some(Instant::now()) };
     }
 
     fn charge(&self, bytes: u64, entries: u64, quota: Quota) -> bool {
-        let fits = |tally: &Tally| {
-            (bytes == 0 || tally.bytes.saturating_add(bytes) <= quota.bytes)
-                && (entries == 0 || tally.entries.saturating_add(entries) <= quota.entries)
-        };
+        let fits = |tally: &Tally| tally.size.has_room(bytes, entries, quota);
         let tally = &mut *self.tally.lock();
         if !fits(tally) && self.freed.load(SeqCst) {
             self.measure(tally, quota);
@@ -101,30 +90,11 @@ impl Usage {
         if fitted {
             self.unlanded.bytes.fetch_add(bytes, SeqCst);
             self.unlanded.entries.fetch_add(entries, SeqCst);
-            tally.bytes = tally.bytes.saturating_add(bytes);
-            tally.entries = tally.entries.saturating_add(entries);
+            tally.size.bytes = tally.size.bytes.saturating_add(bytes);
+            tally.size.entries = tally.size.entries.saturating_add(entries);
         }
         fitted
     }
-}
-
-/// Fails when the folder cannot be measured, or has more entries than are worth counting.
-fn add_up(folder: &Dir, depth: usize, tally: &mut Tally, quota: Quota) -> io::Result<()> {
-    for entry in folder.entries()? {
-        tally.entries += 1;
-        if depth == 0 || tally.entries > quota.entries.saturating_add(limits::QUOTA_ENTRIES) {
-            return Err(io::ErrorKind::QuotaExceeded.into());
-        }
-        let added = entry.and_then(|entry| match entry.metadata()? {
-            found if found.is_dir() => add_up(&entry.open_dir()?, depth - 1, tally, quota),
-            found => {
-                tally.bytes = tally.bytes.saturating_add(found.len());
-                Ok(())
-            }
-        });
-        added.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
-    }
-    Ok(())
 }
 
 /// Bytes and entries: what one call has written, in all of its folders.
@@ -138,7 +108,10 @@ pub(super) struct Spent {
 pub(super) struct Allowance {
     pub grants: Arc<CallGrants>,
     pub spent: Arc<Spent>,
+    /// `None` in an overlay too, whose changes are checked against the quota as a whole.
     pub folder: Option<(Quota, Arc<Usage>)>,
+    /// In an overlay: whether the call has written more than that holds.
+    pub overflow: Option<Arc<AtomicBool>>,
 }
 
 impl Allowance {
@@ -168,7 +141,12 @@ impl Allowance {
     fn charge(&self, path: &str, written: u64, growth: u64, entries: u64) -> io::Result<Landing> {
         // A write past the end leaves a hole, which counts as if it were written.
         let written = written.max(growth);
-        let why = if self.spent.bytes.load(SeqCst).saturating_add(written) > limits::CALL_WRITE_BYTES
+        let total = self.spent.bytes.load(SeqCst).saturating_add(written);
+        if let Some(overflow) = self.overflow.as_ref().filter(|_| total > limits::OVERLAY_WRITE_BYTES) {
+            overflow.store(true, SeqCst);
+            return Err(crate::platform::disk_full());
+        }
+        let why = if total > limits::CALL_WRITE_BYTES
             || self.spent.entries.load(SeqCst) + entries > limits::CALL_NEW_ENTRIES
         {
             format!(

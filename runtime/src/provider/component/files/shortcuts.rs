@@ -5,7 +5,7 @@ use wasmtime_wasi::filesystem::{Descriptor, Dir, File};
 use wasmtime_wasi::p2::bindings::filesystem::types::{DescriptorFlags, OpenFlags};
 use wasmtime_wasi::{FsPerms, OpenMode};
 
-use super::filesystem::{Fd, View};
+use super::view::{Fd, View};
 use crate::platform::cached;
 
 impl View<'_> {
