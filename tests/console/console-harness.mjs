@@ -9,7 +9,11 @@ import { after, before } from "node:test";
 
 import { chromium } from "playwright-core";
 
-import { hostFor, MODERN_2, until } from "../support/harness.mjs";
+import { consoleHost, DEPLOYED } from "./deployment.mjs";
+import { MODERN_2, until } from "../support/harness.mjs";
+import { onPath } from "../support/programs.mjs";
+
+export { consoleHost };
 
 export const PAGES = {
   approvals: "Approvals",
@@ -29,20 +33,14 @@ export const HOSTILE = `${MARKUP}\u202egpj.exe\u200b\u{e0041}\u0085${"W".repeat(
 
 let browser;
 
-function findChromium() {
-  const name = process.env.CHROMIUM || "chromium";
-  const places = (process.env.PATH ?? "").split(path.delimiter).map((folder) => path.resolve(folder, name));
-  return places.find((place) => fs.existsSync(place)) ?? assert.fail(`${name} is missing; run scripts/browser`);
-}
-
 before(async () => {
-  browser = await chromium.launch({ executablePath: findChromium(), args: ["--disable-gpu", "--disable-quic"] });
+  browser = await chromium.launch({ executablePath: onPath(process.env.CHROMIUM || "chromium"), args: ["--disable-gpu", "--disable-quic"] });
 });
 after(() => browser?.close());
 
 /** A page in a browser profile of its own. `faults` gathers its errors, dialogs and CSP violations. */
 export async function visit(test, url) {
-  const context = await browser.newContext();
+  const context = await browser.newContext({ ignoreHTTPSErrors: DEPLOYED });
   test.after(() => context.close());
   context.setDefaultTimeout(60_000);
   const [page, faults] = [await context.newPage(), []];
@@ -102,12 +100,13 @@ export function addMimic(host, name, tools, policy = OPEN) {
  * An HTTP server on a home that `prepare` fills, and the operator signed in to its console. The test fails if the
  * page has a fault.
  */
-export async function operatorScene(test, prepare = () => {}) {
-  const host = hostFor(test, "http");
+export async function operatorScene(test, prepare = () => {}, settings = "") {
+  const host = await consoleHost(test, settings);
   await prepare(host);
   const agent = await host.connect(MODERN_2);
   await agent.client.listTools();
   const link = (await host.run("console", "--print")).trim();
+  assert.equal(new URL(link).protocol, DEPLOYED ? "https:" : "http:");
   const { page, faults } = await visit(test, link);
   test.after(() => assert.deepEqual(faults, []));
   await page.getByRole("navigation").waitFor();

@@ -78,6 +78,9 @@ export const ONE_ENDLESS_CALL = `[limits]\nconcurrency = 1\ntimeout = "1h"\nfuel
 
 /** A home, and the processes that serve it through one door. */
 export class Host {
+  /** The environment of every host's processes. */
+  static variables = { TOOLCELL_CACHE: CACHE };
+
   #folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"));
   #home = path.join(this.#folder, "home");
   #door;
@@ -85,6 +88,7 @@ export class Host {
   #tokens = new Map();
   #connections = [];
   #server;
+  #address;
 
   constructor(door, settings = "", binary = BINARY) {
     this.#door = door;
@@ -107,7 +111,7 @@ export class Host {
   }
 
   #command(args, env = {}) {
-    return { command: this.#binary, args: ["--home", this.#home, ...args], env: { TOOLCELL_CACHE: CACHE, ...env } };
+    return { command: this.#binary, args: ["--home", this.#home, ...args], env: { ...Host.variables, ...env } };
   }
 
   /** Runs a command that must succeed, and returns its stdout. */
@@ -135,17 +139,17 @@ export class Host {
     return this.#tokens.get(account);
   }
 
-  async #listen() {
-    const { command, args, env } = this.#command(["serve", "--http", "--port", "0"]);
+  async #listen(port = "0") {
+    const { command, args, env } = this.#command(["serve", "--http", "--port", port]);
     const child = spawn(command, args, { env, stdio: ["ignore", "ignore", "pipe"] });
     this.#server = { child, exited: once(child, "exit") };
     let log = "";
     child.stderr.on("data", (chunk) => (log += chunk));
     const [, address] = await until("the server to listen", () => {
       assert.equal(child.exitCode, null, log);
-      return log.match(/listening on (http:\S+:\d+)\s/);
+      return log.match(/listening on (https?:\S+:\d+)\s/);
     });
-    this.#server.url = new URL("/mcp", address);
+    this.#address = new URL("/mcp", address);
   }
 
   async #transport({ Stdio, Http }, token) {
@@ -156,7 +160,7 @@ export class Host {
       return transport;
     }
     if (!this.#server) await this.#listen();
-    return new Http(this.#server.url, { requestInit: { headers: { Authorization: `Bearer ${token}` } } });
+    return new Http(this.#address, { requestInit: { headers: { Authorization: `Bearer ${token}` } } });
   }
 
   /**
@@ -194,6 +198,11 @@ export class Host {
     }
     server?.child.kill(crash ? "SIGKILL" : "SIGTERM");
     await server?.exited;
+  }
+
+  /** Serves HTTP again after `stop`, at the address that it had. */
+  resume() {
+    return this.#listen(this.#address.port);
   }
 
   async remove() {

@@ -18,6 +18,12 @@ export function program(name) {
   return file;
 }
 
+/** The file that a shell would run for `name`. */
+export function onPath(name) {
+  const places = (process.env.PATH ?? "").split(path.delimiter).map((folder) => path.resolve(folder, name));
+  return places.find((place) => fs.existsSync(place)) ?? assert.fail(`${name} is missing; run scripts/setup`);
+}
+
 /** A folder that is removed when the test ends. */
 export function folderFor(t) {
   const folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"));
