@@ -1,7 +1,7 @@
 // The support desk's back end. Its sign-in asks for no password, so it listens on loopback only.
 
 import { randomUUID } from "node:crypto";
-import { readFile } from "node:fs/promises";
+import { readdir, readFile } from "node:fs/promises";
 import http from "node:http";
 import path from "node:path";
 
@@ -15,7 +15,7 @@ const MOST_BODY_BYTES = 64 * 1024;
 
 const FILES = new Map([
   ["/", "public/index.html"],
-  ...["desk.css", "desk.js", "agent.js", "api.js", "dom.js", "tools.js"].map((name) => [`/${name}`, `public/${name}`]),
+  ...(await readdir(new URL("public", import.meta.url))).map((name) => [`/${name}`, `public/${name}`]),
   ["/sdk/page/toolcell-page.js", "../../sdk/page/toolcell-page.js"],
 ]);
 const TYPES = { ".html": "text/html", ".css": "text/css", ".js": "text/javascript" };

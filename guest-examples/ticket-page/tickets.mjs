@@ -24,6 +24,9 @@ const tickets = [
 
 export const USERS = [...new Set(tickets.map(({ owner }) => owner))];
 
+/** The ids of the replies that have been sent, each after its ticket's number. */
+const sent = new Set();
+
 const ownedBy = (user) => tickets.filter(({ owner }) => owner === user);
 
 export function list(user) {
@@ -39,13 +42,17 @@ export function read(user, id) {
   return ticket;
 }
 
-export function reply(user, id, { text, close }) {
+/** A reply that repeats the `replyId` of an earlier one is that reply, so a lost answer is safe to retry. */
+export function reply(user, id, { text, close, replyId }) {
   const ticket = read(user, id);
+  const key = typeof replyId === "string" && `${id} ${replyId}`;
+  if (sent.has(key)) return ticket;
   if (ticket.status === "closed") throw new Refusal(409, "ticket_closed", `Ticket ${id} is closed to replies.`);
   if (typeof text !== "string" || !text.trim() || [...text].length > MOST_REPLY_CHARACTERS) {
     throw new Refusal(400, "bad_reply", `A reply has 1 to ${MOST_REPLY_CHARACTERS} characters, and is not blank.`);
   }
   ticket.messages.push({ from: user, text });
+  if (key) sent.add(key);
   if (close === true) ticket.status = "closed";
   return ticket;
 }

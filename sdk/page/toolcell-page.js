@@ -53,6 +53,21 @@
  */
 
 /**
+ * What became of a call that no longer waits. Only `running` is followed by another.
+ * @typedef {object} Outcome
+ * @property {string} id The approval's.
+ * @property {"running" | "done" | "failed" | "rejected" | "expired" | "void" | "withdrawn" | "allowed"
+ *   | "unknown"} state
+ * @property {string} text A sentence for the user. Treat it as hostile text: it may quote the agent.
+ */
+
+/**
+ * @typedef {object} Agents
+ * @property {number} paired How many tokens are paired to this user's page.
+ * @property {boolean} active Whether their calls come here, and not to a page that the user opened later.
+ */
+
+/**
  * @typedef {{ code: string, message: string }} Reason
  * @typedef {{ state: "ready", account: string, tools: string[], ignored: { name: string, reason: string }[] }} Ready
  * @typedef {Ready | { state: "connecting" | "closed", reason: Reason | null }} Status `closed` is final.
@@ -68,6 +83,8 @@
  * @property {Record<string, Tool>} tools
  * @property {(status: Status) => void} [onStatus]
  * @property {(approvals: Approval[]) => void} [onApprovals] Gets the whole list, which is empty while disconnected.
+ * @property {(outcome: Outcome) => void} [onOutcome] Comes before the `onApprovals` that drops the call.
+ * @property {(agents: Agents | null) => void} [onAgents] Gets `null` when the connection ends.
  */
 
 /**
@@ -77,7 +94,8 @@
  *   | { type: "refused" } & Reason
  *   | { type: "cancel", id: number }
  *   | { type: "reply", id: number, value?: unknown, error?: Reason }
- *   | { type: "approvals", approvals: Approval[] }} HostMessage
+ *   | { type: "status" } & Agents
+ *   | { type: "approvals", approvals: Approval[], ended?: Outcome[] }} HostMessage
  */
 
 /** The host ends a connection that sends more than these. */
@@ -88,6 +106,8 @@ const FIRST_PAUSE_MS = 500;
 const LAST_PAUSE_MS = 30_000;
 /** A browser hides WebSocket pings from scripts, so a late answer is the only sign of a dead connection. */
 const PATIENCE_MS = 15_000;
+
+const SIGNED_OUT = { code: "unauthenticated", message: "The user has signed out." };
 
 /** A failure that the agent should read, such as a closed ticket. It arrives as `tool_error` with this `code`. */
 export class ToolFailure extends Error {
@@ -106,9 +126,12 @@ export class ToolFailure extends Error {
 
 /** Why the host did not do what the page asked. `code` is `unavailable` if the page is not connected. */
 export class HostError extends Error {
-  /** @param {Reason} reason */
-  constructor({ code, message }) {
-    super(message);
+  /**
+   * @param {Reason} reason
+   * @param {ErrorOptions} [options]
+   */
+  constructor({ code, message }, options) {
+    super(message, options);
     this.name = "HostError";
     this.code = code;
   }
@@ -179,6 +202,8 @@ export class LivePage {
   #status = { state: "connecting", reason: null };
   /** @type {Approval[]} */
   #approvals = [];
+  /** @type {Agents | null} */
+  #agents = null;
   /** @type {unknown} */
   #context = null;
   #failures = 0;
@@ -210,11 +235,24 @@ export class LivePage {
     return this.#approvals;
   }
 
+  /** `null` until the host has said, and while disconnected. */
+  get agents() {
+    return this.#agents;
+  }
+
   /**
    * Gets a single-use code for the user to give to `toolcell pair`. It replaces the user's last code.
+   * The back end vouches anew first, since the user may have signed out in another tab.
    * @returns {Promise<Pairing>}
    */
-  pair() {
+  async pair() {
+    this.#requireReady();
+    try {
+      await this.#renew();
+    } catch (error) {
+      if (error instanceof HostError) throw error;
+      throw new HostError(unavailable("The application could not confirm who is signed in."), { cause: error });
+    }
     return this.#request({ type: "pair" });
   }
 
@@ -263,7 +301,6 @@ export class LivePage {
     });
     try {
       const voucher = await this.#voucher();
-      if (voucher === null) return;
       const offered = Object.entries(tools).map(([name, { title, description, inputSchema, outputSchema, record }]) => {
         return { name, title, description, input_schema: inputSchema, output_schema: outputSchema, record };
       });
@@ -279,13 +316,29 @@ export class LivePage {
     }
   }
 
-  /** A fresh voucher, or `null` if this connection has ended meanwhile or the user has signed out. */
+  /** A fresh voucher. Throws a `HostError` if this connection has ended meanwhile or the user has signed out. */
   async #voucher() {
     const { signal } = this.#connection;
-    const voucher = await this.#options.voucher(signal);
-    if (signal.aborted) return null;
-    if (voucher === null) this.#end("closed", { code: "unauthenticated", message: "The user has signed out." });
-    return voucher;
+    const voucher = await this.#options.voucher(AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MS)]));
+    if (signal.aborted) throw new HostError(unavailable("The connection ended."));
+    if (voucher !== null) return voucher;
+    this.#end("closed", SIGNED_OUT);
+    throw new HostError(SIGNED_OUT);
+  }
+
+  /** Gives the host a fresh voucher, and returns when that expires. If the host refuses it, the page connects anew. */
+  async #renew() {
+    const { signal } = this.#connection;
+    try {
+      /** @type {{ expires_ms: number }} */
+      const renewed = await this.#request({ type: "vouch", voucher: await this.#voucher() });
+      return renewed.expires_ms;
+    } catch (error) {
+      if (error instanceof HostError && !signal.aborted) {
+        this.#end("connecting", { code: error.code, message: error.message });
+      }
+      throw error;
+    }
   }
 
   /**
@@ -298,15 +351,9 @@ export class LivePage {
     // A voucher that seems to have ended on an open connection means that this computer's clock is ahead.
     this.#after(left > 0 ? Math.max(left / 2, FIRST_PAUSE_MS) : LAST_PAUSE_MS, async () => {
       try {
-        const voucher = await this.#voucher();
-        if (voucher === null) return;
-        /** @type {{ expires_ms: number }} */
-        const renewed = await this.#request({ type: "vouch", voucher });
-        this.#renewBefore(renewed.expires_ms);
-      } catch (error) {
-        if (signal.aborted) return;
-        if (error instanceof HostError) this.#end("connecting", { code: error.code, message: error.message });
-        else this.#renewBefore(expires);
+        this.#renewBefore(await this.#renew());
+      } catch {
+        if (!signal.aborted) this.#renewBefore(expires);
       }
     });
   }
@@ -336,10 +383,26 @@ export class LivePage {
         this.#requests.delete(message.id);
         return message.error ? request?.reject(new HostError(message.error)) : request?.resolve(message.value);
       }
+      case "status":
+        this.#agents = { paired: message.paired, active: message.active };
+        return this.#options.onAgents?.(this.#agents);
       case "approvals":
-        this.#approvals = message.approvals;
-        return this.#options.onApprovals?.(this.#approvals);
+        return this.#takeApprovals(message.approvals, message.ended ?? []);
     }
+  }
+
+  /**
+   * A call that has left the list and has not ended is running.
+   * @param {Approval[]} approvals
+   * @param {Outcome[]} ended
+   */
+  #takeApprovals(approvals, ended) {
+    const named = new Set([...approvals, ...ended].map(({ id }) => id));
+    const running = this.#approvals.filter(({ id }) => !named.has(id));
+    this.#approvals = approvals;
+    for (const { id } of running) this.#options.onOutcome?.({ id, state: "running", text: "Approved, and running." });
+    for (const outcome of ended) this.#options.onOutcome?.(outcome);
+    this.#options.onApprovals?.(this.#approvals);
   }
 
   /** @param {CallMessage} message */
@@ -362,7 +425,7 @@ export class LivePage {
    */
   #request(message) {
     return new Promise((resolve, reject) => {
-      if (this.#status.state !== "ready") throw new HostError(unavailable("The page is not connected to Toolcell."));
+      this.#requireReady();
       const id = ++this.#lastId;
       this.#send({ ...message, id });
       this.#requests.set(id, { resolve, reject });
@@ -370,6 +433,10 @@ export class LivePage {
         if (this.#requests.has(id)) this.#end("connecting", unavailable("Toolcell does not answer."));
       });
     });
+  }
+
+  #requireReady() {
+    if (this.#status.state !== "ready") throw new HostError(unavailable("The page is not connected to Toolcell."));
   }
 
   /** @param {object} message */
@@ -394,9 +461,12 @@ export class LivePage {
    */
   #end(state, reason) {
     if (this.#status.state === "closed") return;
-    const [stopped, hadApprovals] = [[this.#connection, ...this.#calls.values()], this.#approvals.length > 0];
+    const stopped = [this.#connection, ...this.#calls.values()];
+    const hadApprovals = this.#approvals.length > 0;
+    const hadAgents = this.#agents !== null;
     this.#status = { state, reason };
     this.#approvals = [];
+    this.#agents = null;
     this.#connection = new AbortController();
     this.#socket?.close();
     this.#socket = undefined;
@@ -409,6 +479,7 @@ export class LivePage {
     }
     for (const controller of stopped) controller.abort();
     if (hadApprovals) this.#options.onApprovals?.(this.#approvals);
+    if (hadAgents) this.#options.onAgents?.(null);
     this.#options.onStatus?.(this.#status);
   }
 }

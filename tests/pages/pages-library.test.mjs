@@ -323,6 +323,18 @@ it("renews its voucher, outlasts a failing back end, and closes when the user ha
   await until("the tools to be withdrawn", async () => (await agent.described()).length === 0);
 });
 
+it("pairs only a user whom the back end still vouches for", async (test) => {
+  const { page, backEnd, connect, status } = await scene(test);
+  await connect();
+  const refusal = () => page.evaluate(() => window.live.pair().catch(({ name, code }) => [name, code]));
+  backEnd.voucher = () => Promise.reject(new Error("the back end is down"));
+  assert.deepEqual(await refusal(), ["HostError", "unavailable"]);
+  await status("ready");
+  backEnd.voucher = () => null;
+  assert.deepEqual(await refusal(), ["HostError", "unauthenticated"]);
+  await status("closed");
+});
+
 it("comes back with its context after Toolcell has crashed", async (test) => {
   const { stage, page, connect, pair, status } = await scene(test);
   await connect();

@@ -4,58 +4,18 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import path from "node:path";
 import { it } from "node:test";
 
-import { start } from "../servers/loopback.mjs";
-import { assertFailure, CLIENTS, policy, REPOSITORY, until } from "../support/harness.mjs";
-import { SECRET, Stage, valueOf } from "./pages-harness.mjs";
+import { assertFailure, CLIENTS, policy, until } from "../support/harness.mjs";
+import { askToDelete, button, connected, scene, stopRefreshing } from "./desk-harness.mjs";
+import { valueOf } from "./pages-harness.mjs";
 
-const EXAMPLE = path.join(REPOSITORY, "guest-examples/ticket-page");
 const FACADE = ["toolcell_approval_status", "toolcell_describe", "toolcell_invoke"];
 const TOOLS = ["delete_ticket", "get_statistics", "list_tickets", "read_ticket", "reply_to_ticket"];
 const SERVED = TOOLS.map((name) => `desk_${name}`);
 const UNTOUCHED = { open: 3, unanswered: 3, closed: 1, replies: 0 };
 
-const button = (within, name) => within.getByRole("button", { name, exact: true });
-const connected = (page) => page.locator("#agent[data-state=ready]").waitFor();
 const openIds = async (agent) => valueOf(await agent.invoke("desk_list_tickets")).tickets.map(({ id }) => id);
-
-/** The example as it ships, on a free port, with `support-one` signed in. */
-async function scene(test, editPolicy = (text) => text) {
-  const stage = await Stage.open(test);
-  const env = { TICKET_PAGE_SECRET: SECRET, PORT: "0", TOOLCELL_URL: stage.url };
-  const desk = start({ command: process.execPath, args: [path.join(EXAMPLE, "server.mjs")], env });
-  test.after(() => desk.stop());
-  const origin = await desk.origin;
-  const shipped = fs.readFileSync(path.join(EXAMPLE, "policy.toml"), "utf8");
-  await stage.add("desk", editPolicy(shipped.replace("http://127.0.0.1:8760", origin)));
-
-  async function signIn(user) {
-    const page = await stage.newPage();
-    await page.goto(origin);
-    await button(page, user).click();
-    await connected(page);
-    const shownCode = () => page.locator("#pairing strong").textContent();
-    async function code() {
-      const earlier = await shownCode();
-      await button(page, "Pair").click();
-      return until("a new code", async () => (await shownCode()) !== earlier && shownCode());
-    }
-    return {
-      ...{ page, code },
-      pair: async (kind) => stage.pair(await code(), kind),
-      card: (id) => page.locator(`[data-id="${id}"]`),
-      /** What the back end holds. It needs no open page. */
-      stored: async (route) => (await page.context().request.get(`${origin}/api/users/${user}${route}`)).json(),
-    };
-  }
-  return { stage, origin, signIn, ...(await signIn("support-one")) };
-}
-
-async function askToDelete(agent, input) {
-  return assertFailure(await agent.invoke("desk_delete_ticket", input), "pending_approval").approval_id;
-}
 
 it("lets each official client list tickets, reply and read the statistics, through three tools", async (test) => {
   const { page, pair, stored } = await scene(test);
@@ -140,15 +100,16 @@ it("keeps one user from another's tickets, approvals and page", async (test) => 
   assert.deepEqual(valueOf(await first.invoke("desk_get_statistics")), UNTOUCHED);
 });
 
-it("does not act as the user who signed in next, in another tab", async (test) => {
-  const { origin, page, pair } = await scene(test);
+it("does not act as the user who signed in next, and follows them", async (test) => {
+  const { stage, origin, page, pair } = await scene(test);
   const agent = await pair();
-  const tab = await page.context().newPage();
-  await tab.goto(origin);
-  await button(tab, "Sign out").click();
-  await button(tab, "support-two").click();
-  await connected(tab);
-  assert.equal(assertFailure(await agent.invoke("desk_list_tickets"), "tool_error").tool_code, "signed_out");
+  const resume = await stopRefreshing(page);
+  await page.context().request.post(`${origin}/api/session`, { data: { user: "support-two" } });
+  assert.equal(assertFailure(await agent.invoke("desk_get_statistics"), "tool_error").tool_code, "signed_out");
+
+  await resume();
+  await page.locator("#account").getByText("support-two").waitFor();
+  await until("the token to be refused", async () => (await stage.statusFor(agent.token)) === 401);
 });
 
 it("lists only this page's tools, and what its user is looking at", async (test) => {

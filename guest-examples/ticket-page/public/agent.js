@@ -1,26 +1,24 @@
-// The agent's side of the page: the connection to Toolcell, pairing and approvals.
+// The agent's side of the page: the connection to Toolcell, and pairing.
 
 import { LivePage } from "../../../sdk/page/toolcell-page.js";
-import { Refusal } from "./api.js";
-import { attempt, clock, fill, find, fromTemplate, showExactly } from "./dom.js";
+import { isRefusal } from "./api.js";
+import { showApprovals, showConnected, showOutcome } from "./approvals.js";
+import { clock, fill, find } from "./dom.js";
+import { attempt, note } from "./notices.js";
 import { toolsFor } from "./tools.js";
 
-/** How long the cards ignore their buttons after the list changes: a click that soon was meant for something else. */
-const STEADY_MS = 600;
-const MOST_ACTIVITY = 8;
-const STATES = { connecting: "Connecting…", ready: "Connected", closed: "Disconnected" };
-
-/** @type {Map<string, HTMLElement>} */
-const cards = new Map();
-let steadyTimer = 0;
+/** Tells the other tabs that the code they show no longer works. */
+const codeEnded = new BroadcastChannel("code-ended");
 let codeTimer = 0;
+/** @type {number | undefined} How many agents were paired when Toolcell last said. */
+let lastPaired;
 
 /**
  * @param {import("./api.js").Session} session
  * @param {import("./api.js").Desk} desk
- * @param {() => void} refresh Draws the tickets again.
+ * @param {{ changed(): void, signedOut(): Promise<void> }} events
  */
-export function connectAgent({ toolcell, capability }, desk, refresh) {
+export function connectAgent({ toolcell, capability }, desk, { changed, signedOut }) {
   /** @type {LivePage} */
   const page = new LivePage({
     url: toolcell,
@@ -29,92 +27,90 @@ export function connectAgent({ toolcell, capability }, desk, refresh) {
       try {
         return (await desk.voucher(signal)).voucher;
       } catch (error) {
-        if (error instanceof Refusal && error.code === "signed_out") return null;
-        throw error;
+        if (!isRefusal(error, "signed_out")) throw error;
+        await signedOut();
+        return null;
       }
     },
     tools: toolsFor(desk, (what) => {
       note(what);
-      refresh();
+      changed();
     }),
-    onStatus: showStatus,
+    onStatus({ state }) {
+      showConnected(state === "ready");
+      showStatus(page);
+    },
+    onAgents(agents) {
+      if (agents) noteNewAgent(agents.paired);
+      showStatus(page);
+    },
     onApprovals: (approvals) => showApprovals(page, approvals),
+    onOutcome: showOutcome,
   });
+  showStatus(page);
 
-  find("#pair").onclick = () => attempt(async () => showCode(await page.pair()));
+  codeEnded.onmessage = hideCode;
+  find("#pair").onclick = () =>
+    attempt(async () => {
+      showCode(await page.pair());
+      codeEnded.postMessage(null);
+    });
   find("#copy").onclick = () => attempt(() => navigator.clipboard.writeText(find("#pairing code").innerText));
   find("#unpair").onclick = () =>
     attempt(async () => {
       await page.unpair();
-      find("#pairing").hidden = true;
+      hideCode();
+      codeEnded.postMessage(null);
       note("Unpaired every agent");
     });
   return page;
 }
 
-/** @param {import("../../../sdk/page/toolcell-page.js").Status} status */
-function showStatus(status) {
-  const detail =
-    status.state === "ready"
-      ? `An agent that you pair can use ${status.tools.length} tools as you, while this page is open.`
-      : (status.reason?.message ?? "");
-  fill(find("#agent"), { state: STATES[status.state], detail }).dataset.state = status.state;
-  find("#pairing-buttons").toggleAttribute("disabled", status.state !== "ready");
+/**
+ * @param {LivePage} page
+ * @returns {{ label: string, detail: string, tone?: "good" | "bad" }}
+ */
+function describe({ status, agents }) {
+  if (status.state !== "ready" && status.reason) {
+    return { label: "Disconnected", detail: status.reason.message, tone: "bad" };
+  }
+  if (status.state !== "ready" || !agents) return { label: "Connecting…", detail: "" };
+  const use = `can use ${status.tools.length} tools as you, while this page is open.`;
+  if (agents.paired === 0) return { label: "No agent paired", detail: `An agent that you pair ${use}` };
+  const paired = agents.paired === 1 ? "1 agent" : `${agents.paired} agents`;
+  if (agents.active) return { label: `${paired} paired`, detail: `${paired} ${use}`, tone: "good" };
+  return { label: `${paired} in another tab`, detail: "Calls go to the tab that connected last." };
+}
+
+/** @param {LivePage} page */
+function showStatus(page) {
+  const { label, detail, tone = "" } = describe(page);
+  const tag = find("#agent-state");
+  tag.textContent = label;
+  tag.dataset.tone = tone;
+  tag.hidden = false;
+  fill(find("#agent"), { detail }).dataset.state = page.status.state;
+  find("#pairing-buttons").toggleAttribute("disabled", page.status.state !== "ready");
+}
+
+/** @param {number} paired */
+function noteNewAgent(paired) {
+  if (paired > (lastPaired ?? paired)) {
+    hideCode();
+    note("An agent was paired");
+  }
+  lastPaired = paired;
 }
 
 /** @param {import("../../../sdk/page/toolcell-page.js").Pairing} pairing */
 function showCode({ code, command, expires }) {
   const panel = fill(find("#pairing"), { code, command, expires: clock(expires) });
   panel.hidden = false;
+  panel.scrollIntoView({ block: "nearest" });
   clearTimeout(codeTimer);
-  codeTimer = setTimeout(() => (panel.hidden = true), Math.max(new Date(expires).getTime() - Date.now(), 60_000));
+  codeTimer = setTimeout(hideCode, Math.max(new Date(expires).getTime() - Date.now(), 60_000));
 }
 
-/** @param {string} what */
-function note(what) {
-  const list = find("#activity");
-  list.prepend(fill(fromTemplate("#note"), { what, time: clock(Date.now()) }));
-  list.children[MOST_ACTIVITY]?.remove();
-}
-
-/**
- * A card is drawn once, so that a change to the list disturbs no half-typed reason.
- * @param {LivePage} page
- * @param {import("../../../sdk/page/toolcell-page.js").Approval[]} approvals
- */
-function showApprovals(page, approvals) {
-  const list = find("#approvals");
-  for (const [id, card] of cards) {
-    if (approvals.some((approval) => approval.id === id)) continue;
-    card.remove();
-    cards.delete(id);
-  }
-  for (const approval of approvals) {
-    if (!cards.has(approval.id)) cards.set(approval.id, list.appendChild(drawCard(page, approval)));
-  }
-  list.hidden = cards.size === 0;
-  document.title = cards.size ? `(${cards.size}) Support desk` : "Support desk";
-
-  /** @param {boolean} held */
-  const hold = (held) => list.querySelectorAll("button").forEach((button) => (button.disabled = held));
-  hold(true);
-  clearTimeout(steadyTimer);
-  steadyTimer = setTimeout(() => hold(false), STEADY_MS);
-}
-
-/**
- * @param {LivePage} page
- * @param {import("../../../sdk/page/toolcell-page.js").Approval} approval
- */
-function drawCard(page, { id, tool, summary, description, destructive, expires, arguments: text }) {
-  const card = fill(fromTemplate("#approval"), { tool, description, expires: clock(expires) });
-  card.dataset.id = id;
-  showExactly(find("h2", card), summary ?? tool);
-  showExactly(find("pre", card), text);
-  find(".destructive", card).hidden = !destructive;
-  find(".concealed", card).hidden = !card.querySelector("mark");
-  const reason = /** @type {HTMLInputElement} */ (find("input", card));
-  find(".approve", card).onclick = () => attempt(() => page.approve(id));
-  find(".reject", card).onclick = () => attempt(() => page.reject(id, reason.value.trim() || undefined));
-  return card;
+function hideCode() {
+  find("#pairing").hidden = true;
 }

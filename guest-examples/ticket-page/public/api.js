@@ -3,10 +3,13 @@
 /**
  * @typedef {{ id: number, subject: string, customer: string, priority: string, status: string }} Heading
  * @typedef {Heading & { messages: { from: string, text: string }[] }} Ticket
+ * @typedef {{ text: string, close?: boolean, replyId?: string }} Reply
  * @typedef {{ open: number, unanswered: number, closed: number, replies: number }} Statistics
  * @typedef {{ user: string | null, users: string[], toolcell: string, capability: string }} Session
  * @typedef {ReturnType<typeof deskOf>} Desk
  */
+
+const PATIENCE_MS = 10_000;
 
 /** The back end turned a request down, in words that are meant for its user. */
 export class Refusal extends Error {
@@ -18,15 +21,29 @@ export class Refusal extends Error {
 }
 
 /**
+ * Any failure but a `Refusal` leaves it unknown whether the request took effect.
  * @param {string} method
  * @param {string} path
  * @param {{ body?: object, signal?: AbortSignal }} options
  */
 export async function request(method, path, { body, signal } = {}) {
   const headers = { "Content-Type": "application/json" };
-  const response = await fetch(`/api${path}`, { method, headers, body: JSON.stringify(body), signal });
-  if (!response.ok) throw new Refusal(await response.json());
-  return response.json();
+  const stop = AbortSignal.any([AbortSignal.timeout(PATIENCE_MS), ...(signal ? [signal] : [])]);
+  try {
+    const response = await fetch(`/api${path}`, { method, headers, body: JSON.stringify(body), signal: stop });
+    if (!response.ok) throw new Refusal(await response.json());
+    return await response.json();
+  } catch (error) {
+    throw error instanceof Refusal ? error : new Error("The desk did not answer.", { cause: error });
+  }
+}
+
+/**
+ * @param {unknown} error
+ * @param {string} code
+ */
+export function isRefusal(error, code) {
+  return error instanceof Refusal && error.code === code;
 }
 
 /** @param {string} user */
@@ -37,7 +54,7 @@ export function deskOf(user) {
     list: (signal) => request("GET", `${base}/tickets`, { signal }),
     /** @type {(id: number, signal?: AbortSignal) => Promise<Ticket>} */
     read: (id, signal) => request("GET", `${base}/tickets/${id}`, { signal }),
-    /** @type {(id: number, body: { text: string, close?: boolean }, signal?: AbortSignal) => Promise<Ticket>} */
+    /** @type {(id: number, body: Reply, signal?: AbortSignal) => Promise<Ticket>} */
     reply: (id, body, signal) => request("POST", `${base}/tickets/${id}/replies`, { body, signal }),
     /** @type {(id: number, signal?: AbortSignal) => Promise<{ deleted: number }>} */
     remove: (id, signal) => request("DELETE", `${base}/tickets/${id}`, { signal }),

@@ -47,19 +47,6 @@ export function showExactly(element, text) {
   }
 }
 
-/**
- * Does something that the user asked for, and says so if it fails.
- * @param {() => Promise<unknown>} act
- */
-export async function attempt(act) {
-  find("#problem").textContent = "";
-  try {
-    await act();
-  } catch (error) {
-    find("#problem").textContent = error instanceof Error ? error.message : String(error);
-  }
-}
-
 /** @param {string | number} time */
 export function clock(time) {
   return new Date(time).toLocaleTimeString([], { timeStyle: "short" });

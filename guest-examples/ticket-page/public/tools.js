@@ -16,9 +16,19 @@ function explain(error) {
 
 /**
  * @param {import("./api.js").Desk} desk
- * @param {(what: string) => void} changed Tells the user what the agent did.
+ * @param {(what: string) => void} tell Tells the user what the agent did, or tried.
  */
-export function toolsFor(desk, changed) {
+export function toolsFor(desk, tell) {
+  /**
+   * @param {string} change Such as "delete ticket 101".
+   * @returns {(error: unknown) => never}
+   */
+  const failedTo = (change) => (error) => {
+    if (error instanceof Refusal) tell(`Could not ${change}. ${error.message}`);
+    else tell(`A call to ${change} was cut off. It may have taken effect.`);
+    explain(error);
+  };
+
   return {
     list_tickets: tool({
       description: "Lists the user's support tickets: the open ones, unless `status` says otherwise.",
@@ -58,8 +68,10 @@ export function toolsFor(desk, changed) {
         additionalProperties: false,
       },
       async run({ id, text, close }, { signal }) {
-        const { status, messages } = await desk.reply(id, { text, close }, signal).catch(explain);
-        changed(`Replied to ticket ${id}${close ? " and closed it" : ""}`);
+        const { status, messages } = await desk
+          .reply(id, { text, close }, signal)
+          .catch(failedTo(`reply to ticket ${id}`));
+        tell(`Replied to ticket ${id}${close ? " and closed it" : ""}`);
         return { id, status, replies: messages.length - 1 };
       },
     }),
@@ -73,8 +85,8 @@ export function toolsFor(desk, changed) {
         additionalProperties: false,
       },
       async run({ id }, { signal }) {
-        const outcome = await desk.remove(id, signal).catch(explain);
-        changed(`Deleted ticket ${id}`);
+        const outcome = await desk.remove(id, signal).catch(failedTo(`delete ticket ${id}`));
+        tell(`Deleted ticket ${id}`);
         return outcome;
       },
     }),
