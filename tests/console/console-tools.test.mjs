@@ -114,6 +114,125 @@ it("builds a form from the schema, and sends exactly what was typed", async (tes
   await page.getByText("invalid_input", { exact: true }).waitFor();
 });
 
+it("shows a tool that is public by its own access, beside those that are not", async (test) => {
+  const closed = `expose = ["mcp", "http"]\n[access]\naccounts = ["ada", "bob", "eve"]\n`;
+  const tools = [{ name: "read" }, { name: "write" }];
+  const { page, open, call } = await operatorScene(test, (host) => {
+    addMimic(host, "mixed", tools, `${closed}[tools.read]\naccess = { public = true }\n`);
+    addMimic(host, "closed", tools, closed);
+  });
+  await open("capabilities");
+  const [mixed, alike] = ["mixed", "closed"].map((name) => page.getByRole("article", { name }).locator(".terms"));
+  assert.match(await mixed.innerText(), /It differs by tool/);
+  assert.doesNotMatch(await mixed.innerText(), /ada/);
+  assert.match(await alike.innerText(), /ada/);
+  assert.match(await row(page, "mixed_read").innerText(), /Public[^]*Who may call it: (?![^]*ada)/);
+  assert.match(await row(page, "mixed_write").innerText(), /Who may call it: .*ada/);
+  for (const name of ["mixed_read", "mixed_write", "closed_read"]) {
+    assert.equal(await row(page, name).getByText("Public", { exact: true }).count(), Number((await call(null, name, {})).status === 200), name);
+  }
+});
+
+it("keeps capabilities readable on a phone", async (test) => {
+  const name = "customer-records";
+  const { page, open } = await operatorScene(test, (host) => host.add(name, "probe", WITH_FOLDER));
+  await page.setViewportSize({ width: 375, height: 700 });
+  await open("capabilities");
+  const card = page.getByRole("article", { name });
+  const names = [card.getByRole("heading", { name }), card.getByText(`${name}_destroy`, { exact: true })];
+  const controls = [card.getByRole("switch"), card.getByRole("button", { name: "Revoke" }), button(card, `Edit terms: ${name}_destroy`)];
+  for (const part of [...names, ...controls, card.getByText("Sandboxed component")]) {
+    const { x, width, height } = await part.boundingBox();
+    assert.ok(x >= 0 && x + width <= 375 && width >= 40 && height < 40, `${part} is ${width} by ${height} at ${x}`);
+  }
+});
+
+it("sends unions, untyped and nested arguments and large choices as the command line does", async (test) => {
+  const object = (properties, ...required) => ({ type: "object", properties, required });
+  const place = object({ city: { type: "string" }, zip: { type: "integer" }, near: { $ref: "#/$defs/place" } }, "city");
+  const properties = {
+    id: { type: ["string", "integer"] },
+    limit: { anyOf: [{ type: "integer" }, { type: "null" }] },
+    until: { type: ["null", "string"] },
+    anything: { description: "Whatever you like." },
+    shard: { type: "integer", enum: [1, "LARGE"] },
+    to: { $ref: "#/$defs/place" },
+    lines: { type: "array", items: object({ sku: { type: "string" } }, "sku") },
+    pay: { oneOf: [object({ by: { const: "cash" } }, "by"), object({ by: { const: "card" }, digits: { type: "integer" } }, "by", "digits")] },
+  };
+  const input = JSON.stringify({ ...object(properties, "to", "until", "pay"), $defs: { place } }).replace('"LARGE"', "9007199254740993");
+  const policy = `audit_arguments = true\n${OPEN}`;
+  const { host, page, open } = await operatorScene(test, (host) => addMimic(host, "shop", [{ name: "ship", input }], policy));
+  const group = (name) => page.getByRole("group", { name: new RegExp(`^${name} `) });
+  await open("try");
+  await page.getByLabel("Tool", { exact: true }).selectOption("shop_ship");
+
+  await page.getByLabel("Type of id").selectOption("integer");
+  await page.getByLabel("id", { exact: true }).fill("7");
+  await page.getByLabel("limit").fill("20");
+  await page.getByLabel("Type of until").selectOption("null");
+  await page.getByLabel("anything").fill("[true]");
+  await page.getByLabel("shard").selectOption({ label: "9007199254740993" });
+  await group("to").getByLabel("city").fill("Oslo");
+  await group("to").getByLabel("zip").fill("150");
+  await button(page, "Fill in: near").click();
+  await page.keyboard.type("Bergen");
+  for (const sku of ["a", "b", "c"]) {
+    await button(page, "Add an item: lines").click();
+    await page.keyboard.type(sku);
+  }
+  await button(page, "Remove the item: lines").nth(1).click();
+  await page.getByLabel("Type of pay").selectOption("card");
+  await button(page, "Run").click();
+  assert.ok(await focused(page.getByLabel("digits")));
+  await page.keyboard.type("4242");
+  await refreshed(page, "capabilities");
+  await page.keyboard.press("Enter");
+  await page.getByText("Succeeded").waitFor();
+
+  const to = { city: "Oslo", zip: 150, near: { city: "Bergen" } };
+  const rest = { id: 7, limit: 20, anything: [true], shard: "LARGE", lines: [{ sku: "a" }, { sku: "c" }] };
+  const meant = JSON.stringify({ until: null, to, pay: { by: "card", digits: 4242 }, ...rest }).replace('"LARGE"', "9007199254740993");
+  await host.run("call", "shop_ship", meant);
+  await eventually(async () => (await host.calls()).length, 2);
+  const [first, second] = await host.calls();
+  assert.deepEqual(first.arguments, second.arguments);
+  assert.equal((await host.run("audit", "export")).match(/"shard":9007199254740993/g).length, 2);
+});
+
+it("makes one call for a double-click, none while another runs, and names the call that it answers", async (test) => {
+  const policy = `${OPEN}${ONE_ENDLESS_CALL}[tools.echo]\nprice = 2\n`;
+  const { host, page, open } = await operatorScene(test, (host) => host.add("probe", "probe", policy));
+  const [picker, answer, run] = [page.getByLabel("Tool", { exact: true }), page.getByRole("region", { name: "Answer" }), button(page, "Run")];
+  let sent = 0;
+  page.on("request", (request) => (sent += request.url().endsWith("/api/call")));
+  await host.run("account", "credit", "ada", "10");
+  await open("try");
+  await picker.selectOption("probe_echo");
+  await page.getByLabel("Account").fill("ada");
+  await run.click();
+  await answer.getByText("Succeeded").waitFor();
+  // The second click of a double-click, after a call that was quicker than the finger.
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+
+  await picker.selectOption("probe_query");
+  assert.match(await answer.innerText(), /probe_echo as ada/);
+  await page.getByLabel("steps").fill('[{"progress": [100000, 50]}]');
+  await run.dblclick();
+  await picker.selectOption("probe_echo");
+  await page.getByText("probe_query is still running").waitFor();
+  await run.click({ force: true });
+  await page.getByLabel("Account").press("Control+Enter");
+  await answer.getByText("probe_query as ada").click();
+  assert.match(await answer.getByRole("group", { name: "What was sent" }).innerText(), /progress/);
+  await button(answer, "Stop waiting").click();
+  await answer.getByText("No result").waitFor();
+  assert.equal(sent, 2);
+  await open("accounts");
+  await eventually(async () => (await cells(row(page.getByRole("table", { name: "Balances" }), "ada"))).slice(0, 2), ["ada", "8"]);
+});
+
 it("takes a tried call through approval, shows an image, and says why a tool is hidden", async (test) => {
   const policy = `${WITH_FOLDER}[tools.echo.access]\nscopes = ["talk"]\n`;
   const { host, page, open } = await operatorScene(test, (host) => host.add("probe", "probe", policy));

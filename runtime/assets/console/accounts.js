@@ -2,7 +2,7 @@
 
 import { ask } from "./api.js";
 import { absent, button, callerOf, el, heading, identifier, panel, prose, say, tag } from "./dom.js";
-import { clock, day, number } from "./format.js";
+import { clock, day, minute, number } from "./format.js";
 import { field, input, namesIn, openDialog, search } from "./forms.js";
 import { table } from "./lists.js";
 import { spell } from "./text.js";
@@ -12,12 +12,14 @@ import { spell } from "./text.js";
  *
  * @typedef {object} Token
  * @property {string} id
+ * @property {string | null} label
  * @property {string} account
  * @property {string | null} tenant
  * @property {string[]} scopes
  * @property {"active" | "revoked" | "expired"} status
  * @property {string} created
  * @property {string | null} expires
+ * @property {string | null} last_used
  * @property {string | null} page
  *
  * @typedef {import("./console.js").Refresh} Refresh
@@ -26,16 +28,25 @@ import { spell } from "./text.js";
 const STATUSES = /** @type {const} */ ({ active: ["Active", "good"], revoked: ["Revoked", "danger"], expired: ["Expired", ""] });
 const LIFETIMES = { "1d": "In a day", "7d": "In 7 days", "30d": "In 30 days", "90d": "In 90 days", "365d": "In a year", "": "Never" };
 
+/** `crypto.randomUUID` is missing from pages that are neither HTTPS nor loopback. */
+const randomId = () => Array.from(crypto.getRandomValues(new Uint8Array(16)), (byte) => byte.toString(16).padStart(2, "0")).join("");
+
 /**
  * @param {Refresh} refresh
  * @param {string} name
  */
 function changeCredits(refresh, name = "") {
-  const most = Number.MAX_SAFE_INTEGER;
   const account = input({ required: true, value: name });
-  const credits = input({ type: "number", required: true, min: String(-most), max: String(most), autofocus: name !== "" });
+  const credits = input({ type: "number", required: true, autofocus: name !== "" });
   const content = [field("Account", account), field("Credits to add", credits, "A negative number takes credits away.")];
-  const run = () => ask("accounts", { account: account.value.trim(), credits: credits.valueAsNumber });
+  /** An id for each change that was tried, so that trying it again after a lost answer makes it once. @type {Map<string, string>} */
+  const ids = new Map();
+  function run() {
+    const change = { account: account.value.trim(), credits: credits.valueAsNumber };
+    const once = ids.get(JSON.stringify(change)) ?? randomId();
+    ids.set(JSON.stringify(change), once);
+    return ask("accounts", { ...change, once });
+  }
   openDialog("Change credits", content, { label: "Apply", run, done: refresh });
 }
 
@@ -70,8 +81,9 @@ function entitlementChip(refresh, account, entitlement) {
  * @param {Refresh} refresh
  * @param {Token} token
  */
-function revoke(refresh, { id, account }) {
-  const what = el("p", "", identifier(id), " of ", identifier(account), " stops working for good, also in calls that are running.");
+function revoke(refresh, { id, label, account }) {
+  const which = [identifier(id), label && el("span", "", " (", el("bdi", "", label), ")"), " of ", identifier(account)];
+  const what = el("p", "", ...which, " stops working for good, also in calls that are running.");
   const run = () => ask(`tokens/${encodeURIComponent(id)}/revoke`, {});
   openDialog("Revoke this token?", [what], { label: "Revoke", grave: true, run, done: refresh });
 }
@@ -112,12 +124,14 @@ function showPairing({ code, expires, command }) {
  */
 function issue(title, route, done) {
   const [account, tenant, scopes] = [input({ required: true }), input({ placeholder: "None" }), input({ placeholder: "None" })];
+  const label = input({ placeholder: route === "pairings" ? "The machine’s name" : "None" });
   const expires = el("select", "", ...Object.entries(LIFETIMES).map(([value, label]) => new Option(label, value)));
   expires.value = "30d";
   const content = [
     field("Account", account, "The name that policies admit and prices charge. It need not exist yet."),
     field("Tenant", tenant),
     field("Scopes", scopes, "Separated by commas."),
+    field("Label", label, "Tells this token from the account’s others."),
     field("The token expires", expires),
   ];
   const run = () =>
@@ -125,6 +139,7 @@ function issue(title, route, done) {
       account: account.value.trim(),
       tenant: tenant.value.trim() || undefined,
       scopes: namesIn(scopes),
+      label: label.value.trim() || undefined,
       expires: expires.value || undefined,
     });
   openDialog(title, content, { label: "Create", run, done });
@@ -161,10 +176,11 @@ function accountColumns(refresh) {
  */
 function tokenColumns(refresh) {
   return [
-    { title: "Token", cell: ({ id, page }) => [identifier(id), prose(page && `For the page of ${page}`)] },
+    { title: "Token", cell: ({ id, label, page }) => [label && el("div", "label", label), identifier(id), prose(page && `For the page of ${page}`)] },
     { title: "Account", cell: callerOf },
     { title: "Scopes", cell: ({ scopes }) => (scopes.length ? el("div", "tags", ...scopes.map((scope) => tag(scope))) : absent()) },
     { title: "Status", rem: 6, cell: ({ status }) => tag(STATUSES[status][0], STATUSES[status][1]) },
+    { title: "Last use", rem: 9, cell: ({ last_used }) => absent(last_used ? minute(last_used) : "None recorded") },
     { title: "Created", rem: 7.5, cell: ({ created }) => absent(day(created)) },
     { title: "Expires", rem: 7.5, cell: ({ expires }) => absent(expires ? day(expires) : "Never") },
     {
@@ -194,7 +210,7 @@ export function accountsPage(refresh) {
       all.accounts.length ? "No account matches." : "No account has credits or entitlements yet.",
     );
     tokens.show(
-      all.tokens.filter(({ id, account, tenant, scopes, status }) => filter.matches(id, account, tenant, status, ...scopes)),
+      all.tokens.filter(({ id, label, account, tenant, scopes, status }) => filter.matches(id, label, account, tenant, status, ...scopes)),
       all.tokens.length ? "No token matches." : "There are no tokens yet. Callers over HTTP need one.",
     );
   }
@@ -208,7 +224,7 @@ export function accountsPage(refresh) {
   return {
     element: el(
       "section",
-      "",
+      "accounts",
       heading("Accounts", "Who may call, and what they can pay with.", filter.element),
       panel(
         "Balances",

@@ -3,8 +3,10 @@
 import { ask, reasonOf } from "./api.js";
 import { absent, button, el, fill, heading, identifier, notify, prose, tag } from "./dom.js";
 import { counted } from "./format.js";
-import { field, input, openDialog, search } from "./forms.js";
+import { search, singleClicks } from "./forms.js";
 import { List, table } from "./lists.js";
+import { reachView } from "./reach.js";
+import { editTerms } from "./terms.js";
 import { spell } from "./text.js";
 
 /**
@@ -18,7 +20,10 @@ import { spell } from "./text.js";
  * @property {boolean} approval
  * @property {number} price
  * @property {string | null} entitlement
- * @property {import("./schema-form.js").Schema | null} input_schema
+ * @property {string | null} access Null in a row whose capability says the same of all its tools.
+ * @property {boolean} public
+ * @property {object | null} input_schema Null if the tool cannot be tried.
+ * @property {string} input_schema_text
  *
  * @typedef {object} Capability
  * @property {string} name
@@ -29,7 +34,9 @@ import { spell } from "./text.js";
  * @property {string[]} not_enforced
  * @property {string | null} digest
  * @property {string[]} grants
- * @property {string | null} access
+ * @property {import("./reach.js").Grant[]} revocable
+ * @property {import("./reach.js").Denial[]} denials
+ * @property {string | null} access Null if its tools differ.
  * @property {Tool[]} tools
  *
  * @typedef {import("./console.js").Refresh} Refresh
@@ -49,26 +56,13 @@ const CONFINEMENTS = /** @type {const} */ ({
 });
 
 /** @param {Tool} tool */
-export function traitsOf({ kind, destructive, approval }) {
-  return [tag(kind, "kind"), destructive && tag("Destructive", "danger"), approval && tag("Needs approval", "warning")];
-}
-
-/**
- * @param {string} route
- * @param {Tool} tool
- * @param {Refresh} refresh
- */
-function editTerms(route, tool, refresh) {
-  const max = String(Number.MAX_SAFE_INTEGER);
-  const price = input({ type: "number", min: "0", max, required: true, value: String(tool.price) });
-  const entitlement = input({ value: tool.entitlement ?? "", placeholder: "None" });
-  const content = [
-    field("Price", price, "Credits for each successful call. 0 is free."),
-    field("Entitlement", entitlement, "Only accounts that hold it can call the tool."),
-    el("p", "hint", "Saving edits policy.toml, which voids this capability’s calls that wait for approval."),
+export function traitsOf(tool) {
+  return [
+    tag(tool.kind, "kind"),
+    tool.destructive && tag("Destructive", "danger"),
+    tool.approval && tag("Needs approval", "warning"),
+    tool.public && tag("Public", "warning"),
   ];
-  const run = () => ask(route, { tool: tool.own_name, price: price.valueAsNumber, entitlement: entitlement.value.trim() || null });
-  openDialog(`Terms of ${tool.name}`, content, { label: "Save", run, done: refresh });
 }
 
 /**
@@ -83,6 +77,7 @@ function toolColumns(route, refresh) {
       cell: (tool) => [
         el("div", "tags", identifier(tool.name), tool.title && el("bdi", "muted", tool.title), ...traitsOf(tool)),
         prose(tool.description),
+        tool.access && el("p", "callers", el("span", "muted", "Who may call it: "), tool.access),
       ],
     },
     { title: "Price", rem: 7, cell: ({ price }) => (price ? counted(price, "credit") : absent("Free")) },
@@ -93,23 +88,11 @@ function toolColumns(route, refresh) {
       rem: 10.5,
       cell: ({ name, input_schema }, latest) => {
         const tryIt = () => (location.hash = String(new URLSearchParams({ page: "try", tool: name })));
-        const edit = () => editTerms(route, latest(), refresh);
+        const edit = () => editTerms(route, latest, refresh);
         return el("div", "buttons", input_schema && button("Try", tryIt, "small", name), button("Edit terms", edit, "small", name));
       },
     },
   ];
-}
-
-/** @param {Capability} capability */
-function reachOf({ grants, not_enforced, access }) {
-  const gaps = not_enforced.map((gap) => `On this machine, ${gap}.`);
-  const sentences = [...grants, ...gaps].map((sentence) => el("li", "", sentence));
-  return el(
-    "div",
-    "terms",
-    el("section", "", el("h3", "", "What it may touch"), el("ul", "", ...sentences)),
-    access && el("section", "", el("h3", "", "Who may call it"), el("p", "", access)),
-  );
 }
 
 /**
@@ -119,10 +102,12 @@ function reachOf({ grants, not_enforced, access }) {
  */
 function capabilityView(name, refresh) {
   const route = `capabilities/${encodeURIComponent(name)}`;
-  const [tags, about] = [el("div", "tags state"), el("div", "padded")];
+  const [tags, about] = [el("div", "tags state"), el("div", "about")];
+  const reach = reachView({ name, route, refresh });
   const toggle = el("button", { className: "switch", role: "switch", ariaLabel: `Enable ${spell(name)}` });
   const tools = table({ label: `Tools of ${spell(name)}`, key: (tool) => tool.name, columns: toolColumns(route, refresh), step: 25 });
-  const header = el("header", "", el("h2", "", name), tags, toggle);
+  const header = el("header", "", el("h2", "", name), tags, singleClicks(toggle));
+  const body = el("div", "padded", about, reach.element);
 
   toggle.onclick = async () => {
     if (toggle.ariaDisabled) return;
@@ -133,7 +118,7 @@ function capabilityView(name, refresh) {
   };
 
   return {
-    element: el("article", { className: "panel capability", ariaLabel: spell(name) }, header, about, tools.element),
+    element: el("article", { className: "panel capability", ariaLabel: spell(name) }, header, body, tools.element),
     update(capability) {
       const { state, confinement, digest, description, problems } = capability;
       toggle.ariaChecked = String(state !== "disabled");
@@ -147,11 +132,12 @@ function capabilityView(name, refresh) {
         about,
         prose(description),
         ...problems.map((problem) => prose(problem, "callout danger")),
-        state === "serving" && reachOf(capability),
         state === "disabled" && !description && prose("Its tools are not served."),
       );
-      tools.element.hidden = state !== "serving";
-      tools.show(capability.tools, "It has no tools at the moment.");
+      reach.update(capability);
+      reach.element.hidden = tools.element.hidden = state !== "serving";
+      const rows = capability.access ? capability.tools.map((tool) => ({ ...tool, access: null })) : capability.tools;
+      tools.show(rows, "It has no tools at the moment.");
     },
   };
 }

@@ -1,7 +1,7 @@
 // Fields, and the dialogs in which changes are made. A dialog stands outside the lists, so polling never disturbs it.
 
 import { reasonOf } from "./api.js";
-import { button, el, find, prose } from "./dom.js";
+import { button, el, find, notify, prose } from "./dom.js";
 import { write } from "./text.js";
 
 /** @typedef {import("./dom.js").Child} Child */
@@ -28,6 +28,25 @@ export function field(label, control, hint) {
 /** @param {HTMLInputElement} box Holds names that commas separate. */
 export function namesIn(box) {
   return box.value.split(",").map((name) => name.trim()).filter(Boolean);
+}
+
+/**
+ * Makes the buttons in an element deaf to the second click of a double-click, and to the repeats of a held Enter.
+ * Either would act twice, or press what the first has just put in its place.
+ * @template {HTMLElement} Within
+ * @param {Within} element
+ */
+export function singleClicks(element) {
+  /** @param {Event} event */
+  const drop = (event) => {
+    event.preventDefault();
+    event.stopImmediatePropagation();
+  };
+  /** @param {Event} event @param {string} selector */
+  const isIn = ({ target }, selector) => target instanceof Element && target.closest(selector);
+  element.addEventListener("click", (event) => event.detail > 1 && isIn(event, "button") && drop(event), true);
+  element.addEventListener("keydown", (event) => event.repeat && event.key === "Enter" && !isIn(event, "textarea") && drop(event), true);
+  return element;
 }
 
 /**
@@ -73,7 +92,7 @@ export function segments(label, choices, choose, first = 0) {
  * @param {{ label: string, grave?: boolean, run: () => Promise<unknown>, done: (answer: any) => void }} [submit]
  */
 export function openDialog(title, content, submit) {
-  const dialog = el("dialog");
+  const dialog = singleClicks(el("dialog"));
   const problem = el("p", { className: "callout danger", role: "alert" });
   const confirm = submit && el("button", submit.grave ? "grave" : "primary", submit.label);
   const buttons = el("div", "buttons", button(submit ? "Back" : "Close", () => dialog.close()), confirm);
@@ -93,7 +112,8 @@ export function openDialog(title, content, submit) {
       dialog.close();
       submit.done(answer);
     } catch (error) {
-      write(problem, reasonOf(error), { lines: true });
+      if (dialog.open) write(problem, reasonOf(error), { lines: true });
+      else notify(reasonOf(error));
       confirm.ariaDisabled = null;
     }
   };
