@@ -64,7 +64,7 @@ impl Host {
         let store = options.store.get(&home).await?;
         let audit = Arc::new(Audit::start(&home, &settings, store.clone(), options.hooks)?);
         let identity = Arc::new(Identity::new(store.clone()));
-        let addresses = Arc::new(Addresses::new(store.clone()));
+        let addresses = Arc::new(Addresses::new(&home, &settings, store.clone()));
         let budgets = Arc::new(Budgets::new(&settings));
 
         let is_server = matches!(options.scope, Scope::Watch);
@@ -80,6 +80,7 @@ impl Host {
         let approvals = Arc::new(Approvals::new(
             store.clone(),
             identity.clone(),
+            catalog.clone(),
             addresses.clone(),
             shutdown.clone(),
             approval_timeout,
@@ -102,7 +103,7 @@ impl Host {
         #[expect(clippy::disallowed_methods, reason = "this is the gate's issuer")]
         let gate = Arc::new(Gate::new(services, Issuer::new(), &settings));
 
-        let sessions = Sessions::new(store.clone(), addresses.clone(), &settings);
+        let sessions = Sessions::new(store.clone(), addresses.clone());
         let pairing = Pairing::new(store.clone(), addresses.clone());
         let host = Self {
             home,
@@ -137,8 +138,7 @@ impl Host {
         let gate = self.gate.clone();
         self.until_halted(async move { approvals.maintain(move |approved| gate.clone().resume(approved)).await });
         let approvals = self.approvals.clone();
-        let snapshots = self.catalog.snapshots.changes();
-        self.until_halted(async move { approvals.end_void_standing(snapshots).await });
+        self.until_halted(async move { approvals.end_void_standing().await });
         self.until_halted(self.admin(Actor::Disk).record_changes_on_disk(self.catalog.snapshots.changes()));
     }
 

@@ -142,6 +142,11 @@ mod os {
         sync_folder(path).map(|()| rustix::fs::sync())
     }
 
+    /// Fails unless this user may make and remove entries in the folder.
+    pub(crate) fn check_writable(folder: &Path) -> io::Result<()> {
+        Ok(rustix::fs::access(folder, rustix::fs::Access::WRITE_OK | rustix::fs::Access::EXEC_OK)?)
+    }
+
     /// Makes two folders trade places in one step.
     pub(crate) fn exchange(one: &Path, other: &Path) -> io::Result<()> {
         use rustix::fs::{CWD, RenameFlags, renameat_with};
@@ -320,6 +325,11 @@ mod os {
 
     /// NTFS journals its folders.
     pub(crate) fn sync_folder(_: &Path) -> io::Result<()> {
+        Ok(())
+    }
+
+    /// Only trying would tell.
+    pub(crate) fn check_writable(_: &Path) -> io::Result<()> {
         Ok(())
     }
 

@@ -14,9 +14,10 @@ impl Admin {
         &self,
         caller: Caller,
         lifetime: Option<Duration>,
+        label: Option<String>,
     ) -> Result<(Token, String), StoreError> {
         let expires_ms = lifetime.map(|lifetime| id::now_ms().saturating_add(id::millis(lifetime)));
-        self.store().await?.create_token(caller, expires_ms).await
+        self.store().await?.create_token(caller, expires_ms, label).await
     }
 
     /// Returns its id, if there is such a token. Someone who has found a leaked one has its text, so that works too.
@@ -39,6 +40,11 @@ impl Admin {
         }
     }
 
+    /// Returns whether there is such a task. The process that runs it stops it.
+    pub(crate) async fn cancel_task(&self, owner: &str, id: &str) -> Result<bool, StoreError> {
+        Ok(self.store().await?.cancel_task(owner, id).await?.is_some())
+    }
+
     /// A link that signs in once at the console that is served at `page`.
     pub(crate) async fn sign_in_link(&self, page: &str, approver: &Approver) -> Result<String, StoreError> {
         self.store().await?.sign_in_link(page, approver).await
@@ -48,9 +54,14 @@ impl Admin {
         self.store().await?.sign_out(None).await
     }
 
-    /// Returns false, and takes nothing, if the balance would fall below 0.
-    pub(crate) async fn add_credits(&self, account: &str, credits: i32) -> Result<bool, StoreError> {
-        self.store().await?.add_credits(account, credits.into()).await
+    /// Returns false, and takes nothing, if the balance would fall below 0. A repeat of `once` adds nothing.
+    pub(crate) async fn add_credits(
+        &self,
+        account: &str,
+        credits: i32,
+        once: Option<&str>,
+    ) -> Result<bool, StoreError> {
+        self.store().await?.add_credits(account, credits.into(), once).await
     }
 
     /// Returns whether that is a change.

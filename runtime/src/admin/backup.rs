@@ -25,6 +25,8 @@ impl Admin {
         self.note(Record::event("imported"))?;
         drop(one_at_a_time);
         self.commit_records().await;
+        // Or the console's first look would have to. It says why, if this fails.
+        let _ = store.count_activity(crate::store::activity::STEP).await;
         if !secrets.is_empty() {
             // A secret that this home has already is newer than the backup's.
             self.change_secrets(|stored| *stored = secrets.into_iter().chain(std::mem::take(stored)).collect()).await?;

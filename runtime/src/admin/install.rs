@@ -250,6 +250,6 @@ fn write_files(home: &Home, name: &str, wasm: &[u8], policy: &Document) -> std::
         return platform::sync_folder(&home.capabilities());
     }
     let place_component = platform::prepare_write(&home.component(name), wasm)?;
-    let place_policy = platform::prepare_write(&policy.path, policy.text.as_bytes())?;
+    let place_policy = platform::prepare_write(&policy.path, &policy.bytes_as_saved())?;
     place_component().and_then(|()| place_policy())
 }

@@ -36,7 +36,7 @@ pub(crate) use self::install::Install;
 pub(crate) use self::package::{InstallOptions, PackageRequest};
 pub(crate) use self::pairing::Pairing;
 pub(crate) use self::pin::{Trial, write_pin};
-pub(crate) use self::policy::host_path;
+pub(crate) use self::policy::{Terms, host_path};
 pub(crate) use self::source::{Progress, Source};
 use crate::config::Home;
 use crate::platform;

@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use anyhow::{Context as _, Result, bail, ensure};
+use toml_edit::Item;
 
 use super::{Actor, Admin};
 use crate::clients::literal;
@@ -12,6 +13,13 @@ use crate::config::{
 use crate::model::text;
 use crate::platform;
 use crate::store::audit::{Change, Record};
+
+/// What a tool asks of its callers. `None` stands for a term that is not meant.
+#[derive(Default)]
+pub(crate) struct Terms {
+    pub price: Option<u32>,
+    pub entitlement: Option<Option<String>>,
+}
 
 pub(super) fn require(home: &Home, name: &str) -> Result<()> {
     let names = home.capability_names()?;
@@ -86,12 +94,12 @@ impl Admin {
         let mut policy = PolicyEdit::of(&before)?;
         let what = edit(&mut policy, &before)?;
         let after = policy.document(&before.path);
-        if after.text == before.text {
+        if after.text == before.text || after.text == PolicyEdit::of(&before)?.text() {
             return Ok(None);
         }
         // An editor takes no lock.
         check_unchanged(&before)?;
-        platform::write_atomically(&after.path, after.text.as_bytes())
+        platform::write_atomically(&after.path, &after.bytes_as_saved())
             .with_context(|| format!("cannot write {}", after.path.display()))?;
         let details = Record {
             reason: Some(format!("{name}: {}", text::one_line(&text::brief(&what, 2_000)))),
@@ -113,20 +121,38 @@ impl Admin {
         Ok(switching.await?.is_some())
     }
 
-    /// Returns whether that is a change.
-    pub(crate) async fn set_price(
-        &self,
-        name: &str,
-        tool: &str,
-        price: u32,
-        entitlement: Option<&str>,
-    ) -> Result<bool> {
+    /// Sets those that are given, unless they are no longer as they `were`. Returns whether that is a change.
+    pub(crate) async fn set_terms(&self, name: &str, tool: &str, terms: Terms, were: Terms) -> Result<bool> {
         let pricing = self.edit_policy(name, Change::PolicyEdited, |policy, _| {
-            policy.set_for_tool(tool, "price", Some(i64::from(price).into()));
-            policy.set_for_tool(tool, "entitlement", entitlement.map(Into::into));
-            Ok(format!("{tool} costs {price}, and needs {}", entitlement.unwrap_or("no entitlement")))
+            let price = policy.get_for_tool(tool, "price").and_then(Item::as_integer).unwrap_or(0);
+            let entitlement = policy.get_for_tool(tool, "entitlement").and_then(Item::as_str).map(String::from);
+            let needs = |entitlement: &Option<String>| entitlement.clone().unwrap_or_else(|| "no entitlement".into());
+            ensure!(
+                were.price.is_none_or(|was| i64::from(was) == price)
+                    && were.entitlement.is_none_or(|was| was == entitlement),
+                "someone else has changed it, so nothing was saved: it now costs {price}, and needs {}",
+                needs(&entitlement)
+            );
+            let new_price = terms.price.map_or(price, i64::from);
+            let new_entitlement = terms.entitlement.unwrap_or(entitlement.clone());
+            if new_price != price {
+                policy.set_for_tool(tool, "price", Some(new_price.into()));
+            }
+            if new_entitlement != entitlement {
+                policy.set_for_tool(tool, "entitlement", new_entitlement.as_ref().map(Into::into));
+            }
+            Ok(format!("{tool} costs {new_price}, and needs {}", needs(&new_entitlement)))
         });
         Ok(pricing.await?.is_some())
+    }
+
+    /// `what` is the grant in words, for the record.
+    pub(crate) async fn revoke(&self, name: &str, id: &str, what: &str) -> Result<()> {
+        let revoking = self.edit_policy(name, Change::Revoked, |policy, _| {
+            ensure!(policy.revoke(id), "that grant has been changed or revoked meanwhile, so nothing was saved");
+            Ok(what.into())
+        });
+        revoking.await.map(drop)
     }
 
     /// Adds a grant. If it would take the place of another folder, `replace` is shown that folder, and may refuse.

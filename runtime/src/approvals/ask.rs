@@ -10,7 +10,7 @@ use super::{
 };
 use crate::grants::HeldRequest;
 use crate::identity::Credential;
-use crate::model::{Code, Failure, Outcome, Waiting, id, json};
+use crate::model::{Code, Failure, Kind, Outcome, Waiting, id, json, limits};
 use crate::store::approvals::{Approval, Stage};
 use crate::store::standing::Standing;
 use crate::store::tasks::Task;
@@ -52,7 +52,7 @@ impl ApprovalDesk for Approvals {
             ),
             None => "the call has had no effect yet: it waits for a person's approval".into(),
         };
-        let task = self.store.task(&approval.owner, &id).await?;
+        let task = self.store.task(&approval.owner, &id).await?.filter(|_| request.task.is_some());
         let notice = self.pending(&Approval { id, ..approval }, &state).await;
         Ok(Clearance::Awaiting(Box::new(Awaiting { notice, task })))
     }
@@ -86,7 +86,9 @@ impl Approvals {
     /// Returns its id, or that of an identical one which was opened meanwhile.
     async fn open(&self, approval: &Approval, request: &ApprovalRequest<'_>) -> Result<String, Failure> {
         let note = format!("It waits for a person's approval, {}.", self.place_of(approval).await.0);
-        let task = request.task.clone().map(|task| Task { note: Some(note), ..task });
+        let unasked = || Task::new(approval.id.clone(), approval.tool.clone(), id::millis(limits::REQUEST_ID_TIME));
+        let task = approval.task.then(|| request.task.clone().unwrap_or_else(unasked));
+        let task = task.map(|task| Task { note: Some(note), started_ms: None, ..task });
         let proposal = if let Some(Preview::Diff(proposal, _)) = request.preview { Some(proposal) } else { None };
         let opened = self.store.open_approval(approval, &shown::details(request), proposal, task.as_ref()).await?;
         self.tell_watchers(approval);
@@ -120,7 +122,8 @@ impl Approvals {
         }
         Ok(Approval {
             id: task.as_ref().map_or_else(id::unique, |task| task.id.clone()),
-            task: task.is_some(),
+            // A job is a task even unasked, so that the operator can see and stop it.
+            task: task.is_some() || (served.tool.kind == Kind::Job && held.is_none()),
             page: caller.page.clone().filter(|_| held.is_none()),
             workspace: caller.workspace.clone(),
             project: served
@@ -138,6 +141,7 @@ impl Approvals {
             scopes: caller.scopes.clone(),
             door: view.door,
             tool: served.name.clone(),
+            capability: Some(served.capability.to_string()),
             revision: served.revision.to_string(),
             request_id: request_id.map(String::from),
             identity: json::digest(&identity),

@@ -1,15 +1,12 @@
-//! The person's side: what waits, and deciding it.
+//! The person's side: deciding a call.
 
-use super::{Approvals, StandingChoice, credential, shown, void};
+use super::{Approvals, StandingChoice};
 use crate::model::{Caller, Code, Failure, Output, limits, text};
 use crate::store::StoreError;
-use crate::store::approvals::{Approval, Stage};
+use crate::store::approvals::{Approval, End, Stage};
 use crate::store::approvers::Approver;
 use crate::store::audit::Record;
 use crate::store::outflow::HeldHost;
-
-/// Approvals that a person is shown at once.
-const SHOWN: usize = 50;
 
 /// For how long a held request's host is allowed.
 #[derive(Clone, Copy, Default, PartialEq, serde::Deserialize)]
@@ -40,14 +37,13 @@ pub(crate) enum Decider<'a> {
 }
 
 impl Decider<'_> {
-    fn sees(self, approval: &Approval) -> bool {
-        approval.awaits_decision()
-            && match self {
-                Self::Console(person) => {
-                    approval.page.is_none() && (person.tenant.is_none() || person.tenant == approval.tenant)
-                }
-                Self::Page(user) => approval.page == user.page && user.owner().as_ref() == Some(&approval.owner),
+    pub(super) fn sees(self, approval: &Approval) -> bool {
+        match self {
+            Self::Console(person) => {
+                approval.page.is_none() && (person.tenant.is_none() || person.tenant == approval.tenant)
             }
+            Self::Page(user) => approval.page == user.page && user.owner().as_ref() == Some(&approval.owner),
+        }
     }
 
     fn name(self) -> String {
@@ -59,31 +55,6 @@ impl Decider<'_> {
 }
 
 impl Approvals {
-    /// How many calls wait for this person, and the cards of the oldest.
-    pub(crate) async fn waiting_for(&self, decider: Decider<'_>) -> Result<(usize, Vec<serde_json::Value>), Failure> {
-        let waiting: Vec<Approval> =
-            self.store.open_approvals().await?.into_iter().filter(|approval| decider.sees(approval)).collect();
-        let mut count = waiting.len();
-        let mut cards = Vec::new();
-        for approval in waiting.into_iter().take(SHOWN) {
-            // Nobody should be asked about a call that can no longer run.
-            if self
-                .identity
-                .identify(&credential(&approval))
-                .await
-                .is_err_and(|failure| failure.code == Code::Unauthenticated)
-            {
-                self.close_undecided(&approval, void(), "expired").await?;
-                count -= 1;
-                continue;
-            }
-            cards.extend(
-                self.store.approval_details(&approval.id).await?.map(|details| shown::card(&approval, details)),
-            );
-        }
-        Ok((count, cards))
-    }
-
     /// Of two decisions at once, one stands and the other finds nothing to decide. Returns the host that it allowed, if any.
     pub(crate) async fn decide(
         &self,
@@ -92,7 +63,12 @@ impl Approvals {
         Decision { approve, reason, lasting, standing }: Decision,
     ) -> Result<Option<HeldHost>, Failure> {
         let gone = || Failure::new(Code::NotFound, "this call has been decided already, or has expired.");
-        let pending = self.store.approval(id).await?.filter(|approval| decider.sees(approval)).ok_or_else(gone)?;
+        let pending = self
+            .store
+            .approval(id)
+            .await?
+            .filter(|approval| approval.awaits_decision() && decider.sees(approval))
+            .ok_or_else(gone)?;
         let reason = reason
             .map(|reason| text::brief(reason.trim(), limits::KIB).into_owned())
             .filter(|reason| !reason.is_empty());
@@ -135,7 +111,7 @@ impl Approvals {
                 Code::Rejected,
                 format!("a person rejected {what}. Do not ask again unless told to.{words}"),
             );
-            self.store.close_approval(&pending, &Err(rejection), Some(&event)).await?
+            self.store.close_approval(&pending, &Err(rejection), End::Rejected, Some(&event)).await?
         };
         self.tell_watchers(&pending);
         self.decided.notify_one();
@@ -145,7 +121,7 @@ impl Approvals {
     /// Ends the approval that a cancelled task waited for, if nobody has decided it.
     pub(crate) async fn withdraw(&self, id: &str) -> Result<(), StoreError> {
         match self.store.approval(id).await?.filter(|approval| approval.stage == Stage::Pending) {
-            Some(approval) => self.close_undecided(&approval, Failure::cancelled(), "withdrawn").await,
+            Some(approval) => self.close_undecided(&approval, Failure::cancelled(), End::Withdrawn).await,
             None => Ok(()),
         }
     }

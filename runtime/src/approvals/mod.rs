@@ -2,6 +2,7 @@
 
 mod ask;
 mod decide;
+mod listing;
 mod resume;
 mod shown;
 mod standing;
@@ -15,14 +16,15 @@ use serde_json::Value;
 use tokio::sync::Notify;
 
 pub(crate) use self::decide::{Decider, Decision, Lasting};
+pub(crate) use self::listing::Listing;
 pub(crate) use self::resume::{Approved, Resumed};
 pub(crate) use self::standing::{Permission, StandingChoice, end_void, permissions};
-use crate::catalog::{Served, View};
+use crate::catalog::{Catalog, Served, View};
 use crate::grants::HeldRequest;
 use crate::identity::{Addresses, Credential, Identity};
 use crate::model::{Caller, Code, Failure, Outcome, Shutdown};
 use crate::overlay::{Diff, Proposal};
-use crate::store::approvals::Approval;
+use crate::store::approvals::{Approval, End};
 use crate::store::standing::Standing;
 use crate::store::tasks::Task;
 use crate::store::{Store, StoreError};
@@ -89,6 +91,7 @@ pub(crate) fn no_such_approval() -> Failure {
 pub(crate) struct Approvals {
     store: Store,
     identity: Arc<Identity>,
+    catalog: Arc<Catalog>,
     addresses: Arc<Addresses>,
     shutdown: Shutdown,
     /// How long a call waits for a person.
@@ -102,11 +105,21 @@ impl Approvals {
     pub(crate) fn new(
         store: Store,
         identity: Arc<Identity>,
+        catalog: Arc<Catalog>,
         addresses: Arc<Addresses>,
         shutdown: Shutdown,
         timeout: Duration,
     ) -> Self {
-        Self { store, identity, addresses, shutdown, timeout, decided: Notify::new(), watchers: Mutex::default() }
+        Self {
+            store,
+            identity,
+            catalog,
+            addresses,
+            shutdown,
+            timeout,
+            decided: Notify::new(),
+            watchers: Mutex::default(),
+        }
     }
 
     /// Fires when this process opens or ends one of the caller's approvals.
@@ -135,11 +148,12 @@ impl Approvals {
         let what = if approval.host.is_some() { "the request was not sent" } else { "the call had no effect" };
         let expired =
             Failure::new(Code::Rejected, format!("the approval expired, and {what}. Call again to ask anew."));
-        self.close_undecided(approval, expired, "expired").await
+        self.close_undecided(approval, expired, End::Expired).await
     }
 
-    async fn close_undecided(&self, approval: &Approval, why: Failure, event: &str) -> Result<(), StoreError> {
-        self.store.close_approval(approval, &Err(why), Some(&approval.event(event))).await?;
+    async fn close_undecided(&self, approval: &Approval, why: Failure, end: End) -> Result<(), StoreError> {
+        let event = if end == End::Withdrawn { "withdrawn" } else { "expired" };
+        self.store.close_approval(approval, &Err(why), end, Some(&approval.event(event))).await?;
         self.tell_watchers(approval);
         Ok(())
     }
@@ -154,6 +168,11 @@ fn credential(approval: &Approval) -> Credential {
         (None, Some(expires_ms)) => Credential::Until(caller.into(), expires_ms),
         (None, None) => caller.into(),
     }
+}
+
+fn changed() -> Failure {
+    Failure::new(Code::Rejected, "the approval is void, because the tool or its policy changed meanwhile")
+        .advice("Call again to ask anew.")
 }
 
 fn void() -> Failure {

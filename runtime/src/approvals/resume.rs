@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use super::{Approvals, credential, void};
+use super::{Approvals, changed, credential, void};
 use crate::catalog::View;
 use crate::model::{Code, Failure, Outcome};
 use crate::overlay::Proposal;
 use crate::store::StoreError;
-use crate::store::approvals::{Approval, ApprovalDetails, Stage};
+use crate::store::approvals::{Approval, ApprovalDetails, End, Stage};
 use crate::store::tasks::Task;
 
 /// How often a server looks for what other processes have decided.
@@ -43,12 +43,7 @@ impl Approved {
     }
 
     pub(crate) fn check(&self, revision: &str) -> Result<(), Failure> {
-        let changed = "the approval is void, because the tool or its policy changed meanwhile";
-        if self.revision == revision {
-            Ok(())
-        } else {
-            Err(Failure::new(Code::Rejected, changed).advice("Call again to ask anew."))
-        }
+        if self.revision == revision { Ok(()) } else { Err(changed()) }
     }
 }
 
@@ -89,7 +84,7 @@ impl Approvals {
             match approval.stage.clone() {
                 Stage::Running { .. } if self.store.is_claimed(&approval.id) => {}
                 Stage::Running { .. } => {
-                    _ = self.store.close_approval(&approval, &Err(Failure::interrupted()), None).await?
+                    _ = self.store.close_approval(&approval, &Err(Failure::interrupted()), End::Ran, None).await?
                 }
                 _ if approval.has_expired() => self.expire(&approval).await?,
                 Stage::Approved { by } if !self.shutdown.closing.is_cancelled() => due.push((approval, by)),
@@ -114,7 +109,7 @@ impl Approvals {
         };
         let proposal = self.store.approval_proposal(&approved.id).await?;
         if proposal.is_some() != approved.has_proposal {
-            return self.store.close_approval(&approved, &Err(void()), None).await.map(drop);
+            return self.store.close_approval(&approved, &Err(void()), End::Void, None).await.map(drop);
         }
         let running = Approval {
             stage: Stage::Running { by: by.clone() },
@@ -149,7 +144,16 @@ impl Approvals {
             }
             _ => failure,
         });
-        self.store.close_approval(&running, &outcome, None).await.map(drop)
+        let end = match &outcome {
+            _ if ran => End::Ran,
+            // It was a repeat of a call that had run.
+            Ok(_) => End::Ran,
+            Err(failure) if failure.code == Code::Rejected => End::Void,
+            Err(_) => End::NotRun,
+        };
+        self.store.close_approval(&running, &outcome, end, None).await?;
+        self.tell_watchers(&running);
+        Ok(())
     }
 
     /// Fails if the task has been cancelled.

@@ -1,13 +1,11 @@
 //! Standing approvals: making one, finding those that may cover a call, and listing them.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
-use tokio::sync::watch;
 
 use super::{ApprovalRequest, Approvals};
-use crate::catalog::{Snapshot, State};
+use crate::catalog::Snapshot;
 use crate::model::{Caller, Code, Failure, id};
 use crate::store::approvals::Approval;
 use crate::store::outflow::AllowedHost;
@@ -41,7 +39,8 @@ const VOID: &str = "standing_void";
 
 impl Approvals {
     /// A server's housekeeping, for as long as the catalog changes.
-    pub(crate) async fn end_void_standing(&self, mut snapshots: watch::Receiver<Option<Arc<Snapshot>>>) {
+    pub(crate) async fn end_void_standing(&self) {
+        let mut snapshots = self.catalog.snapshots.changes();
         loop {
             let snapshot = snapshots.borrow_and_update().clone();
             if let Some(snapshot) = snapshot {
@@ -86,8 +85,7 @@ impl Approvals {
         by: String,
     ) -> Result<Standing, Failure> {
         let about = self.store.approval_details(&call.id).await?.map(|details| details.about).unwrap_or_default();
-        let Some(capability) = about["capability"].as_str().filter(|_| call.host.is_none() && call.page.is_none())
-        else {
+        let Some(capability) = call.capability.as_ref().filter(|_| call.host.is_none() && call.page.is_none()) else {
             return Err(Failure::new(Code::InvalidInput, "this call can only be approved by itself."));
         };
         let offered = about["preview"]["folders"].as_array().into_iter().flatten();
@@ -137,13 +135,7 @@ impl Permission {
 /// Ends those that were made for another policy or component, so that none comes back with an old one.
 pub(crate) async fn end_void(store: &Store, served: &Snapshot) -> Result<(), StoreError> {
     for standing in store.all_standing().await? {
-        let is_void = match served.capabilities.get(&standing.capability) {
-            Some(State::Serving(own)) => own.tools.iter().any(|tool| *tool.revision != standing.revision),
-            // Perhaps only in this process, which may lack a variable.
-            Some(State::Broken(_)) => false,
-            Some(State::Disabled) | None => served.unlisted.is_none() && served.fatal.is_none(),
-        };
-        if is_void {
+        if served.has_replaced(&standing.capability, &standing.revision) {
             store.end_standing(&standing, VOID).await?;
         }
     }

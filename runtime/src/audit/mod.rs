@@ -22,6 +22,7 @@ use crate::telemetry::{Gauges, Metrics, Subject, TraceParent, Traces};
 
 /// How often a server looks for a store that cannot be written, and for records past their retention.
 const PROBING: Duration = Duration::from_secs(1);
+const COUNTING: Duration = Duration::from_secs(1);
 const PRUNING: Duration = Duration::from_secs(3_600);
 
 pub(crate) struct Audit {
@@ -120,7 +121,14 @@ impl Audit {
                 tokio::time::sleep(retention.clamp(PROBING, PRUNING)).await;
             }
         };
-        tokio::join!(probing, pruning);
+        let counting = async {
+            loop {
+                tokio::time::sleep(COUNTING).await;
+                // The console says why, if it fails there too.
+                let _ = self.store.count_activity(crate::store::activity::STEP).await;
+            }
+        };
+        tokio::join!(probing, pruning, counting);
     }
 
     /// Writes the last records and spans.

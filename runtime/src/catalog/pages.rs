@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -34,6 +35,8 @@ pub(crate) struct Pages {
     settings: Arc<Settings>,
     /// Each user's, oldest first.
     open: Mutex<HashMap<Place, Vec<Arc<OpenPage>>>>,
+    /// When a page of a user last closed, for as long as it may be reloading.
+    closed: Mutex<HashMap<Place, Instant>>,
     pub(super) changes: watch::Sender<()>,
     /// Pages take turns, which leaves the other threads that compile schemas to the catalog.
     compiling: tokio::sync::Mutex<()>,
@@ -41,13 +44,31 @@ pub(crate) struct Pages {
 
 impl Pages {
     pub(super) fn new(settings: Arc<Settings>) -> Self {
-        Self { settings, open: Mutex::default(), changes: watch::Sender::new(()), compiling: Default::default() }
+        Self {
+            settings,
+            open: Mutex::default(),
+            closed: Mutex::default(),
+            changes: watch::Sender::new(()),
+            compiling: Default::default(),
+        }
     }
 
     /// The page that gets this caller's calls. A token is void there once the application has taken one of its scopes away.
     pub(crate) fn of(&self, caller: &Caller) -> Option<Arc<OpenPage>> {
         let page = self.open.lock().get(&place(caller)?)?.last().cloned()?;
         caller.scopes.iter().all(|scope| page.caller.scopes.contains(scope)).then_some(page)
+    }
+
+    pub(crate) fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// If the caller's page has only just closed, waits a moment for it to come back.
+    pub(crate) async fn wait_for_reload(&self, caller: &Caller) {
+        let Some(closed) = place(caller).and_then(|place| self.closed.lock().get(&place).copied()) else { return };
+        let mut changes = self.changes();
+        let reopened = async { while self.has_none_for(caller) && changes.changed().await.is_ok() {} };
+        let _ = tokio::time::timeout_at((closed + limits::PAGE_RELOAD_TIME).into(), reopened).await;
     }
 
     pub(crate) fn has_none_for(&self, caller: &Caller) -> bool {
@@ -75,6 +96,10 @@ impl Drop for PageSession {
     fn drop(&mut self) {
         self.page.link.close();
         let Some(place) = place(&self.page.caller) else { return };
+        let mut closed = self.pages.closed.lock();
+        closed.retain(|_, at| at.elapsed() < limits::PAGE_RELOAD_TIME);
+        closed.insert(place.clone(), Instant::now());
+        drop(closed);
         let mut open = self.pages.open.lock();
         if let Some(mut pages) = open.remove(&place) {
             pages.retain(|page| !Arc::ptr_eq(page, &self.page));

@@ -163,11 +163,22 @@ pub(crate) struct Snapshot {
     pub unread: usize,
     /// Of every policy that has been read, whether or not it serves.
     pub policies: Digests,
+    pub loaded_ms: u64,
 }
 
 impl Snapshot {
+    /// Whether a capability is gone or turned off, or has another policy or component than in this revision.
+    pub(crate) fn has_replaced(&self, capability: &str, revision: &str) -> bool {
+        match self.capabilities.get(capability) {
+            Some(State::Serving(own)) => own.tools.iter().any(|tool| *tool.revision != *revision),
+            // Perhaps only in this process, which may lack a variable.
+            Some(State::Broken(_)) => false,
+            Some(State::Disabled) | None => self.unlisted.is_none() && self.fatal.is_none(),
+        }
+    }
+
     pub(crate) fn of(states: impl Iterator<Item = (String, State)>) -> Self {
-        let mut snapshot = Self::default();
+        let mut snapshot = Self { loaded_ms: crate::model::id::now_ms(), ..Self::default() };
         for (name, mut state) in states {
             if let State::Serving(capability) = &state {
                 let mut all = capability.tools.iter().chain(&capability.resources_and_prompts);

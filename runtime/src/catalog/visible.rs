@@ -39,7 +39,7 @@ impl Catalog {
 
     /// The caller, and what exists for it.
     pub(crate) async fn listed_for(&self, view: &View) -> Result<(Arc<Caller>, Arc<Snapshot>), Failure> {
-        let snapshot = self.snapshot_for(&*self.identity.identify(&view.credential).await?).await?;
+        let snapshot = self.snapshot_for(&*self.identity.identify_use(&view.credential).await?).await?;
         // The first load may have taken long.
         Ok((self.identity.identify(&view.credential).await?, snapshot))
     }

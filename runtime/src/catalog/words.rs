@@ -1,6 +1,7 @@
 //! What a capability can reach, and who may call it, in a person's words.
 
-use crate::config::{Grants, Rules};
+use super::view::why_refused;
+use crate::config::{Grants, Rules, ToolPolicy};
 use crate::model::Caller;
 use crate::provider::Confinement;
 
@@ -31,6 +32,19 @@ pub(crate) fn reach(confinement: Confinement, grants: &Grants, writes: bool, cal
         .map(|line| grants.secrets.redact(&line))
         .collect();
     if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
+}
+
+/// Whether a caller without a token may call it. Only an account can pay, or ask for approval.
+pub(crate) fn is_public(policy: &ToolPolicy) -> bool {
+    why_refused(&policy.access, &Caller::anonymous()).is_none() && policy.is_free() && !policy.approval
+}
+
+pub(crate) fn callers_of(policy: &ToolPolicy) -> String {
+    match why_refused(&policy.access, &Caller::anonymous()) {
+        None if is_public(policy) => "Anyone, even without a token.".into(),
+        None => "Any account.".into(),
+        Some(_) => callers(&policy.access),
+    }
 }
 
 pub(crate) fn callers(rules: &Rules) -> String {

@@ -4,6 +4,7 @@ mod document;
 mod folder_grant;
 mod guards;
 mod home;
+mod layout;
 mod listed;
 mod network_grant;
 mod oauth;

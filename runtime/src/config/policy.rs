@@ -118,6 +118,12 @@ pub(crate) struct ToolPolicy {
     pub pin: Pin,
 }
 
+impl ToolPolicy {
+    pub(crate) fn is_free(&self) -> bool {
+        self.price == 0 && self.entitlement.is_none()
+    }
+}
+
 /// What runs a capability's tools.
 #[derive(Clone, Debug)]
 pub(crate) enum ProviderConfig {

@@ -1,12 +1,13 @@
 //! Changing a policy's text, and keeping its comments and layout.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
-use toml_edit::{Array, ArrayOfTables, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
+use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
 use super::home::{expand_tilde, resolve};
 use super::{Diagnostic, Document};
+use crate::model::id;
 
 /// One thing to allow.
 #[derive(Clone, Debug)]
@@ -51,28 +52,27 @@ impl Grant {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct PolicyEdit(DocumentMut);
+pub(crate) struct PolicyEdit {
+    edited: DocumentMut,
+    before: String,
+}
+
+/// The lists of grants, each written as `[[tables]]` or as inline ones.
+const LISTS: [&str; 3] = ["files", "network", "sockets"];
 
 impl PolicyEdit {
     pub(crate) fn of(document: &Document) -> Result<Self, Diagnostic> {
         document.parse::<super::policy_file::PolicyFile>()?;
-        let mut text = document.editable()?;
-        // A list of inline tables means the same as [[tables]], and only one form is edited below.
-        for key in ["files", "network", "sockets"] {
-            if let Some(list) = text.get_mut(key).filter(|list| list.is_array()) {
-                *list = std::mem::take(list).into_array_of_tables().map_or(Item::None, Item::ArrayOfTables);
-            }
-        }
-        Ok(Self(text))
+        Ok(Self { edited: document.editable()?, before: document.text.clone() })
     }
 
     /// The text, as if it stood at `path`.
     pub(crate) fn document(&self, path: &Path) -> Document {
-        Document { path: path.into(), text: self.0.to_string() }
+        Document { path: path.into(), text: self.text() }
     }
 
     pub(crate) fn text(&self) -> String {
-        self.0.to_string()
+        super::layout::text_after_edit(&self.before, &self.edited)
     }
 
     pub(crate) fn set_in(&mut self, table: &str, key: &str, new: Value) {
@@ -82,7 +82,7 @@ impl PolicyEdit {
     }
 
     pub(crate) fn get_in(&self, table: &str, key: &str) -> Option<&Item> {
-        self.0.get(table)?.get(key)
+        self.edited.get(table)?.get(key)
     }
 
     pub(crate) fn strings_in(&self, table: &str, key: &str) -> impl Iterator<Item = &str> {
@@ -91,7 +91,7 @@ impl PolicyEdit {
 
     /// The name of each `${NAME}` in its settings and grants. A server's own words are no part of those.
     pub(crate) fn variables(&self) -> Vec<String> {
-        let mut settings = self.0.clone();
+        let mut settings = self.edited.clone();
         settings.retain(|key, _| ["upstream", "env", "files", "network", "sockets"].contains(&key));
         let text = settings.to_string().replace("$${", "");
         let names = text.split("${").skip(1).filter_map(|rest| rest.split(['}', ':']).next());
@@ -109,9 +109,12 @@ impl PolicyEdit {
 
     /// The same in `[tools]`, `[resources]` or `[prompts]`.
     pub(crate) fn set_for(&mut self, list: &str, tool: &str, key: &str, new: Option<Value>) {
+        if new.is_none() && self.get_in(list, tool).is_none() {
+            return;
+        }
         let mut unwritten = Table::new();
         unwritten.set_implicit(true);
-        let tools = self.0.entry(list).or_insert(Item::Table(unwritten));
+        let tools = self.edited.entry(list).or_insert(Item::Table(unwritten));
         let empty = if tools.is_inline_table() { value(InlineTable::new()) } else { toml_edit::table() };
         match (tools.as_table_like_mut().and_then(|tools| tools.entry(tool).or_insert(empty).as_table_like_mut()), new)
         {
@@ -123,14 +126,18 @@ impl PolicyEdit {
 
     /// Each key of such a list, with the server's name for it.
     pub(crate) fn remote_names(&self, list: &str) -> Vec<(String, String)> {
-        let tables = self.0.get(list).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
+        let tables = self.edited.get(list).and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
         tables
             .map(|(key, table)| (key.into(), table.get("remote").and_then(Item::as_str).unwrap_or(key).into()))
             .collect()
     }
 
+    pub(crate) fn get_for_tool(&self, tool: &str, key: &str) -> Option<&Item> {
+        self.get_in("tools", tool)?.get(key)
+    }
+
     pub(crate) fn has_for_tool(&self, tool: &str, key: &str) -> bool {
-        self.0.get("tools").and_then(|tools| tools.get(tool)?.get(key)).is_some()
+        self.get_for_tool(tool, key).is_some()
     }
 
     pub(crate) fn is_for_component(&self) -> bool {
@@ -147,11 +154,11 @@ impl PolicyEdit {
     }
 
     pub(crate) fn has(&self, key: &str) -> bool {
-        self.0.contains_key(key)
+        self.edited.contains_key(key)
     }
 
     pub(crate) fn set(&mut self, key: &str, new: impl Into<Value>) {
-        set(self.0.as_table_mut(), key, new);
+        set(self.edited.as_table_mut(), key, new);
     }
 
     /// Makes relative folders absolute, so that they mean the same after the policy has moved.
@@ -188,7 +195,8 @@ impl PolicyEdit {
 
     pub(crate) fn expose_only_to_mcp(&mut self) {
         self.set("expose", "mcp");
-        let tools = self.0.get_mut("tools").and_then(Item::as_table_like_mut).into_iter().flat_map(TableLike::iter_mut);
+        let tools =
+            self.edited.get_mut("tools").and_then(Item::as_table_like_mut).into_iter().flat_map(TableLike::iter_mut);
         for tool in tools.filter_map(|(_, tool)| tool.as_table_like_mut()).filter(|tool| tool.contains_key("expose")) {
             set(tool, "expose", "mcp");
         }
@@ -208,11 +216,49 @@ impl PolicyEdit {
 
     /// The host folder, as written, that is granted at this guest path.
     pub(crate) fn folder_at(&self, guest: &str) -> Option<String> {
-        self.0.get("files")?.get(self.find("files", "guest", guest)?)?.get("host")?.as_str().map(String::from)
+        self.edited.get("files")?.get(self.find("files", "guest", guest)?)?.get("host")?.as_str().map(String::from)
     }
 
-    fn folders(&mut self) -> impl Iterator<Item = &mut Table> {
-        self.0.get_mut("files").and_then(Item::as_array_of_tables_mut).into_iter().flat_map(ArrayOfTables::iter_mut)
+    fn folders(&mut self) -> Vec<&mut dyn TableLike> {
+        self.entries_mut("files")
+    }
+
+    fn entries(&self, list: &str) -> impl Iterator<Item = &Item> {
+        let list = self.edited.get(list);
+        (0..).map_while(move |index: usize| list?.get(index))
+    }
+
+    fn entries_mut(&mut self, list: &str) -> Vec<&mut dyn TableLike> {
+        match self.edited.get_mut(list) {
+            Some(Item::ArrayOfTables(tables)) => tables.iter_mut().map(|table| table as _).collect(),
+            Some(Item::Value(Value::Array(all))) => {
+                all.iter_mut().filter_map(Value::as_inline_table_mut).map(|table| table as _).collect()
+            }
+            _ => Vec::new(),
+        }
+    }
+
+    /// One for each grant, which holds for as long as that is written the same: folders, URLs, sockets, variables and keys.
+    pub(crate) fn grant_ids(&self) -> Vec<String> {
+        let listed = LISTS.into_iter().flat_map(|list| self.entries(list).map(move |entry| entry_id(list, entry)));
+        let variables = self.edited.get("env").and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
+        let variables: BTreeSet<String> = variables.map(|(name, _)| format!("env/{name}")).collect();
+        listed.chain(variables).chain(self.has("keyvalue").then(|| "keyvalue/".into())).collect()
+    }
+
+    /// Returns whether there was such a grant.
+    pub(crate) fn revoke(&mut self, id: &str) -> bool {
+        let Some((list, name)) = id.split_once('/').filter(|_| self.grant_ids().iter().any(|known| known == id)) else {
+            return false;
+        };
+        let index = self.entries(list).position(|entry| entry_id(list, entry) == id);
+        match (self.edited.get_mut(list), index) {
+            (Some(Item::ArrayOfTables(tables)), Some(index)) => _ = tables.remove(index),
+            (Some(Item::Value(Value::Array(all))), Some(index)) => _ = all.remove(index),
+            _ if list == "env" => self.remove_in(list, name),
+            _ => _ = self.edited.remove(list),
+        }
+        true
     }
 
     /// Adds a grant, or widens the one for the same guest path or URL.
@@ -280,27 +326,28 @@ impl PolicyEdit {
     }
 
     fn table(&mut self, key: &str) -> Option<&mut dyn TableLike> {
-        self.0.entry(key).or_insert_with(toml_edit::table).as_table_like_mut()
+        self.edited.entry(key).or_insert_with(toml_edit::table).as_table_like_mut()
     }
 
     fn find(&self, list: &str, key: &str, wanted: &str) -> Option<usize> {
-        self.0
-            .get(list)?
-            .as_array_of_tables()?
-            .iter()
-            .position(|table| table.get(key).and_then(Item::as_str) == Some(wanted))
+        self.entries(list).position(|table| table.get(key).and_then(Item::as_str) == Some(wanted))
     }
 
-    /// The table of `[[list]]` that has this value, added if there is none.
-    fn entry(&mut self, list: &str, key: &str, wanted: &str) -> Option<&mut Table> {
-        let known = self.find(list, key, wanted);
-        let tables = self.0.entry(list).or_insert_with(toml_edit::array).as_array_of_tables_mut()?;
-        let index = known.unwrap_or(tables.len());
-        if known.is_none() {
-            tables.push(Table::from_iter([(key, wanted)]));
+    /// The table of the list that has this value, added if there is none.
+    fn entry(&mut self, list: &str, key: &str, wanted: &str) -> Option<&mut dyn TableLike> {
+        if self.find(list, key, wanted).is_none() {
+            match self.edited.entry(list).or_insert_with(toml_edit::array) {
+                Item::ArrayOfTables(tables) => tables.push(Table::from_iter([(key, wanted)])),
+                inline => inline.as_array_mut()?.push(InlineTable::from_iter([(key, wanted)])),
+            }
         }
-        tables.get_mut(index)
+        let index = self.find(list, key, wanted)?;
+        self.entries_mut(list).into_iter().nth(index)
     }
+}
+
+fn entry_id(list: &str, entry: &Item) -> String {
+    format!("{list}/{}", id::sha256(entry.to_string().trim()))
 }
 
 /// Sets a key, and keeps the comment beside its old value.

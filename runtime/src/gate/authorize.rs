@@ -37,7 +37,7 @@ impl Gate {
         &self,
         CallState { call, record, .. }: &mut CallState,
     ) -> Result<Arc<Caller>, Failure> {
-        let caller = self.services.identity.identify(&call.view.credential).await?;
+        let caller = self.services.identity.identify_use(&call.view.credential).await?;
         record.account = caller.account.clone();
         record.tenant = caller.tenant.clone();
         record.token = caller.token.clone();

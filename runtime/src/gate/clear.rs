@@ -30,10 +30,6 @@ impl Authorized {
     pub(super) fn needs_approval(&self) -> bool {
         self.served().policy.approval
     }
-
-    fn is_free(&self) -> bool {
-        self.served().policy.price == 0 && self.served().policy.entitlement.is_none()
-    }
 }
 
 impl Gate {
@@ -82,7 +78,7 @@ impl Gate {
     }
 
     pub(super) async fn check_entitled(&self, authorized: &Authorized) -> Result<(), Failure> {
-        match authorized.is_free() {
+        match authorized.served().policy.is_free() {
             true => Ok(()),
             false => self.services.billing.check_entitled(&authorized.served().policy, authorized.caller()).await,
         }

@@ -62,6 +62,11 @@ impl Gate {
         is_abandoned: &(dyn Fn() -> bool + Sync),
     ) -> Result<Permitted, EarlyAnswer> {
         let caller = self.identify(state).await?;
+        if caller.page.is_some() {
+            let reloading = self.services.catalog.pages.wait_for_reload(&caller).map(Ok);
+            Box::pin(self.unless_stopped(&state.call.cancel, reloading)).await?;
+            state.has_waited = true;
+        }
         self.answer_host_tools(&caller, state).await?;
         state.record.arguments_sha256 = Some(json::digest(&state.call.arguments));
         loop {

@@ -13,7 +13,7 @@ use super::permit::Permitted;
 use super::run::note_usage;
 use super::{Gate, validate};
 use crate::approvals::Preview;
-use crate::model::{Accesses, Code, Failure, Usage};
+use crate::model::{Access, Accesses, Code, Failure, Usage};
 use crate::overlay::{Changes, NoDiff, Proposal};
 use crate::provider::{Permit, Ran};
 use crate::store::standing::Standing;
@@ -68,7 +68,10 @@ impl Gate {
         let Ran { outcome, usage, printed, keys, overlay, .. } =
             self.supervise(pin!(served.preview(permit, arguments)), served, &stop, state, None).await;
         let Accesses { list: accesses, has_denied_write, .. } = usage.accesses.clone();
-        note_usage(served, usage, &printed, &mut state.record);
+        if has_denied_write {
+            usage.accesses.log_denials(&served.name);
+        }
+        note_usage(usage, &mut state.record);
         let outcome = validate::output(served, outcome);
         let overlay = match (overlay, &outcome) {
             (Some(overlay), Err(failure)) if failure.code == Code::Timeout => overlay,
@@ -89,7 +92,10 @@ impl Gate {
             overlay.into_changes(&key_changes.unwrap_or_default(), &grants.secrets)
         });
         let preview = match comparing.await.unwrap_or(Err(NoDiff::Unfit("the host failed to compare its changes"))) {
-            Ok((folders, diff)) => Preview::Diff(Box::new(Proposal { outcome, folders, keys, accesses }), diff),
+            Ok((folders, diff)) => {
+                let accesses = accesses.into_iter().map(|access| (access.clone(), access.hint)).collect();
+                Preview::Diff(Box::new(Proposal { outcome, folders, keys, accesses, printed }), diff)
+            }
             Err(NoDiff::Unfit(why)) => Preview::Unfit(why),
             Err(NoDiff::Failed(failure)) => return Err(failure),
         };
@@ -99,10 +105,14 @@ impl Gate {
 }
 
 /// What stands in for the run of a call whose proposal was approved, and its changes to files.
-pub(super) fn take_up(permit: Permit, Proposal { outcome, folders, keys, accesses }: Proposal) -> (Ran, Vec<Changes>) {
-    let usage = Usage { accesses: Accesses { list: accesses, ..Accesses::default() }, ..Usage::default() };
+pub(super) fn take_up(
+    permit: Permit,
+    Proposal { outcome, folders, keys, accesses, printed }: Proposal,
+) -> (Ran, Vec<Changes>) {
+    let list = accesses.into_iter().map(|(access, hint)| Access { hint, ..access }).collect();
+    let usage = Usage { accesses: Accesses { list, ..Accesses::default() }, ..Usage::default() };
     match permit.into_keys().zip(keys).map(|(fresh, held)| fresh.resume(held)).transpose() {
-        Ok(keys) => (Ran { usage, keys, ..outcome.into() }, folders),
+        Ok(keys) => (Ran { usage, keys, printed, ..outcome.into() }, folders),
         Err(damaged) => (Err(Failure::from(damaged)).into(), Vec::new()),
     }
 }

@@ -42,7 +42,8 @@ impl Gate {
         let room = self.make_room(&mut outcome, authorized.caller(), state, &mut slot, on_disk.is_some()).await;
         drop(slot);
 
-        note_usage(served, usage, &printed, &mut state.record);
+        log(served, &usage, &printed);
+        note_usage(usage, &mut state.record);
         if let Some(on_disk) = on_disk {
             outcome = Box::pin(self.land_and_finish(on_disk, outcome, folders, keys, state)).await;
         }
@@ -174,13 +175,16 @@ impl Gate {
     }
 }
 
-/// Tells the log and the record what the call printed, used and was denied.
-pub(super) fn note_usage(served: &Served, usage: Usage, printed: &str, record: &mut Record) {
+/// Tells the operator what the call printed and was denied.
+fn log(served: &Served, usage: &Usage, printed: &str) {
     let tool = served.name.as_str();
     if !printed.is_empty() {
         tracing::info!(tool, "{tool} printed:\n| {}", printed.replace('\n', "\n| "));
     }
     usage.accesses.log_denials(tool);
+}
+
+pub(super) fn note_usage(usage: Usage, record: &mut Record) {
     record.fuel = usage.fuel;
     record.peak_memory = usage.peak_memory;
     record.set_accesses(usage.accesses);

@@ -1,31 +1,43 @@
 //! Where a person reaches the console, and where an agent pairs.
 
-use std::sync::OnceLock;
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
-use tokio::sync::watch;
+use tokio::net::TcpListener;
+use tokio::sync::Notify;
 
-use crate::store::{Address, Store, StoreError};
+use super::loopback::{Loopback, Place};
+use crate::config::{Home, Settings};
+use crate::store::{Store, StoreError};
 
-/// This process's own console.
-#[derive(Clone, PartialEq)]
-enum Console {
-    /// No door here can serve one.
-    Unavailable,
-    Closed,
-    Wanted,
-    At(String),
-}
+/// How often a server looks whether the loopback console has sessions and nobody to serve them.
+const STANDING_BY: Duration = Duration::from_secs(1);
+/// How long opening it may take.
+const OPENING: Duration = Duration::from_secs(3);
 
 pub(crate) struct Addresses {
     store: Store,
+    place: PathBuf,
+    pub(super) has_public_url: bool,
     /// This process's own, if it serves HTTP.
     origin: OnceLock<String>,
-    console: watch::Sender<Console>,
+    /// Whether this process would serve the loopback console.
+    can_open: AtomicBool,
+    wanted: Notify,
 }
 
 impl Addresses {
-    pub(crate) fn new(store: Store) -> Self {
-        Self { store, origin: OnceLock::new(), console: watch::Sender::new(Console::Unavailable) }
+    pub(crate) fn new(home: &Home, settings: &Settings, store: Store) -> Self {
+        Self {
+            store,
+            place: home.state().join("console.json"),
+            has_public_url: settings.http.public_url().is_some(),
+            origin: OnceLock::new(),
+            can_open: AtomicBool::new(false),
+            wanted: Notify::new(),
+        }
     }
 
     pub(super) fn own_origin(&self) -> Option<&String> {
@@ -36,54 +48,60 @@ impl Addresses {
     pub(crate) async fn server(&self) -> Result<Option<String>, StoreError> {
         match self.origin.get() {
             Some(own) => Ok(Some(own.clone())),
-            None => self.store.announced(Address::Server).await,
+            None => self.store.announced().await,
         }
     }
 
-    /// The console's address: this process's own, opened now if need be, else another's.
+    /// The home's one address, which every process gives alike. It is opened now if need be, and if this process can.
     pub(crate) async fn console(&self) -> Option<String> {
-        self.console.send_if_modified(|console| {
-            let is_closed = *console == Console::Closed;
-            if is_closed {
-                *console = Console::Wanted;
+        // A server of another home may be on another machine.
+        let server = if self.store.is_shared() { self.server().await } else { self.store.announced().await };
+        let server =
+            server.ok().flatten().or_else(|| self.origin.get().cloned()).map(|origin| format!("{origin}/console"));
+        if server.is_some() && self.has_public_url {
+            return server;
+        }
+        let since = Instant::now();
+        loop {
+            let place = Place::read(&self.place);
+            if self.store.is_alive(&place.process).await {
+                return Some(place.url());
             }
-            is_closed
-        });
-        let own = self.console.subscribe().wait_for(|console| *console != Console::Wanted).await.ok()?.clone();
-        match own {
-            Console::At(url) => Some(url),
-            _ => self.store.announced(Address::Console).await.ok().flatten(),
+            let is_wanted = server.is_none() || place.has_sessions();
+            let will_open = self.can_open.load(SeqCst) || (server.is_some() && place.has_sessions());
+            if !is_wanted || !will_open || since.elapsed() > OPENING {
+                return server;
+            }
+            self.wanted.notify_one();
+            tokio::time::sleep(Duration::from_millis(10)).await;
         }
     }
 
-    /// Has `open` serve the console when its address is first asked for. The future must be kept running.
-    pub(crate) fn open_console_with<F: Future<Output = std::io::Result<String>>, O: Fn() -> F>(
-        &self,
-        open: O,
-    ) -> impl Future<Output = ()> + use<F, O> {
-        self.console.send_replace(Console::Closed);
-        let console = self.console.clone();
-        let store = self.store.clone();
+    /// Ends when it falls to this process to serve the loopback console.
+    pub(crate) fn stand_by(self: Arc<Self>) -> impl Future<Output = (Loopback, TcpListener)> {
+        self.can_open.store(true, SeqCst);
         async move {
-            while console.subscribe().wait_for(|console| *console == Console::Wanted).await.is_ok() {
-                let opened =
-                    open().await.inspect_err(|error| tracing::warn!("cannot open the page for approvals: {error}"));
-                if let Ok(url) = &opened {
-                    let _ = store.announce(Address::Console, url).await;
+            let mut is_wanted = false;
+            loop {
+                if is_wanted || Place::read(&self.place).has_sessions() {
+                    match Loopback::take(&self.place, self.store.process()) {
+                        Ok(Some(taken)) => return taken,
+                        Ok(None) => {}
+                        Err(error) if is_wanted => {
+                            tracing::warn!("cannot open the page for approvals: {error}");
+                            tokio::time::sleep(OPENING).await;
+                        }
+                        Err(_) => {}
+                    }
                 }
-                console.send_replace(opened.map_or(Console::Closed, Console::At));
+                is_wanted = tokio::time::timeout(STANDING_BY, self.wanted.notified()).await.is_ok();
             }
         }
     }
 
     /// Says that this process serves HTTP, and so the console, at this origin.
     pub(crate) async fn serves_at(&self, origin: String) {
-        let console = format!("{origin}/console");
-        let _ = tokio::join!(
-            self.store.announce(Address::Console, &console),
-            self.store.announce(Address::Server, &origin)
-        );
+        let _ = self.store.announce(&origin).await;
         let _ = self.origin.set(origin);
-        self.console.send_replace(Console::At(console));
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ use crate::store::tokens::{self, Token};
 /// How long a token is trusted without asking the store, and how often a running call or an open
 /// stream asks again. Together they stay under a second.
 const RECHECK: Duration = Duration::from_millis(350);
+/// How often a token's use is written down.
+const USE_MS: u64 = 60_000;
 /// Past this many remembered tokens, the stale ones are dropped.
 const REMEMBERED: usize = 10_000;
 
@@ -43,6 +46,8 @@ struct Checked {
     token: Token,
     caller: Arc<Caller>,
     at: Instant,
+    /// Whether its last use is to be written down, at its next use.
+    is_use_due: AtomicBool,
 }
 
 pub(crate) struct Identity {
@@ -71,7 +76,8 @@ impl Identity {
             None => {
                 let at = Instant::now();
                 let token = Box::pin(self.store.token(hash)).await?.ok_or_else(|| refused("is not valid"))?;
-                let checked = Arc::new(Checked { caller: Arc::new(token.caller()), token, at });
+                let is_use_due = token.used_ms.is_none_or(|used| used + USE_MS < id::now_ms()).into();
+                let checked = Arc::new(Checked { caller: Arc::new(token.caller()), token, at, is_use_due });
                 let mut known = self.remembered.lock();
                 if known.len() >= REMEMBERED {
                     known.retain(|_, checked| checked.at.elapsed() < RECHECK);
@@ -93,11 +99,25 @@ impl Identity {
                 Err(Failure::new(Code::Unauthenticated, "the access token has expired. Sign in again."))
             }
             Credential::Known(caller) | Credential::Until(caller, _) => Ok(caller.clone()),
-            Credential::Token(hash) => match self.unrevoked(hash, RECHECK).await? {
-                checked if checked.token.is_expired() => Err(refused("has expired")),
-                checked => Ok(checked.caller.clone()),
-            },
+            Credential::Token(hash) => Ok(self.unexpired(hash).await?.caller.clone()),
         }
+    }
+
+    /// As `identify`, for a call or a listing, which counts as a use of its token.
+    pub(crate) async fn identify_use(&self, credential: &Credential) -> Result<Arc<Caller>, Failure> {
+        let Credential::Token(hash) = credential else { return self.identify(credential).await };
+        let checked = self.unexpired(hash).await?;
+        if checked.is_use_due.swap(false, Relaxed) {
+            // The request does not depend on it.
+            let _ = Box::pin(self.store.note_token_use(hash)).await;
+        }
+        Ok(checked.caller.clone())
+    }
+
+    async fn unexpired(&self, hash: &Arc<str>) -> Result<Arc<Checked>, Failure> {
+        Some(self.unrevoked(hash, RECHECK).await?)
+            .filter(|checked| !checked.token.is_expired())
+            .ok_or_else(|| refused("has expired"))
     }
 
     /// As `identify`, but from the store itself: for a call that has waited, and is about to run.

@@ -2,9 +2,11 @@
 
 mod addresses;
 mod credentials;
+mod loopback;
 pub(crate) mod oauth;
 mod sessions;
 
 pub(crate) use addresses::Addresses;
 pub(crate) use credentials::{Credential, Identity};
+pub(crate) use loopback::{KEEP_COMMAND, Loopback, keep_port};
 pub(crate) use sessions::Sessions;

@@ -230,6 +230,8 @@ pub(crate) const STANDING_APPROVALS: usize = 100;
 
 /// The paths in one folder that a call may look at. Each is stored, and checked again before its changes land.
 pub(crate) const OVERLAY_PATHS: usize = 20_000;
+/// A path that it changes. A draft's name and the folder's own path must fit beside it.
+pub(crate) const OVERLAY_PATH_BYTES: usize = KIB;
 /// The files that it may read, which are hashed for that check.
 pub(crate) const OVERLAY_READ_BYTES: u64 = 256 << 20;
 /// The files that it may write. Each holds a descriptor until the call ends.
@@ -261,6 +263,8 @@ pub(crate) const PAGE_CONTEXT_BYTES: usize = 4 * KIB;
 pub(crate) const PAGE_HELLO_TREE_BYTES: usize = 2 * MIB;
 /// What all of a page's patterns may compile to, in equal shares. Any user may open pages.
 pub(crate) const PAGE_PATTERN_BYTES: usize = 8 * MIB;
+/// How long a call waits for a page that has just closed.
+pub(crate) const PAGE_RELOAD_TIME: Duration = Duration::from_secs(5);
 /// A voucher cannot be revoked, so it must be short-lived.
 pub(crate) const VOUCHER_TIME: Duration = Duration::from_secs(3_600);
 /// Codes that are open, and for how long. Each has 40 bits.

@@ -12,12 +12,12 @@ use serde::{Deserialize, Serialize};
 use super::diff::{Body, Diff};
 use super::seen::Seen;
 use super::tree::{EntryKind, NodeId, ROOT, Tree, join};
-use super::{NoDiff, TOO_MUCH_WRITTEN, conflict};
+use super::{NoDiff, TOO_LONG_A_PATH, TOO_MUCH_WRITTEN, conflict};
 use crate::config::Quota;
 use crate::grants::{FolderSize, is_draft};
 use crate::model::{Code, Failure, id, limits};
 
-/// `from` and `like` are paths as they were before the call, and `to` as they are after it.
+/// `from`, `like` and `replaces` are paths as they were before the call, and `to` as they are after it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(super) enum Change {
@@ -31,12 +31,12 @@ pub(super) enum Change {
     MakeFolder {
         to: String,
     },
-    /// It gets the mode of the file `like`, and if it `replaces` that, takes its place in one step.
+    /// It gets the mode of the file `like`, and takes the place of the one that it `replaces` in one step.
     Write {
         to: String,
         sha256: String,
         like: Option<String>,
-        replaces: bool,
+        replaces: Option<String>,
     },
 }
 
@@ -79,7 +79,7 @@ impl Tree {
                 let Some(node) = *node else { continue };
                 let path = join(&above, name);
                 if path.len() > limits::PATH_BYTES {
-                    return Err(NoDiff::Unfit("it makes too long a path"));
+                    return Err(NoDiff::Unfit(TOO_LONG_A_PATH));
                 }
                 folders.push((node, path.clone()));
                 placed.push(Placed { node, folder, name: name.clone(), path });
@@ -177,11 +177,14 @@ impl Changes {
             return Ok(());
         }
         diff.add(EntryKind::File, tree.shown(&to), before.as_deref().map(Body::Bytes), Some(Body::Bytes(contents)))?;
+        if let Some(other) = like.as_ref().filter(|_| like != replaced) {
+            diff.add_note(&format!("It has the mode of {}.", tree.shown(other)));
+        }
         self.more_bytes += contents.len() as i64 - before.as_ref().map_or(0, Vec::len) as i64;
         self.more_entries += i64::from(before.is_none());
         let sha256 = id::sha256(contents);
         self.contents.insert(sha256.clone(), BASE64_STANDARD.encode(contents));
-        self.list.push(Change::Write { to, sha256, replaces: replaced.is_some(), like: replaced.or(like) });
+        self.list.push(Change::Write { to, sha256, like: like.or(replaced.clone()), replaces: replaced });
         Ok(())
     }
 
@@ -210,6 +213,16 @@ impl Changes {
             None => Ok(()),
             Some(_) => Err(Failure::new(Code::TooLarge, "the folder would pass its quota, so nothing was changed")
                 .advice("Delete something there, or raise `quota` or `max_entries` in its [[files]].")),
+        }
+    }
+
+    /// Fails unless the file that was seen at `before`, if any, is at `now` as it was.
+    pub(super) fn check_file(&self, root: &Dir, before: &str, now: &str) -> Result<(), Failure> {
+        match self.seen.get(before) {
+            Some(seen @ (Seen::File(..) | Seen::Contents(..))) if !seen.still_holds(root, now).unwrap_or(false) => {
+                Err(conflict())
+            }
+            _ => Ok(()),
         }
     }
 

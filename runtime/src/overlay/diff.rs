@@ -1,13 +1,15 @@
 //! A call's changes as a person reads them.
 
+use std::borrow::Cow;
 use std::fmt::Write;
 use std::time::Instant;
 
+use encoding_rs::{Encoding, UTF_8};
 use serde::Serialize;
 use similar::{Algorithm, ChangeTag};
 
 use super::tree::EntryKind;
-use super::{NoDiff, TOO_MUCH_WRITTEN};
+use super::{NoDiff, TOO_LONG_A_PATH, TOO_MUCH_WRITTEN};
 use crate::model::{Secrets, limits, text};
 use crate::store::keyvalue::KeyChange;
 
@@ -61,6 +63,14 @@ fn is_below(path: &str, folder: &str) -> bool {
     path.strip_prefix(folder.trim_end_matches('/')).is_some_and(|rest| rest.starts_with('/'))
 }
 
+/// UTF-16 that is marked as such, as UTF-8. Anything else stays as it is, a UTF-8 mark too.
+fn readable(bytes: &[u8]) -> (Cow<'_, [u8]>, &'static Encoding) {
+    match UTF_8.decode(bytes) {
+        (text, encoding, false) if encoding != UTF_8 => (text.into_owned().into_bytes().into(), encoding),
+        _ => (bytes.into(), UTF_8),
+    }
+}
+
 /// Hunks in the unified format. A byte that is not UTF-8 is written as `\xE9`.
 fn hunks(before: &[u8], after: &[u8]) -> String {
     let [before, after] = [before, after].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
@@ -111,6 +121,13 @@ impl Diff {
         self.compare(KEY, name.clone(), before.as_deref().map(Body::Bytes), after.as_deref().map(Body::Bytes))
     }
 
+    /// To the last change.
+    pub(super) fn add_note(&mut self, note: &str) {
+        if let Some(Entry { note: known, .. }) = self.changes.last_mut() {
+            *known = Some(known.as_ref().map_or_else(|| note.into(), |known| format!("{known} {note}")));
+        }
+    }
+
     /// Deleting a whole folder should still fit.
     pub(super) fn has_room_for_deleted(&self) -> bool {
         self.shown_bytes < limits::DIFF_BYTES / 4
@@ -133,22 +150,34 @@ impl Diff {
         if self.written_bytes > limits::OVERLAY_BYTES {
             return Err(NoDiff::Unfit(TOO_MUCH_WRITTEN));
         }
-        let binary = |bytes: &[u8]| bytes.contains(&0).then(|| text::size(bytes.len() as u64));
-        let (diff, note) = match (before, binary(old), binary(new)) {
-            (Some(Body::Size(size)), ..) => (None, Some(format!("{}. Its contents are not shown.", text::size(size)))),
-            (_, _, Some(size)) => (None, Some(format!("Binary, {size}. Its contents are not shown."))),
-            (_, Some(size), _) if after.is_none() => {
-                (None, Some(format!("Binary, {size}. Its contents are not shown.")))
+        let [(old_text, old_encoding), (new_text, new_encoding)] = [old, new].map(readable);
+        let is_binary = |text: &[u8]| text.len() > limits::KIB && text.contains(&0);
+        let size = |bytes: &[u8]| text::size(bytes.len() as u64);
+        let hidden = |bytes| (None, Some(format!("Binary, {}. Its contents are not shown.", size(bytes))));
+        let (diff, note) = match before {
+            Some(Body::Size(size)) => (None, Some(format!("{}. Its contents are not shown.", text::size(size)))),
+            // A stray NUL does not hide a change to a text.
+            _ if is_binary(&new_text) && (before.is_none() || is_binary(&old_text)) => hidden(new),
+            _ if is_binary(&old_text) && after.is_none() => hidden(old),
+            _ if is_binary(&old_text) => (
+                Some(hunks(&[], &new_text)),
+                Some(format!("It was binary, {}. Those contents are not shown.", size(old))),
+            ),
+            _ => {
+                let is_recoded = after.is_some() && old_encoding != new_encoding;
+                (
+                    Some(hunks(&old_text, &new_text)),
+                    is_recoded.then(|| format!("It is saved as {}.", new_encoding.name())),
+                )
             }
-            (_, Some(size), _) => {
-                (Some(hunks(&[], new)), Some(format!("It was binary, {size}. Those contents are not shown.")))
-            }
-            _ => (Some(hunks(old, new)), None),
         };
         self.push(Entry { change, kind, path, from: None, diff: diff.filter(|diff| !diff.is_empty()), note })
     }
 
     fn push(&mut self, entry: Entry) -> Result<(), NoDiff> {
+        if entry.from.iter().chain([&entry.path]).any(|path| path.len() > limits::OVERLAY_PATH_BYTES) {
+            return Err(NoDiff::Unfit(TOO_LONG_A_PATH));
+        }
         self.shown_bytes += entry.path.len() + entry.from.iter().chain(&entry.diff).map(String::len).sum::<usize>();
         self.changes.push(entry);
         let fits = self.changes.len() <= limits::DIFF_CHANGES && self.shown_bytes <= limits::DIFF_BYTES;
@@ -188,6 +217,19 @@ mod tests {
     fn every_byte_of_a_changed_line_can_be_seen() {
         let shown = hunks(b"1\n2\n3\n4\n5\ncaf\xe9\n", b"1\n2\n3\n4\n5\ncafe");
         assert_eq!(shown, "@@ -3,4 +3,4 @@\n 3\n 4\n 5\n-caf\\xE9\n+cafe\n\\ No newline at end of file\n");
+    }
+
+    #[test]
+    fn neither_utf_16_nor_a_nul_hides_a_change_to_a_text() {
+        let shown = |before: &[u8], after: &[u8]| {
+            let mut diff = Diff::default();
+            assert!(
+                diff.add(EntryKind::File, "/a".into(), Some(Body::Bytes(before)), Some(Body::Bytes(after))).is_ok()
+            );
+            diff.changes.remove(0).diff.unwrap_or_default()
+        };
+        assert_eq!(shown(b"\xff\xfea\0\n\0", b"\xff\xfeb\0\n\0"), "@@ -1,1 +1,1 @@\n-a\n+b\n");
+        assert!(shown(b"a\n", &[&b"a\nhidden\n"[..], &[0; 2_000]].concat()).contains("+hidden"));
     }
 
     #[test]

@@ -14,10 +14,11 @@ use cap_std::fs::{Dir, OpenOptions};
 use serde::{Deserialize, Serialize};
 
 use super::changes::{Change, Changes};
+use super::not_applied;
 use super::seen::{self, Seen};
 use super::tree::join;
-use crate::grants::DRAFT_PREFIX;
-use crate::model::limits;
+use crate::grants::{DRAFT_PREFIX, is_draft};
+use crate::model::{Failure, limits};
 use crate::platform;
 
 #[derive(Serialize, Deserialize)]
@@ -111,7 +112,11 @@ impl<'a> Folder<'a> {
         let paths = self.steps.iter().flat_map(|step| [Some(&*step.draft), step.change.source(), step.change.target()]);
         for folder in paths.flatten().map(parent).collect::<BTreeSet<_>>() {
             if seen::status(&self.root, folder)?.is_some_and(|found| found.is_dir()) {
-                platform::sync_folder(&self.real_path.join(folder))?;
+                // One may be allowed to write in a folder, and not to open it.
+                let synced = platform::sync_folder(&self.real_path.join(folder));
+                synced.or_else(
+                    |error| if error.kind() == io::ErrorKind::PermissionDenied { Ok(()) } else { Err(error) },
+                )?;
             }
         }
         Ok(())
@@ -135,7 +140,7 @@ impl<'a> Folder<'a> {
         for step in &self.steps {
             match step.change {
                 Change::MakeFolder { .. } => self.root.create_dir(&step.draft)?,
-                Change::Write { like: Some(old), replaces: true, .. } => {
+                Change::Write { replaces: Some(old), .. } => {
                     // Not every file system has hard links.
                     self.root.hard_link(old, &self.root, step.backup()).or_else(|_| {
                         self.root.copy(old, &self.root, step.backup())?;
@@ -149,14 +154,24 @@ impl<'a> Folder<'a> {
         self.sync()
     }
 
-    pub(super) fn place(&self) -> io::Result<()> {
+    /// An editor takes no lock, so each file is checked once more as it goes, and again when it has gone.
+    pub(super) fn place(&self, changes: &Changes) -> Result<(), Failure> {
         for (to, step) in self.in_order(Change::target) {
-            match step.change {
-                Change::Write { replaces: true, .. } => self.rename(&step.draft, to)?,
-                _ => self.rename_to_free(&step.draft, to)?,
-            }
+            let placed = match step.change {
+                Change::Write { replaces: Some(old), .. } => {
+                    changes.check_file(&self.root, old, to)?;
+                    self.rename(&step.draft, to)
+                }
+                _ => self.rename_to_free(&step.draft, to),
+            };
+            placed.map_err(not_applied)?;
         }
-        self.sync()
+        self.sync().map_err(not_applied)?;
+        self.steps.iter().try_for_each(|step| match step.change {
+            Change::Remove { from } => changes.check_file(&self.root, from, &step.draft),
+            Change::Write { replaces: Some(old), .. } => changes.check_file(&self.root, old, &step.backup()),
+            _ => Ok(()),
+        })
     }
 
     /// A step that cannot be undone, since someone has changed its file meanwhile, must not stop the others.
@@ -177,13 +192,13 @@ impl<'a> Folder<'a> {
     fn unplace_one(&self, to: &str, step: &Step<'_>) -> io::Result<()> {
         match step.change {
             _ if self.exists(&step.draft)? => Ok(()),
-            Change::Write { replaces: true, .. } if !self.exists(&step.backup())? => Ok(()),
+            Change::Write { replaces: Some(_), .. } if !self.exists(&step.backup())? => Ok(()),
             Change::Write { sha256, replaces, .. } => {
                 let now = Seen::of_contents(io::Read::take(self.root.open(to)?, limits::OVERLAY_BYTES + 1))?;
                 if !matches!(now, Seen::Contents(_, now) if now == *sha256) {
                     return Err(io::Error::other("it has been edited since"));
                 }
-                if *replaces { self.rename(&step.backup(), to) } else { self.rename(to, &step.draft) }
+                if replaces.is_some() { self.rename(&step.backup(), to) } else { self.rename(to, &step.draft) }
             }
             Change::MakeFolder { .. } => self.root.remove_dir(to),
             _ => self.rename(to, &step.draft),
@@ -206,15 +221,32 @@ impl<'a> Folder<'a> {
         self.sync()
     }
 
-    /// Deletes the drafts. Unless the changes stand, one that could not be put back is someone's only copy, and stays.
+    /// A folder that was removed may hold the drafts of a call that was killed.
+    fn remove(&self, path: &str) -> io::Result<()> {
+        if !self.root.symlink_metadata(path)?.is_dir() {
+            return self.root.remove_file(path);
+        }
+        for entry in self.root.read_dir(path)? {
+            let entry = entry?;
+            if entry.file_name().to_str().is_some_and(is_draft) {
+                entry.remove_file()?;
+            }
+        }
+        self.root.remove_dir(path)
+    }
+
+    /// Deletes the drafts. Unless the changes stand, what could not be put back is someone's only copy, and stays.
     pub(super) fn clean_up(&self, do_changes_stand: bool) -> io::Result<()> {
         for step in self.steps.iter().filter(|step| do_changes_stand || step.change.source().is_none()) {
-            for path in [step.draft.clone(), step.backup()] {
-                let Some(found) = seen::status(&self.root, &path)? else { continue };
-                self.despite(
-                    &path,
-                    if found.is_dir() { self.root.remove_dir(&path) } else { self.root.remove_file(&path) },
-                )?;
+            let backup = step.backup();
+            if do_changes_stand || self.exists(&step.draft)? {
+                self.despite(&backup, self.remove(&backup))?;
+                self.despite(&step.draft, self.remove(&step.draft))?;
+            } else if self.exists(&backup)? {
+                tracing::warn!(
+                    "{} holds a file's old contents, which could not be put back",
+                    self.real_path.join(backup).display()
+                );
             }
         }
         Ok(())

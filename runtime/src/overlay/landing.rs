@@ -12,15 +12,18 @@ use std::time::Duration;
 use tokio::task::spawn_blocking;
 
 use super::changes::Changes;
-use super::conflict;
 use super::journal::{Folder, Journal, open_root};
+use super::{conflict, not_applied};
 use crate::config::Home;
-use crate::model::{Code, Failure, json, limits};
+use crate::model::{Failure, json, limits};
 use crate::platform;
 use crate::store::Store;
 
 /// How often a server looks for a journal that another process has left.
 const POLL: Duration = Duration::from_secs(2);
+/// After this, a journal that cannot be settled no longer holds up other calls.
+const GIVING_UP: Duration = Duration::from_secs(60);
+const UNSETTLED: &str = ".unsettled.json";
 
 pub(crate) struct Landings {
     store: Store,
@@ -30,11 +33,6 @@ pub(crate) struct Landings {
 
 /// Changes that are in their folders, and not yet known to stand.
 pub(crate) struct Landing(Arc<File>);
-
-fn not_applied(why: impl std::fmt::Display) -> Failure {
-    Failure::new(Code::Unavailable, format!("the changes could not be applied, so nothing was changed: {why}"))
-        .advice("Call again, with a new request id if you used one.")
-}
 
 impl Landings {
     pub(crate) fn new(home: &Home, store: Store) -> Self {
@@ -85,10 +83,23 @@ impl Landings {
         let Some(stands) = self.store.has_landed(&call).await? else { return Ok(false) };
         let path = self.journal.clone();
         let lock = lock.clone();
-        spawn_blocking(move || end(&path, journal, stands).map(|()| drop(lock))).await??;
+        if let Err(error) = spawn_blocking(move || end(&path, journal, stands).map(|()| drop(lock))).await? {
+            if fs::metadata(&self.journal)?.modified()?.elapsed().is_ok_and(|age| age < GIVING_UP) {
+                return Err(error.into());
+            }
+            let kept = self.journal.with_file_name(format!("{call}{UNSETTLED}"));
+            fs::rename(&self.journal, &kept)?;
+            tracing::error!("the changes that {} lists may have landed in part: {error}", kept.display());
+        }
         self.store.forget_landed(&call).await?;
         Ok(true)
     }
+}
+
+/// The journals that were given up on.
+pub(crate) fn unsettled(home: &Home) -> Vec<PathBuf> {
+    let files = fs::read_dir(home.state()).into_iter().flatten().flatten().map(|entry| entry.path());
+    files.filter(|file| file.to_string_lossy().ends_with(UNSETTLED)).collect()
 }
 
 fn warn_unless_settled(settled: anyhow::Result<bool>) {
@@ -127,7 +138,7 @@ fn apply(path: &Path, call: String, folders: &[Changes]) -> Result<bool, Failure
         open.iter().try_for_each(Folder::set_aside).map_err(not_applied)?;
         journal.placing = true;
         write_journal(path, &journal).map_err(not_applied)?;
-        open.iter().try_for_each(Folder::place).map_err(not_applied)
+        open.iter().zip(&changed).try_for_each(|(folder, changes)| folder.place(changes))
     };
     steps()
         .map(|()| true)
@@ -164,7 +175,11 @@ pub(super) mod tests {
     use rand::{RngExt, SeedableRng};
 
     use super::*;
+    use crate::model::Code;
     use crate::overlay::{Diff, Opening, ROOT, Tree};
+
+    const WRITE: Opening =
+        Opening { follow: true, create: true, exclusive: false, truncate: true, write: true, only_folder: false };
 
     thread_local! {
         /// How many more renames succeed.
@@ -193,15 +208,13 @@ pub(super) mod tests {
             fs::write(root.join(folder).join("c"), folder).unwrap();
         }
         let mut tree = Tree::new(open_root(root).unwrap(), root.into(), "/".into(), true, None);
-        let write =
-            Opening { follow: true, create: true, exclusive: false, truncate: true, write: true, only_folder: false };
         for step in 0..40 {
             let [one, other] = [(); 2].map(|()| {
                 let names = (0..random.random_range(1..4)).map(|_| ["a", "b", "c", "d"][random.random_range(0..4)]);
                 names.collect::<Vec<_>>().join("/")
             });
             let _ = match random.random_range(0..6) {
-                0 => tree.open(ROOT, &one, write).and_then(|(_, file)| write!(&*file.unwrap(), "{step}")),
+                0 => tree.open(ROOT, &one, WRITE).and_then(|(_, file)| write!(&*file.unwrap(), "{step}")),
                 1 => tree.make_folder(ROOT, &one),
                 2 => tree.remove(ROOT, &one, random.random()),
                 _ => tree.rename((ROOT, &one), (ROOT, &other)),
@@ -211,9 +224,25 @@ pub(super) mod tests {
     }
 
     #[test]
+    fn an_edit_between_the_last_check_and_the_rename_is_a_conflict_and_stays() {
+        let scratch = tempfile::tempdir().unwrap();
+        let root = scratch.path().canonicalize().unwrap();
+        fs::write(root.join("a"), "old").unwrap();
+        let mut tree = Tree::new(open_root(&root).unwrap(), root.clone(), "/".into(), true, None);
+        tree.open(ROOT, "a", WRITE).unwrap();
+        let changes = Changes::of(&mut tree, &mut Diff::default()).ok().unwrap();
+        let folder = Folder::open("call", &root, &changes.list).unwrap();
+        folder.write_drafts(&changes).and_then(|()| folder.set_aside()).unwrap();
+        fs::write(root.join("a"), "own").unwrap();
+        assert_eq!(folder.place(&changes), Err(conflict()));
+        folder.unplace().and_then(|()| folder.clean_up(false)).unwrap();
+        assert_eq!(contents(&root), [(root.join("a"), Some(b"own".to_vec()))].into());
+    }
+
+    #[test]
     fn changes_are_undone_from_any_step_even_if_the_undoing_is_cut_short_too() {
         let mut crashes = 0;
-        for seed in 0..12 {
+        for seed in 0..24 {
             let scratch = tempfile::tempdir().unwrap();
             let (root, path) = (scratch.path().canonicalize().unwrap().join("root"), scratch.path().join("journal"));
             let mut random = StdRng::seed_from_u64(seed);
@@ -223,7 +252,10 @@ pub(super) mod tests {
                 RENAMES.set(renames);
                 let applied = apply(&path, "call".into(), &changes);
                 assert!(
-                    applied.as_ref().map_or_else(|failure| failure.code == Code::Unavailable, |any| *any),
+                    applied.as_ref().map_or_else(
+                        |failure| failure.code == Code::Unavailable,
+                        |any| *any != changes[0].list.is_empty()
+                    ),
                     "seed {seed}"
                 );
                 while let Ok(journal) = fs::read(&path) {

@@ -17,7 +17,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use self::changes::Changes;
 pub(crate) use self::diff::Diff;
-pub(crate) use self::landing::Landings;
+pub(crate) use self::landing::{Landings, unsettled};
 pub(crate) use self::tree::{EntryKind, NodeId, Opening, ROOT, Status, Tree};
 use crate::model::{Access, Code, Failure, Outcome, Secrets};
 use crate::store::keyvalue::{HeldKeys, KeyChange};
@@ -36,7 +36,9 @@ pub(crate) struct Proposal {
     pub outcome: Outcome,
     pub folders: Vec<Changes>,
     pub keys: Option<HeldKeys>,
-    pub accesses: Vec<Access>,
+    /// Each with its hint. These and what it printed reach the log only once it is approved.
+    pub accesses: Vec<(Access, String)>,
+    pub printed: String,
 }
 
 /// Why an overlay gives no diff.
@@ -46,6 +48,7 @@ pub(crate) enum NoDiff {
     Failed(Failure),
 }
 
+const TOO_LONG_A_PATH: &str = "it uses too long a path";
 const TOO_MUCH_WRITTEN: &str = "it writes too much";
 
 impl From<std::io::Error> for NoDiff {
@@ -67,6 +70,11 @@ impl Overlay {
         diff.redact(secrets);
         Ok((folders, diff))
     }
+}
+
+fn not_applied(why: impl std::fmt::Display) -> Failure {
+    Failure::new(Code::Unavailable, format!("the changes could not be applied, so nothing was changed: {why}"))
+        .advice("Once that is mended, call again, with a new request id if you used one.")
 }
 
 /// It names no path, since a tool could put what it has read into one.

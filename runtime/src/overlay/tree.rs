@@ -17,6 +17,7 @@ use super::seen::{self, Seen};
 use crate::config::Quota;
 use crate::grants::is_draft;
 use crate::model::limits;
+use crate::platform;
 
 pub(crate) type NodeId = usize;
 pub(crate) const ROOT: NodeId = 0;
@@ -150,6 +151,22 @@ impl Tree {
 
     fn real(&self, node: NodeId) -> Option<String> {
         self.nodes[node].origin.as_ref().map(|origin| origin.path.clone())
+    }
+
+    /// Whether the system lets this user make and remove entries there.
+    fn check_writable(&self, folder: NodeId) -> io::Result<()> {
+        self.real(folder).map_or(Ok(()), |real| platform::check_writable(&self.real_path.join(real)))
+    }
+
+    /// A draft is dropped when the call ends, which for a folder would take more than the diff shows.
+    fn check_target(&mut self, folder: NodeId, name: &str, kind: EntryKind) -> io::Result<()> {
+        self.nodes[folder].parent.ok_or(ErrorKind::NotFound)?;
+        self.check_writable(folder)?;
+        if kind == EntryKind::Folder && is_draft(name) {
+            self.give_up("it gives a folder a draft's name")
+        } else {
+            Ok(())
+        }
     }
 
     fn check_room(&mut self) -> io::Result<()> {
@@ -330,6 +347,9 @@ impl Tree {
     fn copy_up(&mut self, node: NodeId, path: &str, truncate: bool) -> io::Result<()> {
         // The system alone knows whether this user may write it.
         self.root.open_with(path, OpenOptions::new().write(true))?;
+        if self.nodes[node].origin.as_ref().is_some_and(|origin| self.check_writable(origin.folder).is_err()) {
+            return self.give_up("it changes a file in a folder where that cannot be replaced");
+        }
         let real = self.open_real(path)?;
         let mut copy = self.new_copy()?;
         let room = limits::OVERLAY_BYTES - self.copied_bytes;
@@ -383,7 +403,7 @@ impl Tree {
         let Entry { folder, name: Some(name), node: None, .. } = entry else {
             return Err(ErrorKind::AlreadyExists.into());
         };
-        self.nodes[folder].parent.ok_or(ErrorKind::NotFound)?;
+        self.check_target(folder, &name, kind)?;
         self.check_room()?;
         let node = self.push(folder, Status { kind, size: 0, modified: Some(SystemTime::now()) }, None);
         self.nodes[folder].entries.insert(name, Some(node));
@@ -415,6 +435,7 @@ impl Tree {
         let Entry { folder, name, node, .. } = self.resolve(start, path, false)?;
         let node = node.ok_or(ErrorKind::NotFound)?;
         let name = name.ok_or(if is_folder { ErrorKind::InvalidInput } else { ErrorKind::IsADirectory })?;
+        self.check_writable(folder)?;
         self.check_removable(node, is_folder)?;
         self.discard(node);
         self.nodes[folder].entries.insert(name, None);
@@ -431,7 +452,8 @@ impl Tree {
         let (name, new_name) = from.name.zip(to.name).ok_or(ErrorKind::ResourceBusy)?;
         let node = from.node.ok_or(ErrorKind::NotFound)?;
         let is_folder = self.kind(node) == EntryKind::Folder;
-        self.nodes[to.folder].parent.ok_or(ErrorKind::NotFound)?;
+        self.check_writable(from.folder)?;
+        self.check_target(to.folder, &new_name, self.kind(node))?;
         if new_path.ends_with('/') && !is_folder {
             return Err(ErrorKind::NotADirectory.into());
         }

@@ -8,12 +8,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::audit::Record;
-use super::interface::{Verdict, Write, decode};
+use super::calls::keep;
+use super::interface::{Seen, Verdict, Write, decode};
 use super::{Store, StoreError, Transaction};
-use crate::model::text;
+use crate::model::{id, limits, text};
 
 /// The balance with its sign turned, since a counter has only an upper limit.
 pub(super) const SHORTFALL: &str = "shortfall/";
+/// Each that has had credits, since a counter at zero has no row.
+const ACCOUNTS: &str = "account/";
+/// Changes of credits that are not to be made again.
+const ONCE: &str = "credited/";
 const ENTITLEMENTS: &str = "entitlements/";
 const USAGE: &str = "usage/";
 
@@ -31,6 +36,7 @@ fn key(table: &str, account: &str) -> String {
 impl Charge {
     pub(super) fn reserve(&self, transaction: &mut Transaction) {
         transaction.write(key(SHORTFALL, &self.account), Write::Add { amount: self.credits.into(), most: 0 });
+        transaction.put(key(ACCOUNTS, &self.account), &true);
     }
 
     pub(super) fn release(&self, transaction: &mut Transaction) {
@@ -70,15 +76,25 @@ pub(crate) struct Usage {
 
 impl Store {
     /// Adds credits, or takes them away. Returns false if the account has fewer than that.
-    pub(crate) async fn add_credits(&self, account: &str, credits: i64) -> Result<bool, StoreError> {
+    pub(crate) async fn add_credits(
+        &self,
+        account: &str,
+        credits: i64,
+        once: Option<&str>,
+    ) -> Result<bool, StoreError> {
         let mut transaction = Transaction::new();
+        if let Some(once) = once.map(|once| format!("{ONCE}{}", id::sha256(format!("{account} {credits} {once}")))) {
+            let rows = vec![(once.clone(), "true".into())];
+            keep(transaction.check(once, Seen::of(None)), "", rows, id::millis(limits::REQUEST_ID_TIME));
+        }
+        transaction.put(key(ACCOUNTS, account), &true);
         transaction.write(key(SHORTFALL, account), Write::Add { amount: credits.saturating_neg(), most: 0 });
         transaction.record(&Record {
             account: Some(account.into()),
             credits: Some(credits),
             ..Record::event("credited")
         });
-        Ok(self.commit(transaction).await? == Verdict::Committed)
+        Ok(!matches!(self.commit(transaction).await?, Verdict::Exceeded(_)))
     }
 
     pub(crate) async fn balance(&self, account: &str) -> Result<i64, StoreError> {
@@ -117,9 +133,12 @@ impl Store {
         .await
     }
 
-    /// Every account that holds credits or has had an entitlement, by name.
+    /// Every account that has had credits or an entitlement, by name.
     pub(crate) async fn accounts(&self) -> Result<Vec<Account>, StoreError> {
         let mut accounts: BTreeMap<String, Account> = BTreeMap::new();
+        for (key, _) in self.scan_all(ACCOUNTS, false).await? {
+            accounts.entry(text::unsegment(&key[ACCOUNTS.len()..])).or_default();
+        }
         for (key, row) in self.scan_all(SHORTFALL, true).await? {
             accounts.entry(text::unsegment(&key[SHORTFALL.len()..])).or_default().credits =
                 decode::<i64>(&key, &row)?.saturating_neg();

@@ -12,7 +12,7 @@ use super::outflow::HeldHost;
 use super::standing::Standing;
 use super::tasks::{Status, Task, task_key};
 use super::{Store, StoreError, Transaction};
-use crate::model::{Door, Failure, Outcome, PageBinding, Workspace, id, json, limits};
+use crate::model::{Code, Door, Failure, Outcome, PageBinding, Workspace, id, json, limits, text};
 
 pub(super) const OPEN: &str = "approval/open/";
 const ALL_OPEN: &str = "approval/count";
@@ -42,6 +42,8 @@ pub(crate) struct Approval {
     pub access_expires_ms: Option<u64>,
     pub door: Door,
     pub tool: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capability: Option<String>,
     /// The digest of the policy and the component, which must not have changed either.
     pub revision: String,
     pub request_id: Option<String>,
@@ -65,6 +67,32 @@ pub(crate) struct Approval {
     /// If so, it has run in an overlay, and approving it lands the proposal that is stored with it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub has_proposal: bool,
+}
+
+/// How an approval ends.
+#[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum End {
+    /// It was approved, and its tool was started or its changes were taken up.
+    Ran,
+    /// It was approved, and then refused.
+    NotRun,
+    Rejected,
+    Expired,
+    Void,
+    Withdrawn,
+    /// Its host was allowed.
+    Allowed,
+}
+
+/// What is kept, for as long as its outcome, for the people who saw its card.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Ended {
+    pub approval: Approval,
+    pub end: End,
+    /// Who decided, if anyone did.
+    pub by: Option<String>,
+    pub error: Option<(Code, String)>,
 }
 
 /// What the person is shown, and what then runs.
@@ -102,7 +130,21 @@ impl Approval {
         format!("approval/identity/{}", self.identity)
     }
 
-    fn close(&self, task: Option<Task>, outcome: &Outcome, transaction: &mut Transaction) {
+    pub(crate) fn approver(&self) -> Option<&String> {
+        match &self.stage {
+            Stage::Pending => None,
+            Stage::Approved { by } | Stage::Running { by } => Some(by),
+        }
+    }
+
+    fn close(
+        &self,
+        task: Option<Task>,
+        outcome: &Outcome,
+        end: End,
+        record: Option<&Record>,
+        transaction: &mut Transaction,
+    ) {
         transaction.urgent = true;
         match task {
             Some(task) if task.status == Status::Cancelled => {
@@ -115,7 +157,19 @@ impl Approval {
             transaction.write(key, Write::Delete);
         }
         self.count(transaction, -1);
-        let rows = vec![(outcome_key(&self.owner, &self.id), json::to_text(outcome))];
+        let ended = Ended {
+            approval: self.clone(),
+            end,
+            by: record.and_then(|record| record.approver.as_ref()).or(self.approver()).cloned(),
+            error: outcome
+                .as_ref()
+                .err()
+                .map(|failure| (failure.code, text::brief(&failure.message, limits::KIB).into())),
+        };
+        let rows = vec![
+            (outcome_key(&self.owner, &self.id), json::to_text(outcome)),
+            (ended_key(&self.id), json::to_text(&ended)),
+        ];
         keep(transaction, &self.owner, rows, id::millis(limits::REQUEST_ID_TIME));
     }
 
@@ -128,6 +182,10 @@ impl Approval {
 
 fn details_key(id: &str) -> String {
     format!("approval/particulars/{id}")
+}
+
+fn ended_key(id: &str) -> String {
+    format!("approval/ended/{id}")
 }
 
 fn proposal_key(id: &str) -> String {
@@ -188,6 +246,10 @@ impl Store {
 
     pub(crate) async fn approval_details(&self, id: &str) -> Result<Option<ApprovalDetails>, StoreError> {
         Ok(self.row(&details_key(id)).await?.0)
+    }
+
+    pub(crate) async fn ended_approval(&self, id: &str) -> Result<Option<Ended>, StoreError> {
+        Ok(self.row(&ended_key(id)).await?.0)
     }
 
     pub(crate) async fn approval_outcome(&self, owner: &str, id: &str) -> Result<Option<Outcome>, StoreError> {
@@ -256,9 +318,11 @@ impl Store {
         &self,
         seen: &Approval,
         outcome: &Outcome,
+        end: End,
         record: Option<&Record>,
     ) -> Result<bool, StoreError> {
-        self.step_approval(seen, record, |_, task, transaction| seen.close(task, outcome, transaction)).await
+        self.step_approval(seen, record, |_, task, transaction| seen.close(task, outcome, end, record, transaction))
+            .await
     }
 
     /// Ends the approval of a held request, and allows it. Returns whether the approval was still open.
@@ -274,7 +338,7 @@ impl Store {
         for _ in 0..ATTEMPTS {
             let (Some(_), row) = self.row::<Approval>(&key).await? else { return Ok(false) };
             let mut transaction = self.stage_allowance(&seen.owner, host, once).await?;
-            seen.close(None, outcome, transaction.check(&key, row).record(record));
+            seen.close(None, outcome, End::Allowed, Some(record), transaction.check(&key, row).record(record));
             if self.commit(transaction).await? == Verdict::Committed {
                 return Ok(true);
             }
@@ -293,7 +357,7 @@ impl Store {
         let (Some(approval), row) = self.row_patiently::<Approval>(&key).await? else { return Ok(()) };
         let task_key = task_key(&approval.owner, id);
         let (task, task_row) = self.row_patiently(&task_key).await?;
-        approval.close(task, outcome, transaction.check(key, row).check(task_key, task_row));
+        approval.close(task, outcome, End::Ran, None, transaction.check(key, row).check(task_key, task_row));
         Ok(())
     }
 }

@@ -11,7 +11,7 @@ use super::{Store, StoreError, Transaction};
 use crate::model::id;
 
 const CODE_TIME: Duration = Duration::from_secs(15 * 60);
-const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
+pub(crate) const SESSION_TIME: Duration = Duration::from_secs(12 * 3600);
 // Among the keys that a backup leaves out: nobody is signed in to a restored home.
 pub(super) const PASSES: &str = "~pass/";
 

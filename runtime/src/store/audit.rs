@@ -94,6 +94,7 @@ pub(crate) enum Change {
     CapabilityUpdated,
     CapabilityRemoved,
     Granted,
+    Revoked,
     Pinned,
     PolicyEdited,
     /// For this machine alone.

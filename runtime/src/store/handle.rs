@@ -76,6 +76,14 @@ impl Store {
         Self { actor: Some(actor.into()), ..self.clone() }
     }
 
+    pub(super) fn is_acting(&self) -> bool {
+        self.actor.is_some()
+    }
+
+    pub(crate) fn is_shared(&self) -> bool {
+        self.is_shared
+    }
+
     pub(crate) async fn close(&self) {
         self.backend.close().await;
     }

@@ -4,7 +4,7 @@
 //! other modules here build on that, and so work on every back end.
 
 pub(crate) mod accounts;
-mod activity;
+pub(crate) mod activity;
 mod addresses;
 pub(crate) mod approvals;
 pub(crate) mod approvers;
@@ -12,6 +12,7 @@ pub(crate) mod audit;
 pub(crate) mod backup;
 pub(crate) mod calls;
 mod chain;
+pub(crate) mod denials;
 mod embedded;
 mod handle;
 mod interface;
@@ -30,7 +31,6 @@ mod suite;
 pub(crate) mod tasks;
 pub(crate) mod tokens;
 
-pub(crate) use addresses::Address;
 pub(crate) use chain::Link;
 pub(crate) use handle::{Batch, Store};
 pub(crate) use interface::{Recovered, StoreError, Transaction};

@@ -57,6 +57,7 @@ impl Store {
         &self,
         caller: Caller,
         lifetime: Option<Duration>,
+        label: Option<String>,
     ) -> Result<Option<(String, u64)>, StoreError> {
         let mut transaction = Transaction::new();
         if self.clear_pairings(&caller, &mut transaction).await? >= limits::PAIRINGS {
@@ -65,20 +66,25 @@ impl Store {
         let mut code: String =
             rand::random::<[u8; 8]>().iter().map(|byte| char::from(ALPHABET[usize::from(byte % 32)])).collect();
         code.insert(4, '-');
-        let token = Token::new(caller, None);
+        let token = Token::new(caller, None, label);
         let expires_ms = id::now_ms() + id::millis(limits::PAIRING_TIME);
         transaction.record(&Record { token: None, ..token.event("pairing_created") });
         transaction.put(key(&code), &Pairing { token, lifetime_ms: lifetime.map(id::millis), expires_ms });
         self.commit(transaction).await.map(|_| Some((code, expires_ms)))
     }
 
-    /// Trades a code for a token and its secret text.
-    pub(crate) async fn redeem_pairing(&self, code: &str) -> Result<Option<(Token, String)>, StoreError> {
+    /// Trades a code for a token and its secret text. The label is for a code that was made without one.
+    pub(crate) async fn redeem_pairing(
+        &self,
+        code: &str,
+        label: Option<String>,
+    ) -> Result<Option<(Token, String)>, StoreError> {
         let key = key(code);
         self.update(&key, |pairing: Option<Pairing>, transaction| {
             let Pairing { token, lifetime_ms, .. } = pairing.filter(|pairing| pairing.expires_ms > id::now_ms())?;
             let expires_ms = lifetime_ms.map(|lifetime| id::now_ms().saturating_add(lifetime));
-            let token = Token { created_ms: id::now_ms(), expires_ms, ..token };
+            let token =
+                Token { created_ms: id::now_ms(), expires_ms, label: token.label.clone().or(label.clone()), ..token };
             let secret = token.issue(transaction.write(&key, Write::Delete));
             Some((token, secret))
         })
@@ -95,12 +101,12 @@ mod tests {
     async fn a_code_reads_the_same_however_it_is_typed_and_expires() {
         assert_eq!(key(" ab0l-o1xy\r\n"), key("AB01-01XY"));
         with_store(async |store| {
-            let (code, _) = store.create_pairing(Caller::local(), None).await.unwrap().unwrap();
+            let (code, _) = store.create_pairing(Caller::local(), None, None).await.unwrap().unwrap();
             let age = |pairing: Option<Pairing>, transaction: &mut Transaction| {
                 transaction.put(key(&code), &Pairing { expires_ms: id::now_ms(), ..pairing.unwrap() });
             };
             store.update(&key(&code), age).await.unwrap();
-            assert!(store.redeem_pairing(&code).await.unwrap().is_none());
+            assert!(store.redeem_pairing(&code, None).await.unwrap().is_none());
         })
         .await;
     }

@@ -6,11 +6,14 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
+use super::audit::Record;
 use super::interface::decode;
 use super::{Store, StoreError};
-use crate::model::{Code, Outcome, Progress, id};
+use crate::model::{Caller, Code, Outcome, Progress, id};
 
 const TASKS: &str = "task/";
+/// How often a task that reports no progress is written down as alive.
+const ALIVE_MS: u64 = 10_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -37,6 +40,12 @@ pub(crate) struct Task {
     /// Why it has not started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub note: Option<String>,
+    /// `None` while it waits for approval, or if it never had one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub started_ms: Option<u64>,
+    /// If it was cut off: when it was last known to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub alive_ms: Option<u64>,
 }
 
 impl Task {
@@ -52,6 +61,8 @@ impl Task {
             progress: None,
             error: None,
             note: None,
+            started_ms: Some(now),
+            alive_ms: None,
         }
     }
 
@@ -62,8 +73,16 @@ impl Task {
             Some(_) => Status::Failed,
         };
         self.error = error;
+        self.alive_ms = (error == Some(Code::Interrupted)).then_some(self.updated_ms);
         self.note = None;
         self.updated_ms = id::now_ms();
+    }
+
+    /// Without its wait for approval, and without any time in which no process ran it.
+    pub(crate) fn ran_ms(&self) -> Option<u64> {
+        let until =
+            if self.status == Status::Working { id::now_ms() } else { self.alive_ms.unwrap_or(self.updated_ms) };
+        Some(until.saturating_sub(self.started_ms?))
     }
 
     fn is_expired(&self) -> bool {
@@ -127,7 +146,19 @@ impl Store {
             let working = task.status == Status::Working;
             if working {
                 task.end(Some(Code::Cancelled));
-                transaction.put(&key, &task);
+                let Caller { account, tenant, .. } = Caller::of_owner(owner);
+                let record = Record {
+                    id: Some(id.into()),
+                    account,
+                    tenant,
+                    tool: Some(task.tool.clone()),
+                    ..Record::event("task_cancelled")
+                };
+                transaction.put(&key, &task).urgent = true;
+                // A caller's own cancellation is in the record of its call.
+                if self.is_acting() {
+                    transaction.record(&record);
+                }
             }
             Some((task, working))
         })
@@ -144,9 +175,21 @@ impl Store {
         let key = task_key(owner, id);
         self.update(&key, |task: Option<Task>, transaction| {
             let Some(task) = task.filter(|task| task.status == Status::Working) else { return false };
-            if task.note.is_some() || (progress.is_some() && progress != task.progress) {
+            let now = id::now_ms();
+            let is_stale = task.updated_ms + ALIVE_MS < now;
+            let progress = progress.clone().or(task.progress.clone());
+            if task.note.is_some() || progress != task.progress || is_stale {
                 transaction
-                    .put(&key, &Task { progress: progress.clone(), note: None, updated_ms: id::now_ms(), ..task })
+                    .put(
+                        &key,
+                        &Task {
+                            progress,
+                            note: None,
+                            updated_ms: now,
+                            started_ms: task.started_ms.or(Some(now)),
+                            ..task
+                        },
+                    )
                     .durable = false;
             }
             true

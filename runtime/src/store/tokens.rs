@@ -23,14 +23,31 @@ pub(crate) struct Token {
     pub revoked_ms: Option<u64>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub page: Option<PageBinding>,
+    /// Tells it from the account's others.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label: Option<String>,
+    /// Its last use, to within a minute.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub used_ms: Option<u64>,
 }
 
 impl Token {
-    pub(super) fn new(caller: Caller, expires_ms: Option<u64>) -> Self {
+    pub(super) fn new(caller: Caller, expires_ms: Option<u64>, label: Option<String>) -> Self {
         let Caller { account, tenant, scopes, page, .. } = caller;
         let id = hex::encode(rand::random::<[u8; 6]>());
         let account = account.unwrap_or_default();
-        Self { id, account, tenant, scopes, created_ms: id::now_ms(), expires_ms, revoked_ms: None, page }
+        Self {
+            id,
+            account,
+            tenant,
+            scopes,
+            created_ms: id::now_ms(),
+            expires_ms,
+            revoked_ms: None,
+            page,
+            label,
+            used_ms: None,
+        }
     }
 
     /// Adds the token to a transaction, and returns its secret text, which is stored nowhere.
@@ -50,7 +67,7 @@ impl Token {
     }
 
     /// Whether it was paired to the page that this caller has open.
-    pub(super) fn is_of_page(&self, caller: &Caller) -> bool {
+    pub(crate) fn is_of_page(&self, caller: &Caller) -> bool {
         self.page.is_some() && self.page == caller.page && self.caller().owner() == caller.owner()
     }
 
@@ -72,6 +89,8 @@ impl Token {
             "status": self.status(),
             "created": id::timestamp(self.created_ms),
             "expires": self.expires_ms.map(id::timestamp),
+            "label": self.label,
+            "last_used": self.used_ms.map(id::timestamp),
             "page": self.page.as_ref().map(|page| &page.capability),
         })
     }
@@ -108,8 +127,9 @@ impl Store {
         &self,
         caller: Caller,
         expires_ms: Option<u64>,
+        label: Option<String>,
     ) -> Result<(Token, String), StoreError> {
-        let token = Token::new(caller, expires_ms);
+        let token = Token::new(caller, expires_ms, label);
         let mut transaction = Transaction::new();
         let secret = token.issue(&mut transaction);
         self.commit(transaction).await?;
@@ -118,6 +138,16 @@ impl Store {
 
     pub(crate) async fn token(&self, hash: &str) -> Result<Option<Token>, StoreError> {
         Ok(self.row(&format!("{PREFIX}{hash}")).await?.0)
+    }
+
+    pub(crate) async fn note_token_use(&self, hash: &str) -> Result<(), StoreError> {
+        let key = format!("{PREFIX}{hash}");
+        self.update(&key, |token: Option<Token>, transaction| {
+            if let Some(token) = token {
+                transaction.put(&key, &Token { used_ms: Some(id::now_ms()), ..token }).durable = false;
+            }
+        })
+        .await
     }
 
     async fn keyed_tokens(&self) -> Result<Vec<(String, Token)>, StoreError> {

@@ -2,6 +2,7 @@
 
 mod bridge;
 mod console;
+mod console_address;
 mod facade;
 mod http;
 mod lean;

@@ -93,6 +93,9 @@ fn the_caller_learns_nothing_until_a_person_has_decided() {
     let first = client.receive(|message| message["method"] != "notifications/tools/list_changed");
     assert_eq!((&first["id"], first.to_string().contains("canary")), (&json!(id), false), "{first}");
 
+    let command = asking.home.call("probe_destroy", steps(json!([{"print": ["canary", 1]}, {"read": "/canary"}])));
+    assert!(!command.failed().contains("canary"));
+
     for (step, ends_in) in [(json!({"fail": "own"}), "tool_error"), (json!({"panic": "canary"}), "crashed")] {
         let card = asking.ask(json!([step]));
         assert_eq!(card["preview"]["error"]["code"], ends_in);
@@ -124,6 +127,7 @@ fn what_no_diff_can_hold_waits_unrun_and_is_shown_by_its_arguments() {
         (json!({"resize": ["/data/large", 40_000_000]}), "writes too much"),
         (json!({"make_files": ["/data/n", 300]}), "too many files"),
         (json!({"set_time": "/data/dated"}), "times"),
+        (json!({"make_folder": "/data/.toolcell-draft-1"}), "draft's name"),
     ] {
         let before = asking.tree();
         let card = asking.ask(json!([step]));
@@ -132,7 +136,7 @@ fn what_no_diff_can_hold_waits_unrun_and_is_shown_by_its_arguments() {
         assert!(asking.approve(&card)["error"].is_null());
         fs::remove_file(asking.home.path(Asking::FOLDER).join("large")).ok();
     }
-    assert_eq!(asking.tree().len(), 302);
+    assert_eq!(asking.tree().len(), 303);
 
     let web = Site::saying("hello");
     let asking = Asking::on(Home::probe(&format!("tools.destroy.price = 7\n{}", web.grant())));
@@ -232,9 +236,8 @@ fn the_overlay_gives_the_answers_and_the_tree_of_a_direct_run() {
         for (index, step) in list.iter().enumerate() {
             // Systems differ in which error a path gets that ends in a slash or a dot.
             let is_odd = ["/\"", ".\""].iter().any(|end| step.to_string().contains(end));
-            let answer = |all: &Value| {
-                all[index].to_string().split("code").take(if is_odd { 1 } else { 2 }).collect::<String>()
-            };
+            let answer =
+                |all: &Value| all[index].to_string().split("code").take(if is_odd { 1 } else { 2 }).collect::<String>();
             assert_eq!(answer(&overlaid), answer(&direct), "seed {seed}, step {index}: {step}");
         }
         assert_eq!(asking.tree(), expected, "seed {seed}");

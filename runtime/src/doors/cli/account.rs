@@ -62,7 +62,7 @@ impl Account {
                 ));
             }
             Self::Credit { account, credits } => {
-                let added = admin.add_credits(&account, credits).await?;
+                let added = admin.add_credits(&account, credits, None).await?;
                 let balance = match store.balance(&account).await {
                     // A failure would invite a second try.
                     Err(error) if added => {

@@ -4,9 +4,10 @@ use anyhow::{Context as _, Result};
 
 use super::{Context, terminal};
 use crate::catalog::Scope;
+use crate::config::Settings;
+use crate::identity::Addresses;
 use crate::model::text;
 use crate::platform;
-use crate::store::Address;
 use crate::store::approvers::Approver;
 
 /// Open the console, with a one-time sign-in
@@ -58,11 +59,19 @@ impl Console {
             return Ok(());
         }
         let approver = Approver {
-            name: self.approver.clone().unwrap_or_else(|| "operator".into()),
+            name: match (&self.approver, &self.tenant) {
+                (Some(name), _) => name.clone(),
+                (None, Some(tenant)) => format!("approver for {tenant}"),
+                (None, None) => "operator".into(),
+            },
             tenant: self.tenant.clone(),
             operator: self.is_for_operator(),
         };
-        if let Some(page) = context.with_store(async |store| Ok(store.announced(Address::Console).await?)).await? {
+        let home = context.home()?;
+        let settings = Settings::read(&home)?;
+        let served =
+            context.with_store(async |store| Ok(Addresses::new(&home, &settings, store.clone()).console().await));
+        if let Some(page) = served.await? {
             return self.hand_over(context, &admin.sign_in_link(&page, &approver).await?);
         }
         let stop = platform::stop_signal()?;

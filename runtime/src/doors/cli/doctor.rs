@@ -59,6 +59,12 @@ impl Doctor {
                     tokens.iter().any(|token| token.revoked_ms.is_none() && !token.is_expired())
                 }),
         );
+        for journal in crate::overlay::unsettled(&home) {
+            let problem = format!("the changes that {} lists may have landed in part", journal.display());
+            let fix =
+                "check those files, and any `.toolcell-draft-*` beside them, which hold what was there; then delete it";
+            findings.add_error("approvals", &problem, fix);
+        }
         let folder = self.generated.clone().unwrap_or_else(|| generate::default_folder(&home));
         let stale = if folder.exists() || self.generated.is_some() {
             Documents::of(&snapshot, &settings, wire::manifest).stale(&folder)

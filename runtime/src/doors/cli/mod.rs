@@ -47,9 +47,9 @@ use anyhow::Result;
 use clap::{Parser, Subcommand};
 
 use self::context::Context;
-use crate::confine;
 use crate::model::limits;
 use crate::provider::component;
+use crate::{confine, identity};
 
 /// Runs untrusted tools and MCP servers in a sandbox, and serves them to agents.
 #[derive(Parser)]
@@ -117,6 +117,7 @@ pub fn run_cli() -> ExitCode {
     let result = match std::env::args_os().nth(1).as_deref().and_then(OsStr::to_str) {
         Some(component::COMPILE_COMMAND) => component::compile_from_stdin(),
         Some(confine::LAUNCH_COMMAND) => confine::launch(),
+        Some(identity::KEEP_COMMAND) => identity::keep_port(),
         _ => run(Cli::parse()),
     };
     log::flush();

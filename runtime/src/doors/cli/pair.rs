@@ -17,6 +17,9 @@ pub(super) struct Pair {
     /// The server's origin
     #[arg(long)]
     url: String,
+    /// What the operator sees beside the token [default: this machine's name]
+    #[arg(long, value_parser = text::name)]
+    label: Option<String>,
 }
 
 impl Pair {
@@ -32,7 +35,7 @@ impl Pair {
         remote::warn_if_unencrypted(&url);
         let server = Web::new(url, Default::default()).await?;
         let answer = server
-            .exchange(&serde_json::json!({"code": self.code}))
+            .exchange(&serde_json::json!({"code": self.code, "label": self.label.or_else(|| whoami::hostname().ok())}))
             .await
             .with_context(|| format!("cannot pair with {origin}"))?;
         if let Some(why) = answer["error"]["message"].as_str() {

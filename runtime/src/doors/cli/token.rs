@@ -30,6 +30,9 @@ pub(super) enum Token {
         /// How long it lasts, like 12h or 30d [default: until it is revoked]
         #[arg(long, value_name = "TIME", value_parser = parse_duration)]
         expires: Option<Duration>,
+        /// What tells it from the account's other tokens
+        #[arg(long, value_parser = text::name)]
+        label: Option<String>,
     },
     /// List the tokens, without their secret text
     #[command(after_help = "Example:\n  toolcell token list")]
@@ -46,7 +49,7 @@ pub(super) enum Token {
     },
 }
 
-fn as_row(token: &tokens::Token) -> [String; 6] {
+fn as_row(token: &tokens::Token) -> [String; 8] {
     let expires = token.expires_ms.map_or("never".into(), id::timestamp);
     [
         token.id.clone(),
@@ -55,15 +58,17 @@ fn as_row(token: &tokens::Token) -> [String; 6] {
         token.scopes.join(" "),
         token.status().into(),
         expires,
+        token.used_ms.map_or("never".into(), id::timestamp),
+        token.label.clone().unwrap_or_default(),
     ]
 }
 
 impl Token {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Create { account, scope, tenant, expires } => {
+            Self::Create { account, scope, tenant, expires, label } => {
                 let caller = Caller { tenant, scopes: scope, ..Caller::new(account) };
-                let (token, secret) = context.admin()?.create_token(caller, expires).await?;
+                let (token, secret) = context.admin()?.create_token(caller, expires, label).await?;
                 terminal::say(format_args!(
                     "Made the token {} for {}. It cannot be shown again.",
                     token.id, token.account
@@ -75,7 +80,8 @@ impl Token {
                 if json {
                     return terminal::print_json(&tokens.iter().map(tokens::Token::fields).collect());
                 }
-                let heading = ["ID", "ACCOUNT", "TENANT", "SCOPES", "STATUS", "EXPIRES"].map(String::from);
+                let heading =
+                    ["ID", "ACCOUNT", "TENANT", "SCOPES", "STATUS", "EXPIRES", "LAST USE", "LABEL"].map(String::from);
                 terminal::print(terminal::table(std::iter::once(heading).chain(tokens.iter().map(as_row))))
             }
             Self::Revoke { id } => {

@@ -16,15 +16,17 @@ use tokio::time::timeout;
 use super::connections::Place;
 use super::guard::Guard;
 use crate::admin::Actor;
-use crate::approvals::{Decider, Decision};
+use crate::approvals::{Decider, Decision, Listing};
 use crate::catalog::PageSession;
 use crate::host::Host;
-use crate::model::{Code, Door, Failure, id, json, limits, text};
+use crate::model::{Caller, Code, Door, Failure, id, json, limits, text};
 use crate::provider::page::{Hello, Page};
 
 /// The wait for a page's first message, and for it to read one of ours.
 const PATIENCE: Duration = Duration::from_secs(10);
 const PING: Duration = Duration::from_secs(20);
+/// How often a page is told if an agent has been paired or unpaired.
+const STATUS: Duration = Duration::from_secs(1);
 const SILENCE: Duration = Duration::from_secs(60);
 
 struct Shared {
@@ -124,6 +126,14 @@ struct Socket {
     has_greeted: bool,
 }
 
+/// What a page has been told of its user's approvals.
+#[derive(Default)]
+struct Shown {
+    cards: Option<Vec<Value>>,
+    /// Those that it has seen, and whose end it has not.
+    watched: std::collections::BTreeSet<String>,
+}
+
 fn too_many() -> Failure {
     Failure::new(Code::Unavailable, "too many pages are open").advice("Try again later.")
 }
@@ -192,9 +202,29 @@ impl Socket {
         Ok((session, calls))
     }
 
+    async fn send_approvals(&mut self, host: &Host, user: &Caller, shown: &mut Shown) -> Result<(), Ended> {
+        let watched: Vec<&str> = shown.watched.iter().map(String::as_str).collect();
+        let Ok(Listing { cards, states, .. }) = host.approvals.listing(Decider::Page(user), &watched).await else {
+            return Ok(());
+        };
+        let ended = states.into_iter().filter(|(_, state)| state["state"] != "running");
+        let ended: Vec<Value> =
+            ended.map(|(id, state)| json!({"id": id, "state": state["state"], "text": state["text"]})).collect();
+        shown.watched.retain(|id| ended.iter().all(|one| one["id"] != *id));
+        shown.watched.extend(cards.iter().filter_map(|card| card["id"].as_str().map(String::from)));
+        if shown.cards.as_ref() != Some(&cards) || !ended.is_empty() {
+            self.send(&json!({"type": "approvals", "approvals": cards, "ended": ended})).await?;
+            shown.cards = Some(cards);
+        }
+        Ok(())
+    }
+
     async fn serve(&mut self, host: &Host, mut session: PageSession, mut calls: Calls) -> Result<(), Ended> {
         let mut ping = tokio::time::interval(PING);
-        let mut shown = Value::Null;
+        let mut looking = tokio::time::interval(STATUS);
+        let mut pages_changed = host.catalog.pages.changes();
+        let mut status = Value::Null;
+        let mut shown = Shown::default();
         let page = session.page.clone();
         let approvals_changed = host.approvals.watch(&page.caller);
         loop {
@@ -209,11 +239,16 @@ impl Socket {
                     continue;
                 }
                 () = approvals_changed.notified() => {
-                    let Ok((_, waiting)) = host.approvals.waiting_for(Decider::Page(&page.caller)).await else { continue };
-                    let now = Value::from(waiting);
-                    if now != shown {
-                        self.send(&json!({"type": "approvals", "approvals": now})).await?;
-                        shown = now;
+                    self.send_approvals(host, &page.caller, &mut shown).await?;
+                    continue;
+                }
+                _ = async { tokio::select! { _ = looking.tick() => {}, _ = pages_changed.changed() => {} } } => {
+                    let Ok(paired) = host.pairing.paired_to(&page.caller).await else { continue };
+                    let is_active = host.catalog.pages.of(&page.caller).is_some_and(|active| Arc::ptr_eq(&active, &page));
+                    let now = json!({"type": "status", "paired": paired, "active": is_active});
+                    if now != status {
+                        self.send(&now).await?;
+                        status = now;
                     }
                     continue;
                 }
@@ -258,7 +293,7 @@ async fn act(host: &Host, session: &mut PageSession, mut message: Value) -> Resu
         }
         _ if !message["id"].is_u64() => return Err(malformed("a request needs a whole number as its `id`")),
         "vouch" => session.renew(field("voucher")).map(|()| json!({"expires_ms": session.expires_ms})),
-        "pair" => host.pairing.offer(&actor, page.caller.clone(), Some(session.token_lifetime())).await,
+        "pair" => host.pairing.offer(&actor, page.caller.clone(), Some(session.token_lifetime()), None).await,
         "unpair" => host.pairing.unpair(&actor, &page.caller).await.map(|revoked| json!({"revoked": revoked})),
         "decide" => match message["approve"].as_bool() {
             Some(approve) => host

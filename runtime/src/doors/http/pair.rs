@@ -13,11 +13,12 @@ use super::guard::Guard;
 use super::peer::{self, Peer};
 use super::{body, reply};
 use crate::host::Host;
-use crate::model::{Door, Failure, id};
+use crate::model::{Door, Failure, id, limits, text};
 
 #[derive(Deserialize)]
 struct Asked {
     code: String,
+    label: Option<String>,
 }
 
 pub(super) fn router(host: Arc<Host>) -> Router {
@@ -30,10 +31,11 @@ async fn pair(
     request: Request,
 ) -> Result<Response, Failure> {
     let from = peer::host(peer.client(request.headers(), &host.settings.http.trusted_proxies.0));
-    let Asked { code } = body::small(&host, request).await?;
+    let Asked { code, label } = body::small(&host, request).await?;
+    let label = label.map(|label| text::one_line(text::cut(&label, limits::NAME_BYTES)).into_owned());
     let (token, secret) = host
         .pairing
-        .redeem(&code, from)
+        .redeem(&code, from, label)
         .await
         .inspect_err(|failure| host.audit.record_refusal(Door::Http, None, failure))?;
     let answer = json!({

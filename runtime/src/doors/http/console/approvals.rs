@@ -2,22 +2,28 @@
 
 use std::sync::Arc;
 
-use axum::extract::{Path, Request, State};
+use axum::extract::{Path, Query, Request, State};
 use serde_json::json;
 
-use super::{ApiResult, done, ok, session};
+use super::{ApiResult, Asked, done, ok, session};
 use crate::admin::Actor;
-use crate::approvals::{Decider, Decision, Lasting, permissions};
+use crate::approvals::{Decider, Decision, Lasting, Listing, permissions};
 use crate::config::Grant;
 use crate::host::Host;
-use crate::model::{Code, Failure};
+use crate::model::{Code, Failure, id};
 use crate::store::approvers::Approver;
 use crate::store::outflow::HeldHost;
 
-pub(super) async fn list(State(host): State<Arc<Host>>, approver: Approver) -> ApiResult {
-    let (waiting, cards) = host.approvals.waiting_for(Decider::Console(&approver)).await?;
+/// Cards that one page may have on its screen.
+const WATCHED: usize = 200;
+
+pub(super) async fn list(State(host): State<Arc<Host>>, approver: Approver, Query(asked): Asked) -> ApiResult {
+    let watched = asked.get("watch").into_iter().flat_map(|ids| ids.split(',')).filter(|id| !id.is_empty());
+    let watched: Vec<&str> = watched.take(WATCHED).collect();
+    let Listing { waiting, cards, states } = host.approvals.listing(Decider::Console(&approver), &watched).await?;
     let standing = permissions(&host.store, approver.tenant.as_deref()).await?;
-    ok(json!({"approver": approver, "waiting": waiting, "approvals": cards, "standing": standing}))
+    ok(json!({"approver": approver, "waiting": waiting, "approvals": cards, "standing": standing,
+        "states": states, "now": id::timestamp(id::now_ms())}))
 }
 
 pub(super) async fn revoke(State(host): State<Arc<Host>>, approver: Approver, Path(id): Path<String>) -> ApiResult {

@@ -1,41 +1,59 @@
-//! Capabilities: looking at them, changing their terms, and trying their tools.
+//! Capabilities: what each is, may touch and was denied.
 
-use std::sync::Arc;
-use std::time::{Duration, Instant};
-
-use axum::extract::{Path, Request};
-use serde::Deserialize;
 use serde_json::{Value, json};
+use url::Url;
 
-use super::accounts::{ActingAs, named};
 use super::session::Operator;
-use super::{ApiResult, done, ok, session};
-use crate::catalog::View;
+use super::{ApiResult, ok};
 use crate::catalog::{Capability, State, served_name, words};
-use crate::config::ToolPolicy;
-use crate::gate::{Call, Done};
-use crate::model::{Code, Door, Failure, Tool, json};
+use crate::config::{PolicyEdit, ToolPolicy};
+use crate::model::{Tool, json};
 use crate::provider::Confinement;
-
-/// How long an edit's answer waits for the catalog to serve it.
-const RELOAD: Duration = Duration::from_secs(3);
+use crate::store::denials::{Denial, Denials};
 
 fn tool(capability: &str, tool: &Tool, policy: &ToolPolicy, input_schema: &Value) -> Value {
     json!({
         "name": served_name(capability, &tool.name), "own_name": tool.name, "title": tool.title,
         "description": policy.description, "kind": tool.kind, "destructive": tool.destructive,
         "approval": policy.approval, "price": policy.price, "entitlement": policy.entitlement,
-        "input_schema": input_schema,
+        "access": words::callers_of(policy), "public": words::is_public(policy),
+        "input_schema": input_schema, "input_schema_text": json::to_text(input_schema),
     })
 }
 
+/// Each grant's id, and the grant in words.
+pub(super) fn revocable(capability: &Capability) -> Vec<(String, String)> {
+    let policy = &capability.policy;
+    let ids = PolicyEdit::of(&policy.document).map(|written| written.grant_ids()).unwrap_or_default();
+    let words = words::reach(capability.confinement(), &policy.grants, true, None);
+    let is_as_written = capability.confinement().is_sandboxed() && ids.len() == words.len();
+    ids.into_iter().zip(words).filter(|_| is_as_written).collect()
+}
+
+/// The grant that would let it reach a host that it was denied. A process that was refused a name never said for which URL.
+pub(super) fn host_to_allow(capability: &Capability, Denial { action, target, .. }: &Denial) -> Option<String> {
+    let url = match action.as_str() {
+        "resolve" | "connect" if !target.contains('/') && (action == "resolve" || target.ends_with(":443")) => {
+            Url::parse(&format!("https://{target}"))
+        }
+        _ if action.bytes().all(|byte| byte.is_ascii_uppercase()) => Url::parse(target),
+        _ => return None,
+    };
+    let url = url.ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
+    // It comes from the tool, and is to stand in a policy. An address is left to the command line, since it may be private.
+    let is_plain = url.domain()?.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
+    let mut named = capability.policy.grants.network.iter().filter(|grant| !grant.rule.is_every_host());
+    let is_open = is_plain && capability.confinement().is_sandboxed() && !named.any(|grant| grant.rule.covers(&url));
+    is_open.then(|| format!("{}/", url.origin().ascii_serialization()))
+}
+
 /// A page's tools exist only for its users, so the operator is shown what the policy lists.
-fn tools(operator: &Operator, name: &str, capability: &Capability) -> Vec<Value> {
+pub(super) fn tools(operator: &Operator, name: &str, capability: &Capability) -> Vec<Value> {
     if capability.confinement() != Confinement::Page {
         return capability
             .tools
             .iter()
-            .map(|served| tool(name, &served.tool, &served.policy, &served.listed_input))
+            .map(|served| tool(name, &served.tool, &served.policy, &served.tool.input_schema))
             .collect();
     }
     let policy = &capability.policy;
@@ -44,104 +62,48 @@ fn tools(operator: &Operator, name: &str, capability: &Capability) -> Vec<Value>
     listed.map(|listed| tool(name, &listed, &policy.for_tool(&listed, defaults), &Value::Null)).collect()
 }
 
-fn fields(operator: &Operator, name: &str, state: &State) -> Value {
+fn fields(operator: &Operator, name: &str, state: &State, denials: &Denials) -> Value {
     let off = |state: &str, problems: &[&String]| {
         json!({
             "name": name, "description": "", "state": state, "problems": problems,
             "provider": null, "confinement": null, "not_enforced": [], "digest": null, "grants": [], "access": null, "tools": [],
+            "revocable": [], "denials": [],
         })
     };
     match state {
         State::Disabled => off("disabled", &[]),
         State::Broken(why) => off("broken", &[why]),
-        State::Serving(capability) => json!({
-            "name": name, "description": capability.description, "state": "serving", "problems": capability.troubles(),
-            "provider": capability.policy.provider.name(),
-            "digest": capability.digest,
-            "grants": words::reach(capability.confinement(), &capability.policy.grants, true, None),
-            "confinement": capability.confinement().as_str(),
-            "not_enforced": capability.confinement().gaps(&capability.policy.grants),
-            "access": words::callers(capability.policy.access()),
-            "tools": tools(operator, name, capability),
-        }),
+        State::Serving(capability) => {
+            let tools = tools(operator, name, capability);
+            let access = tools
+                .first()
+                .map_or_else(|| words::callers(capability.policy.access()).into(), |tool| tool["access"].clone());
+            let access = Some(access).filter(|access| tools.iter().all(|tool| tool["access"] == *access));
+            let revocable = revocable(capability).into_iter().map(|(id, text)| json!({"id": id, "text": text}));
+            let denials = denials.of(name).iter().map(|denial| {
+                let mut fields = json!(denial);
+                fields["allow"] = host_to_allow(capability, denial).into();
+                fields
+            });
+            json!({
+                "name": name, "description": capability.description, "state": "serving", "problems": capability.troubles(),
+                "provider": capability.policy.provider.name(),
+                "digest": capability.digest,
+                "grants": words::reach(capability.confinement(), &capability.policy.grants, true, None),
+                "confinement": capability.confinement().as_str(),
+                "not_enforced": capability.confinement().gaps(&capability.policy.grants),
+                "access": access, "tools": tools,
+                "revocable": revocable.collect::<Value>(), "denials": denials.collect::<Value>(),
+            })
+        }
     }
 }
 
 pub(super) async fn list(operator: Operator) -> ApiResult {
     let snapshot = operator.host.catalog.snapshots.snapshot().await;
+    // A damaged log must not keep the operator from revoking a grant. The Activity page says what is wrong.
+    let denials = operator.host.store.denials().await.unwrap_or_default();
     ok(
-        json!({"capabilities": snapshot.capabilities.iter().map(|(name, state)| fields(&operator, name, state)).collect::<Value>()}),
+        json!({"capabilities": snapshot.capabilities.iter().map(|(name, state)| fields(&operator, name, state, &denials)).collect::<Value>()}),
     )
-}
-
-#[derive(Deserialize)]
-#[serde(untagged, expecting = "give `enabled`, or a `tool` with a whole `price` of 0 or more")]
-enum Edit {
-    Switch { enabled: bool },
-    Terms { tool: String, price: u32, entitlement: Option<String> },
-}
-
-pub(super) async fn edit(operator: Operator, Path(name): Path<String>, request: Request) -> ApiResult {
-    let edit = session::form(&operator.host, request).await?;
-    let snapshots = &operator.host.catalog.snapshots;
-    let snapshot = snapshots.snapshot().await;
-    let before = snapshot.capabilities.get(&name);
-    let before = before.ok_or_else(|| Failure::new(Code::NotFound, "there is no such capability. Reload the page."))?;
-    operator.host.audit.check().await?;
-    let changed = match edit {
-        Edit::Switch { enabled } => operator.admin().switch(&name, enabled).await,
-        Edit::Terms { tool, price, entitlement } => {
-            let entitlement =
-                entitlement.filter(|name| !name.is_empty()).map(|name| named("entitlement", &name)).transpose()?;
-            // A table for a tool that does not exist would turn the capability off, or list an upstream's.
-            if !matches!(before, State::Serving(own) if tools(&operator, &name, own).iter().any(|offered| offered["own_name"] == *tool))
-            {
-                return Err(Failure::new(Code::NotFound, "the capability serves no such tool. Reload the page."));
-            }
-            operator.admin().set_price(&name, &tool, price, entitlement.as_deref()).await
-        }
-    };
-    if changed.map_err(|error| Failure::new(Code::Conflict, format!("{error:#}")))? {
-        let is_same = |now: &State| match (now, before) {
-            (State::Serving(now), State::Serving(before)) => Arc::ptr_eq(now, before),
-            (now, before) => std::mem::discriminant(now) == std::mem::discriminant(before),
-        };
-        let mut changes = snapshots.changes();
-        let served =
-            changes.wait_for(|now| !now.as_ref().and_then(|now| now.capabilities.get(&name)).is_some_and(is_same));
-        let _ = tokio::time::timeout(RELOAD, served).await.map(drop);
-    }
-    done()
-}
-
-#[derive(Deserialize)]
-struct Trial {
-    name: String,
-    /// JSON as text, since a browser would round a large number.
-    arguments: String,
-    #[serde(flatten)]
-    acting_as: ActingAs,
-}
-
-/// The operator can make any token, and so may call as anyone. The call still passes the whole gate.
-pub(super) async fn call(operator: Operator, request: Request) -> ApiResult {
-    let host = &operator.host;
-    let Trial { name, arguments, mut acting_as } =
-        session::form_up_to(host, request, host.settings.limits.message.bytes()).await?;
-    acting_as.account = acting_as.account.filter(|account| !account.is_empty()).or_else(|| Some("local".into()));
-    let view = View::new(acting_as.caller()?.into(), Door::Console);
-    let call = Call::new(view, name, Some(json::parse_request(arguments.as_bytes())?));
-    let started = Instant::now();
-    let _on_hang_up = call.cancel.clone().drop_guard();
-    let Done { outcome, hidden, .. } = host.gate.call(call).await.inline();
-    let mut answer = match outcome {
-        Ok(output) => {
-            let content = output.content.clone();
-            let result = output.into_result();
-            json!({"result": result.as_str().map_or_else(|| json::for_reading(&result), String::from), "content": content})
-        }
-        Err(failure) => json!({"error": failure.fields(), "hidden": hidden.map(|why| why.to_string())}),
-    };
-    answer["duration_ms"] = (started.elapsed().as_secs_f64() * 1e3).into();
-    ok(answer)
 }

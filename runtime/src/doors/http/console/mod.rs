@@ -1,15 +1,17 @@
 //! The console: its files, and the routes that only a signed-in person can use.
 //!
 //! The session travels in a header, never in a cookie. So no other page can make a browser send it,
-//! and no server on another port is shown it. Without a `public_url` it holds only in the process
-//! that gave it out, so it is worthless to whoever takes the port next.
+//! and no server on another port is shown it. It holds only while its address cannot have been
+//! anyone else's, so it is worthless to whoever takes the port next.
 
 mod accounts;
 mod approvals;
 mod capabilities;
+mod edits;
 mod files;
 mod history;
 mod session;
+mod trial;
 
 use std::sync::Arc;
 
@@ -17,7 +19,6 @@ use axum::Router;
 use axum::response::Response;
 use axum::routing::{get, post};
 use serde_json::Value;
-use tokio::net::TcpListener;
 
 use super::guard::Guard;
 use super::reply;
@@ -25,6 +26,7 @@ use crate::host::Host;
 use crate::model::Failure;
 
 type ApiResult = Result<Response, Failure>;
+type Asked = axum::extract::Query<std::collections::HashMap<String, String>>;
 
 fn ok(body: Value) -> ApiResult {
     Ok(reply::json(http::StatusCode::OK, &body))
@@ -42,8 +44,8 @@ pub(super) fn router(host: Arc<Host>) -> Router {
         .route("/approvals/{id}", post(approvals::decide))
         .route("/standing/{id}/revoke", post(approvals::revoke))
         .route("/capabilities", get(capabilities::list))
-        .route("/capabilities/{name}", post(capabilities::edit))
-        .route("/call", post(capabilities::call))
+        .route("/capabilities/{name}", post(edits::edit))
+        .route("/call", post(trial::call))
         .route("/tasks", get(history::tasks))
         .route("/tasks/{id}/cancel", post(history::cancel_task))
         .route("/audit", get(history::audit))
@@ -55,18 +57,16 @@ pub(super) fn router(host: Arc<Host>) -> Router {
     Guard::around(files::router().nest("/console/api", api), host.clone()).with_state(host)
 }
 
-/// Serves the console alone on loopback, from when someone needs its address until the host closes.
+/// Serves the home's loopback console, from when that falls to this process until the host closes.
 pub(crate) fn open_when_wanted(host: &Arc<Host>) {
-    let open = {
-        let host = host.clone();
-        move || open_on_loopback(host.clone())
+    let standing_by = host.addresses.clone().stand_by();
+    let serving = host.clone();
+    let serve = async move {
+        let Some((loopback, listener)) = serving.shutdown.closing.run_until_cancelled(standing_by).await else {
+            return;
+        };
+        let routes = router(serving.clone()).layer(axum::Extension(Arc::new(loopback)));
+        super::serve(listener, None, routes, serving).await;
     };
-    host.until_halted(host.addresses.open_console_with(open));
-}
-
-async fn open_on_loopback(host: Arc<Host>) -> std::io::Result<String> {
-    let listener = TcpListener::bind(("127.0.0.1", 0)).await?;
-    let url = format!("http://{}/console", listener.local_addr()?);
-    tokio::spawn(super::serve(listener, None, router(host.clone()), host));
-    Ok(url)
+    host.until_halted(serve);
 }

@@ -13,6 +13,7 @@ use crate::admin::{Actor, Admin};
 use crate::doors::http::body;
 use crate::doors::http::connections::Place;
 use crate::host::Host;
+use crate::identity::Loopback;
 use crate::model::{Door, Failure};
 use crate::store::approvers::Approver;
 
@@ -21,6 +22,10 @@ const CONSOLE: &str = "";
 
 fn session(request: &Parts) -> &str {
     request.headers.get("x-toolcell-session").and_then(|session| session.to_str().ok()).unwrap_or_default()
+}
+
+fn through(request: &Parts) -> Option<&Loopback> {
+    request.extensions.get::<Arc<Loopback>>().map(|loopback| &**loopback)
 }
 
 /// An open page keeps reading after its session ends, so only an attempt to act is audited.
@@ -36,7 +41,7 @@ impl FromRequestParts<Arc<Host>> for Approver {
     async fn from_request_parts(request: &mut Parts, host: &Arc<Host>) -> Result<Self, Failure> {
         let approver = host
             .sessions
-            .approver(session(request))
+            .approver(through(request), session(request))
             .await
             .inspect_err(|failure| audit_refusal(host, request, failure))?;
         Place::of(request).inspect(|place| place.belongs_to(CONSOLE));
@@ -62,7 +67,7 @@ impl FromRequestParts<Arc<Host>> for Operator {
     async fn from_request_parts(request: &mut Parts, host: &Arc<Host>) -> Result<Self, Failure> {
         let name = host
             .sessions
-            .operator(session(request))
+            .operator(through(request), session(request))
             .await
             .inspect_err(|failure| audit_refusal(host, request, failure))?;
         Place::of(request).inspect(|place| place.belongs_to(CONSOLE));
@@ -80,19 +85,20 @@ pub(super) async fn form_up_to<T: DeserializeOwned>(host: &Host, request: Reques
     let (parts, sent) = request.into_parts();
     let form = body::up_to(host, Request::new(sent), bytes).await?;
     host.sessions
-        .approver(session(&parts))
+        .approver(through(&parts), session(&parts))
         .await
         .inspect_err(|failure| audit_refusal(host, &parts, failure))
         .map(|_| form)
 }
 
 pub(super) async fn sign_in(State(host): State<Arc<Host>>, request: Request) -> ApiResult {
-    let asked: Value = body::small(&host, request).await?;
-    let session = host.sessions.sign_in(asked["code"].as_str().unwrap_or_default()).await;
+    let (parts, sent) = request.into_parts();
+    let asked: Value = body::small(&host, Request::new(sent)).await?;
+    let session = host.sessions.sign_in(through(&parts), asked["code"].as_str().unwrap_or_default()).await;
     ok(json!({"session": session.inspect_err(|failure| host.audit.record_refusal(Door::Http, None, failure))?}))
 }
 
 pub(super) async fn sign_out(State(host): State<Arc<Host>>, _: Approver, request: Parts) -> ApiResult {
-    host.sessions.sign_out(session(&request)).await?;
+    host.sessions.sign_out(through(&request), session(&request)).await?;
     done()
 }
