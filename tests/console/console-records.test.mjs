@@ -39,15 +39,27 @@ it("filters the audit log, shows what was denied, and pages back", async (test) 
   for (const [filters, expected] of [
     [{ Tool: "probe_action" }, ["probe_action"]],
     [{ Account: "ada", Status: "not_found" }, ["probe_job"]],
+    [{ Status: "tool_error" }, ["probe_query"]],
+    [{ Status: "refused" }, ["probe_job"]],
     [{ Account: "bob", Tenant: "acme" }, []],
     [{ Tenant: "acme", Status: "tool_error" }, ["probe_query"]],
   ]) {
-    for (const name of ["Tool", "Account", "Tenant", "Status"]) await page.getByLabel(name, { exact: true }).fill(filters[name] ?? "");
+    await page.getByLabel("Status", { exact: true }).selectOption(filters.Status ?? "");
+    for (const name of ["Tool", "Account", "Tenant"]) await page.getByLabel(name, { exact: true }).fill(filters[name] ?? "");
     await page.keyboard.press("Enter");
     await eventually(tools, expected);
   }
   await page.reload();
   await eventually(tools, ["probe_query"]);
+
+  await page.context().setOffline(true);
+  await page.getByLabel("Tenant", { exact: true }).fill("globex");
+  await button(page, "Search").click();
+  await page.getByText("Lost the connection").waitFor();
+  assert.deepEqual(await tools(), []);
+  assert.equal(await page.getByText("No record matches").count(), 0);
+  await page.context().setOffline(false);
+  await page.getByText("No record matches").waitFor();
 });
 
 it("charts calls, errors, latency and spend, and reads them out by keyboard", async (test) => {

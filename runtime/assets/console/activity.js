@@ -11,8 +11,7 @@ import { table } from "./lists.js";
  *
  * @typedef {object} Activity
  * @property {number} bucket_seconds
- * @property {boolean} partial
- * @property {Stat} total
+ * @property {Stat & { start: string }} total
  * @property {(Stat & { start: string })[]} buckets
  * @property {(Stat & { tool: string })[]} tools
  */
@@ -34,6 +33,16 @@ const PERIODS = [
  * @property {(bucket: Stat) => string} describe
  */
 
+/**
+ * Rounding never turns some errors into none, or most into all.
+ * @param {Stat} total
+ */
+function errorShare({ errors, calls }) {
+  const share = calls && errors / calls;
+  if (share > 0 && share < 0.001) return `Under ${percent(0.001)}`;
+  return share > 0.999 && share < 1 ? `Over ${percent(0.999)}` : percent(share);
+}
+
 /** @type {Measure[]} */
 const MEASURES = [
   {
@@ -49,7 +58,7 @@ const MEASURES = [
     series: ["errors"],
     tick: compact,
     figure: ({ errors }) => number(errors),
-    caption: ({ errors, calls }) => `${percent(calls && errors / calls)} of calls`,
+    caption: (total) => `${errorShare(total)} of calls`,
     describe: ({ errors }) => counted(errors, "error"),
   },
   {
@@ -88,27 +97,24 @@ export function activityPage(refresh) {
   let period = 1;
   /** @param {number} index */
   const choose = (index) => {
+    // The figures are of another period until the answer comes.
+    if (index !== period) figures.ariaBusy = "true";
     period = index;
     refresh();
   };
   const periods = segments("Period", PERIODS.map(({ label }) => label), choose, period);
   const charts = MEASURES.map((measure) => ({ measure, view: chart(measure.title) }));
   const busiest = table({ label: "Busiest tools", key: ({ tool }) => tool, columns: COLUMNS });
-  const warning = el("p", "callout partial");
+  const since = el("p", "hint since");
+  const figures = el("div", "", since, el("div", "charts", ...charts.map(({ view }) => view.element)), panel("Busiest tools", busiest.element));
   return {
-    element: el(
-      "section",
-      "",
-      heading("Activity", "Calls, errors, latency and spend, counted from the audit log.", periods),
-      warning,
-      el("div", "charts", ...charts.map(({ view }) => view.element)),
-      panel("Busiest tools", busiest.element),
-    ),
+    element: el("section", "activity", heading("Activity", "Calls, errors, latency and spend, counted from the audit log.", periods), figures),
     path: () => `activity?hours=${PERIODS[period]?.hours}`,
     pollMs: 30_000,
     /** @param {Activity} activity */
-    show({ partial, total, buckets, tools }) {
-      fill(warning, partial && "The log is too long to read back that far, so the earliest calls are not counted.");
+    show({ total, buckets, tools }) {
+      figures.ariaBusy = null;
+      fill(since, `Since ${minute(total.start)}`);
       const times = buckets.map(({ start }) => (period ? minute : clock)(start));
       for (const { measure, view } of charts) {
         view.show({

@@ -1,10 +1,11 @@
 // The audit log, newest first. It is not polled, so that rows hold still while they are read.
 
-import { ask, reasonOf } from "./api.js";
+import { request } from "./api.js";
 import { absent, button, callerOf, el, heading, identifier, notify, output, prose, tag } from "./dom.js";
 import { latency, second } from "./format.js";
 import { field, input, openDialog } from "./forms.js";
 import { table } from "./lists.js";
+import { spell } from "./text.js";
 
 /**
  * The fields that the table reads. A record's dialog shows all that it has.
@@ -20,21 +21,26 @@ import { table } from "./lists.js";
  * @property {string} [reason]
  * @property {string} [summary]
  * @property {string} [approver]
+ * @property {string} [actor]
  * @property {string} [arguments]
  * @property {number} [duration_us]
  * @property {{ action: string, target: string, granted: boolean }[]} [accesses]
  *
- * @typedef {{ records: Entry[], next: number | null }} Listing
+ * @typedef {{ records: Entry[], next: number | null }} Listing `next` is null once the whole log has been searched.
  */
 
 const DENIALS_IN_A_ROW = 3;
+/** A date is the whole of that day where the reader is, as the times in the table are. */
+const DAY_EDGES = { since: "00:00", until: "24:00" };
+const [FIRST_DAY, LAST_DAY] = ["2000-01-01", "2999-12-31"];
 
 /** @param {Entry} record */
-function subjectOf({ event, tool, summary, reason, approver, accesses = [] }) {
+function subjectOf({ event, tool, summary, reason, approver, actor, accesses = [] }) {
+  const person = approver ?? actor;
   const denied = accesses.filter(({ granted }) => !granted);
   const happening = event.charAt(0).toUpperCase() + event.slice(1).replaceAll("_", " ");
   return [
-    el("div", "tags", event !== "call" && el("span", "", happening), tool && identifier(tool), approver && absent(`by ${approver}`)),
+    el("div", "tags", event !== "call" && el("span", "", happening), tool && identifier(tool), person && absent(`by ${person}`)),
     prose(summary),
     prose(reason),
     ...denied.slice(0, DENIALS_IN_A_ROW).map(({ action, target }) => el("p", "denial", `Denied: ${action} `, identifier(target))),
@@ -69,9 +75,9 @@ function openRecord({ arguments: given, accesses = [], ...rest }) {
 /** @type {import("./lists.js").Column<Entry>[]} */
 const COLUMNS = [
   { title: "Time", rem: 11.5, cell: ({ time }) => absent(second(time)) },
-  { title: "What", cell: subjectOf },
+  { title: "What", wide: true, cell: subjectOf },
+  { title: "Status", rem: 11.5, wide: true, cell: outcomeOf },
   { title: "Account", rem: 8.5, cell: callerOf },
-  { title: "Status", rem: 9.5, cell: outcomeOf },
   { title: "Took", rem: 5.5, end: true, cell: ({ duration_us }) => absent(latency(duration_us === undefined ? null : duration_us / 1000)) },
   {
     title: "Actions",
@@ -83,72 +89,142 @@ const COLUMNS = [
 ];
 
 /**
- * @param {import("./console.js").Refresh} refresh
- * @returns {import("./console.js").Page}
+ * The form that narrows the log. Its values have the names that they have in the page's address.
+ * @param {() => void} search
  */
-export function auditPage(refresh) {
-  /** The filters in force, which the boxes may have moved on from. */
-  let query = new URLSearchParams();
-  /** @type {Listing} */
-  let listing = { records: [], next: null };
-
+function filterForm(search) {
+  const submit = () => element.requestSubmit();
   const any = () => input({ placeholder: "Any" });
-  const boxes = { tool: any(), account: any(), tenant: any(), status: input({ placeholder: "ok, or an error code" }) };
-  const denied = input({ type: "checkbox", onchange: () => form.requestSubmit() });
-  const form = el(
+  const date = () => input({ type: "date", min: FIRST_DAY, max: LAST_DAY, oninput: orderDates });
+  const status = el("select", "", el("option", { value: "" }, "Any"));
+  const boxes = { tool: any(), account: any(), tenant: any(), status, since: date(), until: date() };
+  const denied = input({ type: "checkbox", onchange: submit });
+  const element = el(
     "form",
     "filters",
     field("Tool", boxes.tool),
     field("Account", boxes.account),
     field("Tenant", boxes.tenant),
     field("Status", boxes.status),
+    field("From", boxes.since),
+    field("To", boxes.until),
     el("label", "check", denied, "Denied only"),
     el("button", "primary", "Search"),
   );
+  element.onsubmit = (event) => {
+    event.preventDefault();
+    search();
+  };
+
+  function orderDates() {
+    boxes.until.min = boxes.since.value || FIRST_DAY;
+  }
+
+  /** @param {string[]} statuses */
+  function offer(statuses) {
+    const offered = [...status.options].map(({ value }) => value);
+    status.append(...statuses.filter((value) => !offered.includes(value)).map((value) => el("option", { value }, spell(value))));
+  }
+
+  return {
+    element,
+    offer,
+    names: [...Object.keys(boxes), "denied"],
+    read() {
+      const filled = Object.entries(boxes).map(([name, box]) => [name, box.value.trim()]);
+      const filters = new URLSearchParams(filled.filter(([, value]) => value));
+      if (denied.checked) filters.set("denied", "true");
+      return filters;
+    },
+    /** @param {URLSearchParams} filters */
+    write(filters) {
+      offer(filters.getAll("status"));
+      for (const [name, box] of Object.entries(boxes)) box.value = filters.get(name) ?? "";
+      denied.checked = filters.get("denied") === "true";
+      orderDates();
+    },
+  };
+}
+
+/**
+ * The route that gives the newest records that match.
+ * @param {URLSearchParams} filters
+ */
+function routeFor(filters) {
+  const query = new URLSearchParams(filters);
+  for (const [name, time] of Object.entries(DAY_EDGES)) {
+    const day = filters.get(name);
+    // What is no date is left for the server to refuse.
+    if (day) query.set(name, new Date(`${day}T${time}`).toJSON() ?? day);
+  }
+  return `audit?${query}`;
+}
+
+/**
+ * @param {import("./console.js").Refresh} refresh
+ * @returns {import("./console.js").Page}
+ */
+export function auditPage(refresh) {
+  /** The filters in force, which the form may have moved on from. */
+  let filters = new URLSearchParams();
+  /** Null until those filters have an answer. @type {Listing | null} */
+  let listing = null;
+
+  const form = filterForm(() => {
+    applyFilters();
+    history.replaceState(null, "", `#${new URLSearchParams([["page", "audit"], ...filters])}`);
+    refresh();
+  });
   const rows = table({ label: "Records", key: ({ seq }) => String(seq), columns: COLUMNS, step: Infinity });
   const older = Object.assign(button("Look further back", readOlder, "further"), { hidden: true });
 
-  function readBoxes() {
-    const filled = Object.entries(boxes).map(([name, box]) => [name, box.value.trim()]);
-    query = new URLSearchParams(filled.filter(([, value]) => value));
-    if (denied.checked) query.set("denied", "true");
+  function applyFilters() {
+    const wanted = form.read();
+    if (String(wanted) === String(filters)) return;
+    filters = wanted;
+    listing = null;
     older.hidden = true;
+    rows.show([], "Searching…");
   }
 
-  /** @param {Listing} next */
-  function show(next) {
-    listing = next;
-    rows.show(listing.records, listing.next === null ? "No record matches." : "None of the latest records matches.");
-    older.hidden = listing.next === null;
+  /** @param {Listing} found */
+  function showListing(found) {
+    listing = found;
+    rows.show(found.records, found.next === null ? "No record matches." : "None of the latest records matches.");
+    older.hidden = found.next === null;
   }
 
+  /** Reads on until a record matches or the log ends, since one request searches only a part of it. */
   async function readOlder() {
+    if (!listing) return;
     const from = listing;
-    try {
-      const { records, next } = await ask(`audit?${new URLSearchParams([...query, ["before", String(from.next)]])}`);
-      if (listing === from) show({ records: [...from.records, ...records], next });
-    } catch (error) {
-      notify(reasonOf(error));
-    }
+    const { status, body } = await request(`${routeFor(filters)}&before=${from.next}`);
+    if (listing !== from) return;
+    if (status !== 200 || !body) return notify(body?.error?.message ?? "Toolcell did not answer, so older records were not searched.");
+    showListing({ records: [...from.records, ...body.records], next: body.next });
+    goOnAfter(body);
   }
 
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    readBoxes();
-    history.replaceState(null, "", `#${new URLSearchParams([["page", "audit"], ...query])}`);
-    refresh();
-  };
+  /** @param {Listing} answer */
+  function goOnAfter({ records, next }) {
+    if (records.length === 0 && next !== null && older.isConnected) readOlder();
+  }
 
   const lead = "Every call, refusal and decision, newest first. Filters match exactly.";
+  const records = el("div", "panel", form.element, rows.element, older);
   return {
-    element: el("section", "", heading("Audit log", lead, button("Refresh", refresh)), el("div", "panel", form, rows.element, older)),
-    path: () => `audit?${query}`,
-    show,
+    element: el("section", "audit", heading("Audit log", lead, button("Refresh", refresh)), records),
+    path: () => routeFor(filters),
+    /** @param {Listing & { statuses: string[] }} answer */
+    show(answer) {
+      form.offer(answer.statuses);
+      showListing(answer);
+      goOnAfter(answer);
+    },
     enter(address) {
-      if (![...Object.keys(boxes), "denied"].some((name) => address.has(name))) return;
-      for (const [name, box] of Object.entries(boxes)) box.value = address.get(name) ?? "";
-      denied.checked = address.get("denied") === "true";
-      readBoxes();
+      if (!form.names.some((name) => address.has(name))) return;
+      form.write(address);
+      applyFilters();
     },
   };
 }

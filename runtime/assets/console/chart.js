@@ -79,11 +79,13 @@ export function chart(title) {
     say(caption, at === null ? plot.caption : `${plot.times[at]}: ${plot.describe(at)}`);
   }
 
-  drawing.onpointermove = ({ clientX }) => {
+  drawing.onpointerdown = drawing.onpointermove = ({ clientX }) => {
     const { left, width } = drawing.getBoundingClientRect();
     point(Math.floor(((clientX - left) / width) * (plot?.times.length ?? 0)));
   };
-  drawing.onpointerleave = frame.onblur = () => point(null);
+  // A finger leaves as it lifts, which is before the value can be read.
+  drawing.onpointerleave = ({ pointerType }) => pointerType === "touch" || point(null);
+  frame.onblur = () => point(null);
   frame.onkeydown = (event) => {
     const from = at ?? Infinity;
     const to = { ArrowLeft: from - 1, ArrowRight: from + 1, Home: 0, End: Infinity }[event.key];

@@ -76,6 +76,7 @@ export class List {
  *   listeners, so those read `latest`.
  * @property {number} [rem] Its width. Columns without one share what is left.
  * @property {boolean} [end] Aligns it to the right.
+ * @property {boolean} [wide] Gives it a line of its own where the columns do not fit, as the first always has.
  * @property {boolean} [untitled] Leaves the title to screen readers.
  */
 
@@ -91,8 +92,11 @@ function row(columns) {
   /** @param {Item} item */
   function update(item) {
     latest = item;
-    columns.forEach(({ cell, end }, index) => {
+    columns.forEach(({ title, cell, end, wide, untitled }, index) => {
       const [old, next] = [element.cells[index], el("td", end ? "end" : "", ...[cell(item, () => latest)].flat())];
+      // Where the columns do not fit, the style sheet shows each cell under its title.
+      if (!untitled) next.dataset.title = title;
+      if (wide) next.classList.add("wide");
       if (!old) return element.append(next);
       if (old.isEqualNode(next)) return;
       const focused = old.contains(document.activeElement);

@@ -1,8 +1,8 @@
-// The jobs that run as tasks, for every account.
+// The jobs that run as tasks or need approval, for every account.
 
 import { ask } from "./api.js";
 import { absent, button, callerOf, el, fill, heading, identifier, prose, tag } from "./dom.js";
-import { duration, minute, number } from "./format.js";
+import { minute, number } from "./format.js";
 import { openDialog } from "./forms.js";
 import { table } from "./lists.js";
 
@@ -12,25 +12,33 @@ import { table } from "./lists.js";
  * @property {string} account
  * @property {string | null} tenant
  * @property {string} tool
- * @property {"working" | "completed" | "failed" | "cancelled"} status
+ * @property {keyof typeof STATES} state
  * @property {{ done: number, total?: number | null, message?: string | null } | null} progress
  * @property {string | null} note
  * @property {string | null} error
  * @property {string} created
- * @property {string} updated
+ * @property {number | null} ran_ms Without the wait for approval or any downtime. Null if it never started.
+ * @property {boolean} ran_at_least Whether the moment of its end is unknown.
+ * @property {boolean} can_cancel
  */
 
-const STATUSES = /** @type {const} */ ({
+const STATES = /** @type {const} */ ({
+  waiting: ["Needs approval", "warning"],
+  approved: ["Approved", "warning"],
   working: ["Working", "warning"],
   completed: ["Completed", "good"],
   failed: ["Failed", "danger"],
   cancelled: ["Cancelled", ""],
+  interrupted: ["Interrupted", "danger"],
 });
 
 /** @param {Task} task */
-function progressOf({ status, progress, note, error }) {
-  if (status === "failed" && error) return identifier(error);
-  if (status !== "working") return absent();
+function progressOf({ id, state, progress, note, error }) {
+  if (state === "waiting") return el("a", { href: `#${new URLSearchParams({ approval: id })}` }, "Review the call");
+  if (state === "approved") return prose("Waiting to start");
+  if (state === "interrupted") return prose("Its server stopped. It may have done part of its work.");
+  if (state === "failed" && error) return identifier(error);
+  if (state !== "working") return absent();
   if (!progress) return prose(note ?? "No progress reported");
   const { done, total, message } = progress;
   const count = total ? `${number(done)} of ${number(total)}` : `${number(done)} done`;
@@ -38,11 +46,22 @@ function progressOf({ status, progress, note, error }) {
   return [bar, prose(message ? `${count} · ${message}` : count), prose(note)];
 }
 
+/**
+ * Rounds down, so that it is also true after "at least".
+ * @param {number} ms
+ */
+function elapsed(ms) {
+  const [hours, minutes, seconds] = [ms / 3_600_000, (ms / 60_000) % 60, (ms / 1000) % 60].map(Math.floor);
+  if (hours) return `${number(hours)} h ${minutes} min`;
+  return minutes ? `${minutes} min ${seconds} s` : `${seconds} s`;
+}
+
 /** @param {Task} task */
-function timesOf({ status, created, updated }) {
-  const working = status === "working";
-  const seconds = Math.max(0, Math.round(((working ? Date.now() : Date.parse(updated)) - Date.parse(created)) / 1000));
-  return [minute(created), prose(`${working ? "Running for" : "Took"} ${seconds ? duration(seconds) : "under 1 s"}`)];
+function runningTimeOf({ state, ran_ms, ran_at_least }) {
+  if (ran_ms === null) return state === "waiting" || state === "approved" ? "Not started" : "Never started";
+  const brief = ran_ms < 1000;
+  if (ran_at_least) return brief ? "Ran for an unknown time" : `Ran for at least ${elapsed(ran_ms)}`;
+  return `${state === "working" ? "Running for" : "Ran for"} ${brief ? "under 1 s" : elapsed(ran_ms)}`;
 }
 
 /**
@@ -55,7 +74,8 @@ export function tasksPage(refresh) {
    * @param {Task} task
    */
   function cancel({ id, tool, account, tenant }) {
-    const what = el("p", "", identifier(tool), ", started by ", identifier(account), ", stops now. What it has done is not undone.");
+    const effect = ", stops now, or never starts if it has not yet. What it has done is not undone.";
+    const what = el("p", "", identifier(tool), ", asked for by ", identifier(account), effect);
     const run = () => ask(`tasks/${encodeURIComponent(id)}/cancel`, { account, tenant });
     openDialog("Cancel this task?", [what, el("p", "name muted", id)], { label: "Cancel the task", grave: true, run, done: refresh });
   }
@@ -64,26 +84,26 @@ export function tasksPage(refresh) {
   const columns = [
     { title: "Task", cell: ({ tool, id }) => [identifier(tool), prose(id)] },
     { title: "Account", rem: 8.5, cell: callerOf },
-    { title: "Status", rem: 6.5, cell: ({ status }) => tag(STATUSES[status][0], STATUSES[status][1]) },
-    { title: "Progress", rem: 13, cell: progressOf },
-    { title: "Started", rem: 9.5, cell: timesOf },
+    { title: "Status", rem: 9, cell: ({ state }) => tag(STATES[state][0], STATES[state][1]) },
+    { title: "Progress", rem: 11.5, cell: progressOf },
+    { title: "Created", rem: 9.5, cell: (task) => [minute(task.created), prose(runningTimeOf(task))] },
     {
       title: "Actions",
       untitled: true,
       rem: 6,
       end: true,
-      cell: (task) => task.status === "working" && button("Cancel", () => cancel(task), "small reject", task.tool),
+      cell: (task) => task.can_cancel && button("Cancel", () => cancel(task), "small reject", task.tool),
     },
   ];
   const rows = table({ label: "Tasks", key: ({ id }) => id, columns, step: 200 });
   const more = el("p", "more");
-  const lead = "Jobs that run in the background, for every account. Those still working come first.";
+  const lead = "Jobs that run in the background or need approval, for every account. Those that have not ended come first.";
   return {
     element: el("section", "", heading("Tasks", lead), el("div", "panel", rows.element), more),
     path: () => "tasks",
     pollMs: 1000,
     show({ total, tasks }) {
-      rows.show(tasks, "There are no tasks. One appears here when an agent starts a job as a task.");
+      rows.show(tasks, "There are no tasks. One appears here when an agent starts a job as a task, or one that needs approval.");
       fill(more, total > tasks.length && `These are the first ${number(tasks.length)} of ${number(total)}.`);
     },
   };
