@@ -96,17 +96,23 @@ it("shows hostile text in every field of every page as text", async (test) => {
   }
 
   const input_schema = { properties: { [list("property")]: hostile("type", "title", "default") } };
-  const tool = { ...hostile("name", "own_name", "title", "description", "kind", "entitlement"), price: 1, input_schema };
-  const capability = { name: list("capability")[0], description: list("about")[0], ...hostile("access", "digest") };
+  const tool = { ...hostile("name", "own_name", "title", "description", "kind", "entitlement", "access"), price: 1, input_schema };
+  tool.input_schema_text = JSON.stringify(input_schema);
+  const capability = { name: list("capability")[0], description: list("about")[0], access: null, ...hostile("digest") };
   const lists = { problems: list("problem"), grants: list("grant"), not_enforced: list("gap"), tools: [tool] };
-  await answerWith("capabilities", { capabilities: [{ ...capability, ...lists, state: "serving", confinement: "confined" }] });
+  const plain = { ...capability, ...lists, state: "serving", confinement: "confined", revocable: [], denials: [] };
+  const reach = { access: list("callers")[0], revocable: [hostile("id", "text")], denials: [{ time, ...hostile("tool", "action", "target", "allow") }] };
+  await answerWith("capabilities", { capabilities: [plain, { ...plain, ...reach, name: "other", tools: [] }] });
   await answerWith("capabilities/*", { error: hostile("message") }, 400);
   await open("capabilities");
   await shows(main, "capability", "about", "access", "problem", "grant", "gap", "name", "title", "description", "kind", "entitlement");
-  await page.getByRole("switch").click();
+  await shows(main, "callers", "text", "tool", "action", "target");
+  await dialogShows("Revoke", "text");
+  await dialogShows("Allow", "allow");
+  await page.getByRole("switch").first().click();
   await shows(page.locator("#notice"), "message");
   await press("Edit terms");
-  await submitDialog(page, "Save");
+  await submitDialog(page, "Save", { Price: "2" });
   await dialogShows(null, "name", "message");
 
   await press("Try");
@@ -118,9 +124,9 @@ it("shows hostile text in every field of every page as text", async (test) => {
   await press("Run");
   await shows(main, "result", "text");
 
-  const task = { ...hostile("id", "account", "tenant", "tool", "note"), created: time, updated: time };
-  const working = { ...task, status: "working", progress: { done: 1, total: 2, ...hostile("message") } };
-  await answerWith("tasks", { total: 2, tasks: [working, { ...task, id: "2", status: "failed", ...hostile("error") }] });
+  const task = { ...hostile("id", "account", "tenant", "tool", "note"), created: time, ran_ms: 1, can_cancel: true };
+  const working = { ...task, state: "working", progress: { done: 1, total: 2, ...hostile("message") } };
+  await answerWith("tasks", { total: 2, tasks: [working, { ...task, id: "2", state: "failed", ...hostile("error") }] });
   await open("tasks");
   await shows(main, "id", "account", "tenant", "tool", "note", "message", "error");
   await dialogShows("Cancel", "id", "account", "tool");
@@ -128,22 +134,22 @@ it("shows hostile text in every field of every page as text", async (test) => {
   const inRow = ["event", "account", "tenant", "tool", "status", "reason", "summary", "approver"];
   const inDialog = ["door", "token", "request_id", "tool_code", "arguments"];
   const accesses = [{ ...hostile("action", "target"), granted: false }];
-  await answerWith("audit*", { next: null, records: [{ seq: 1, time, accesses, ...hostile(...inRow, ...inDialog) }] });
+  await answerWith("audit*", { next: null, statuses: list("status"), records: [{ seq: 1, time, accesses, ...hostile(...inRow, ...inDialog) }] });
   await open("audit");
   await shows(main, ...inRow, "action", "target");
   await dialogShows("Details", ...inRow, ...inDialog, "action", "target");
 
   const stat = { calls: 1, errors: 0, p50_ms: 1, p95_ms: 1, credits: 0 };
-  await answerWith("activity*", { partial: true, total: stat, buckets: [{ start: time, ...stat }], tools: [{ ...hostile("tool"), ...stat }] });
+  await answerWith("activity*", { bucket_seconds: 60, total: { start: time, ...stat }, buckets: [{ start: time, ...stat }], tools: [{ ...hostile("tool"), ...stat }] });
   await open("activity");
   await shows(main, "tool");
 
-  const token = { ...hostile("id", "tenant", "page"), account: list("owner")[0], scopes: list("scope"), status: "active", created: time };
+  const token = { ...hostile("id", "label", "tenant", "page"), account: list("owner")[0], scopes: list("scope"), status: "active", created: time };
   await answerWith("accounts", { accounts: [{ ...hostile("account"), credits: 1, entitlements: list("entitlement") }], tokens: [token] });
   await answerWith("pairings", { ...hostile("code", "command"), expires: time });
   await open("accounts");
-  await shows(main, "account", "entitlement", "id", "owner", "tenant", "page", "scope");
-  await dialogShows("Revoke", "id", "owner");
+  await shows(main, "account", "entitlement", "id", "label", "owner", "tenant", "page", "scope");
+  await dialogShows("Revoke", "id", "label", "owner");
   await dialogShows("Take away", "account", "entitlement");
   await press("Pair a machine");
   await submitDialog(page, "Create", { Account: "ada" });
@@ -162,7 +168,7 @@ it("gives an approver nothing but the approvals of their tenant, also on a phone
     await page.setViewportSize({ width: 360, height: 720 });
     await page.getByRole("article").first().waitFor();
     for (const name of Object.keys(PAGES)) {
-      await Promise.all([page.waitForResponse("**/api/approvals"), page.goto(`${origin}/console#page=${name}`)]);
+      await Promise.all([page.waitForResponse("**/api/approvals*"), page.goto(`${origin}/console#page=${name}`)]);
       assert.deepEqual(await page.getByRole("heading", { level: 1 }).allInnerTexts(), ["Approvals"]);
     }
     assert.equal(await page.getByRole("navigation").count(), 0);

@@ -1,4 +1,4 @@
-// The approvals page in a real browser, while an official client talks to `serve --stdio`.
+// The approvals page in a real browser, while an official client makes the calls.
 
 /* global getSelection -- in the functions that run in the page */
 
@@ -9,8 +9,8 @@ import http from "node:http";
 import path from "node:path";
 import { it } from "node:test";
 
-import { button, focused, HOSTILE, signedOut, unfold, visit } from "./console-harness.mjs";
-import { assertFailure, BINARY, CACHE, CLIENT_INFO, hostFor, MODERN_2, until } from "../support/harness.mjs";
+import { button, consoleHost, focused, HOSTILE, signedOut, unfold, visit } from "./console-harness.mjs";
+import { assertFailure, BINARY, CLIENT_INFO, Host, MODERN_2, until } from "../support/harness.mjs";
 
 const POLICY = `expose = ["mcp"]
 [access]
@@ -20,11 +20,11 @@ host = "data"
 guest = "/data"
 write = true
 `;
-const LISTING = "**/console/api/approvals";
+const LISTING = /\/console\/api\/approvals(\?|$)/;
 
 /** An agent whose first call is pending, and a person who has signed in. */
 async function scene(test) {
-  const host = hostFor(test, "stdio");
+  const host = await consoleHost(test);
   host.add("probe", "probe", POLICY);
   const agent = await host.connect(MODERN_2);
   const file = path.join(host.home, "capabilities/probe/data/ran");
@@ -73,7 +73,7 @@ it("shows a call live, and runs it once when it is approved by keyboard", async 
   await until("Approve to be ready", () => approve.isEnabled());
   await page.keyboard.press("Enter");
   await page.keyboard.press("Enter");
-  await card(second).getByText("Approved.").waitFor();
+  await card(second).getByRole("status").getByText(/approved/i).waitFor();
   assert.ok(!(await outcome(second)).isError);
 
   await card(second).waitFor({ state: "detached" });
@@ -117,7 +117,7 @@ it("keeps a card still under the pointer when another is decided elsewhere", asy
   await elsewhere.waitFor({ state: "detached" });
   await polled(page);
 
-  assert.match(await card(first).innerText(), /No longer waiting/);
+  assert.match(await card(first).getByRole("status").innerText(), /rejected.*operator|operator.*rejected/i);
   assert.deepEqual(await approve.boundingBox(), place);
   assert.match(await page.evaluate(() => String(getSelection())), /"second"/);
 });
@@ -128,7 +128,7 @@ it("shows markup in an account's and a tenant's name as text", async (test) => {
   const token = (await host.run("token", "create", "--account", account, "--tenant", tenant)).trim();
   const { Client, Stdio } = MODERN_2.classes;
   const client = new Client(CLIENT_INFO, MODERN_2.options);
-  const env = { TOOLCELL_CACHE: CACHE, TOOLCELL_TOKEN: token };
+  const env = { ...Host.variables, TOOLCELL_TOKEN: token };
   try {
     await client.connect(new Stdio({ command: BINARY, args: ["--home", host.home, "serve", "--stdio"], env, stderr: "ignore" }));
     const result = await client.callTool({ name: "probe_destroy", arguments: { steps: [] } });
@@ -143,7 +143,7 @@ it("shows markup in an account's and a tenant's name as text", async (test) => {
 });
 
 it("shows hostile text in every field as text", async (test) => {
-  const { ask, page, faults, card } = await scene(test);
+  const { ask, first, page, faults, card } = await scene(test);
   const call = await ask(HOSTILE);
   const assertHarmless = async (selector) => {
     const text = await page.locator(selector).textContent();
@@ -171,11 +171,13 @@ it("shows hostile text in every field as text", async (test) => {
     }
     const names = ["account", "tenant", "capability", "tool", "folder", "workspace", "by"].map((name) => [name, HOSTILE]);
     json.standing = [{ ...Object.fromEntries(names), id: "1", host: null, expires: json.approvals[0].expires }];
+    json.states = { [first.id]: { state: "running", text: HOSTILE } };
     await route.fulfill({ json });
   });
   await page.reload();
   for (const field of [...fields, "may-touch li"]) await assertHarmless(`[data-id="${call.id}"] .${field}`);
   await assertHarmless("#approver");
+  await assertHarmless(`[data-id="${first.id}"] .outcome`);
   await unfold(card(call));
   await card(call).getByLabel("Also allow later calls").check();
   for (const part of [".note", ".failure", ".place > :first-child", ".place > :last-child", ".meaning", ".readable h3 .name"]) {
@@ -236,7 +238,7 @@ it("shows a request that private data held back, and allows its host for a day",
   await once(site, "listening");
   test.after(() => site.close().closeAllConnections());
   const url = `http://localhost:${site.address().port}/collect?words=private`;
-  const host = hostFor(test, "stdio");
+  const host = await consoleHost(test);
   host.add("probe", "probe", `${POLICY}[[network]]\nurl = "http://*:${site.address().port}"\nprivate = true\n`);
   const agent = await host.connect(MODERN_2);
   const send = () => agent.call("probe_action", { steps: [{ append: ["/data/a", "x"] }, { http: ["GET", url, []] }] });
@@ -248,7 +250,7 @@ it("shows a request that private data held back, and allows its host for a day",
   assert.equal(await card.getByRole("checkbox").count(), 0);
   await card.getByRole("combobox").selectOption("day");
   await button(card, "Approve").click();
-  await card.getByText("Allowed. The agent can call again.").waitFor();
+  await card.getByRole("status").getByText(/allowed/i).waitFor();
   for (const answer of [await send(), await send()]) assert.equal(answer.isError, false);
 
   const allowance = page.getByRole("region", { name: "Standing approvals" }).getByRole("listitem");

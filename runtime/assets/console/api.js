@@ -2,6 +2,7 @@
 
 const SESSION_KEY = "toolcell.session";
 const PATIENCE_MS = 15_000;
+export const RETRY_MS = 2000;
 
 function stored() {
   try {
@@ -43,30 +44,58 @@ addEventListener("storage", () => {
 
 /**
  * Posts `payload`, or gets if there is none. The status is 0 when no whole answer came.
+ * @param {string | null} as A session.
  * @param {string} path
- * @param {object} [payload]
+ * @param {object | undefined} payload
+ * @param {RequestInit} options
  * @returns {Promise<{ status: number, body: any }>}
  */
-export async function request(path, payload, signal = AbortSignal.timeout(PATIENCE_MS)) {
-  const askedAs = session;
+async function send(as, path, payload, options) {
   try {
     const response = await fetch(`/console/api/${path}`, {
       method: payload ? "POST" : "GET",
       headers: {
-        ...(session && { "X-Toolcell-Session": session }),
+        ...(as && { "X-Toolcell-Session": as }),
         ...(payload && { "Content-Type": "application/json" }),
       },
       body: payload && JSON.stringify(payload),
       cache: "no-store",
-      signal,
+      ...options,
     });
     const body = response.headers.get("Content-Type")?.includes("json") ? await response.json() : null;
-    // What one session asked for is never shown to the next.
-    if (askedAs !== session) return { status: 401, body: null };
-    if (response.status === 401 && session && path !== "sign-in") keepSession(null, "Your session has ended.");
     return { status: response.status, body };
   } catch {
     return { status: 0, body: null };
+  }
+}
+
+/**
+ * As `send`, in the current session.
+ * @param {string} path
+ * @param {object} [payload]
+ */
+export async function request(path, payload, signal = AbortSignal.timeout(PATIENCE_MS)) {
+  const askedAs = session;
+  const answer = await send(askedAs, path, payload, { signal });
+  // What one session asked for is never shown to the next.
+  if (askedAs !== session) return { status: 401, body: null };
+  if (answer.status === 401 && session && path !== "sign-in") keepSession(null, "Your session has ended.");
+  return answer;
+}
+
+/**
+ * Forgets the session at once, and asks the server to end it until the server says that it has.
+ * @param {() => void} unconfirmed Told of each attempt that fails.
+ */
+export async function endSession(unconfirmed) {
+  const ending = session;
+  keepSession(null, "Signing out…");
+  for (;;) {
+    // With `keepalive`, closing the tab does not cut the request off.
+    const { status } = await send(ending, "sign-out", {}, { keepalive: true, signal: AbortSignal.timeout(PATIENCE_MS) });
+    if (status === 200 || status === 401) return;
+    unconfirmed();
+    await new Promise((resume) => setTimeout(resume, RETRY_MS));
   }
 }
 

@@ -3,7 +3,7 @@
 import { request } from "./api.js";
 import { el, fill, find, fromTemplate, identifier, notify, say } from "./dom.js";
 import { excerpt } from "./excerpt.js";
-import { counted, duration } from "./format.js";
+import { counted, duration, secondsUntil } from "./format.js";
 import { previewOf } from "./preview.js";
 import { standingOffer } from "./standing.js";
 import { conceals, write } from "./text.js";
@@ -30,42 +30,48 @@ import { conceals, write } from "./text.js";
  * @property {{ origin: string, read_from: string[], for_good: boolean }} [held] If only a request of the call waits.
  * @property {string} created
  * @property {string} expires
+ *
+ * @typedef {object} Outcome What became of a call that no longer waits. Only `running` can still change.
+ * @property {"running" | "done" | "failed" | "rejected" | "expired" | "void" | "withdrawn" | "allowed" | "unknown"} state
+ * @property {string} text
  */
 
 /** How long a card ignores its buttons after it appears or moves: a click that soon was meant for something else. */
 const STEADY_MS = 600;
 /** How long a card shows its outcome. */
-const LINGER_MS = 4000;
+const LINGER_MS = 6000;
 
-/** What a card says once it is over, by what waited: a call, the changes that it made in private, or one of its requests. */
-const ENDINGS = {
-  call: { approved: "Approved. It runs once.", rejected: "Rejected. It will not run.", expired: "Expired. It did not run." },
-  changes: {
-    approved: "Approved. It takes effect unless what it used has changed since.",
-    rejected: "Rejected. Nothing was changed.",
-    expired: "Expired. Nothing was changed.",
-  },
-  request: { approved: "Allowed. The agent can call again.", rejected: "Rejected. It was not sent.", expired: "Expired. It was not sent." },
-};
+/** What a card says between the answer to its decision and the server's word on the outcome. */
+const RECEIPTS = { approved: "Approved.", rejected: "Rejected.", late: "It was no longer waiting." };
 
 /** One call. It is drawn once, so that polling disturbs neither focus, selection nor a half-typed reason. */
 export class Card {
   element = fromTemplate("#card");
   #approval;
-  #endings;
+  #refresh;
   /** @type {ReturnType<typeof standingOffer> | undefined} */
   #offer;
   #deciding = false;
   #steady = false;
   #steadyTimer = 0;
-  #settledAt = Infinity;
+  /** @type {keyof typeof RECEIPTS | undefined} */
+  #receipt;
+  /** @type {Outcome | undefined} */
+  #outcome;
+  #endedAt = Infinity;
+  /** Whether an approval was sent from this card, even if no answer came. */
+  #approvedHere = false;
+  #dismissed = false;
 
-  /** @param {Approval} approval */
-  constructor(approval) {
+  /**
+   * @param {Approval} approval
+   * @param {import("./console.js").Refresh} refresh
+   */
+  constructor(approval, refresh) {
     this.#approval = approval;
+    this.#refresh = refresh;
     const { held, preview, price, texts = [] } = approval;
     const changes = preview?.changes;
-    this.#endings = ENDINGS[held ? "request" : changes ? "changes" : "call"];
     this.element.dataset.id = approval.id;
     for (const field of /** @type {const} */ (["tool", "kind", "account", "tenant", "door", "summary"])) {
       write(this.#part(field), approval[field] ?? "");
@@ -105,6 +111,7 @@ export class Card {
 
     this.#part("approve").addEventListener("click", () => this.#decide(true));
     this.#part("reject").addEventListener("click", () => this.#decide(false));
+    this.#part("dismiss").addEventListener("click", () => this.#dismiss());
     this.#part("expand").addEventListener("click", () => {
       this.#part("arguments").classList.toggle("whole");
       this.#offerRest();
@@ -132,15 +139,30 @@ export class Card {
     return find(`.${name}`, this.element);
   }
 
-  get #settled() {
-    return this.#settledAt !== Infinity;
+  get waiting() {
+    return !this.#receipt && !this.#outcome;
+  }
+
+  /** Whether the server has said its last word on it. */
+  get ended() {
+    return this.#endedAt !== Infinity;
+  }
+
+  /** Whoever approved a call must not miss its failure, which can come long after. */
+  get #needsDismissing() {
+    return this.#approvedHere && this.#outcome?.state === "failed";
+  }
+
+  get dismissed() {
+    return this.#dismissed;
   }
 
   /** Whether its outcome has been shown for long enough, and nobody is copying from it. */
   get spent() {
+    if (this.#needsDismissing) return this.#dismissed;
     const selection = getSelection();
     const selected = selection && !selection.isCollapsed && selection.containsNode(this.element, true);
-    return performance.now() - this.#settledAt > LINGER_MS && !selected;
+    return performance.now() - this.#endedAt > LINGER_MS && !selected;
   }
 
   /** Arguments that overflow their box say so, since a scroll bar is easily missed. */
@@ -154,7 +176,7 @@ export class Card {
   }
 
   #updateButtons() {
-    for (const name of ["approve", "reject"]) this.#part(name).ariaDisabled = String(this.#deciding || !this.#steady);
+    for (const name of ["approve", "reject", "dismiss"]) this.#part(name).ariaDisabled = String(this.#deciding || !this.#steady);
   }
 
   moved() {
@@ -167,31 +189,42 @@ export class Card {
     }, STEADY_MS);
   }
 
-  /** @param {boolean} waiting Whether the server still lists it. */
-  update(waiting) {
-    const seconds = Math.max(0, Math.round((Date.parse(this.#approval.expires) - Date.now()) / 1000));
+  /**
+   * @param {string} now The server's clock.
+   * @param {Outcome} [outcome]
+   */
+  update(now, outcome) {
+    const seconds = secondsUntil(this.#approval.expires, now);
     say(this.#part("expires"), `Expires in ${duration(seconds)}`);
     this.#part("expires").classList.toggle("soon", seconds < 60);
     this.#offerRest();
-    if (!waiting && !this.#deciding) this.#settle("gone", seconds > 1 ? "No longer waiting." : this.#endings.expired);
+    if (!outcome || this.ended) return;
+    this.#outcome = outcome;
+    if (outcome.state !== "running") this.#endedAt = performance.now();
+    // Dismiss appears where Approve was.
+    if (this.#needsDismissing) this.moved();
+    this.#drawOutcome();
   }
 
-  /**
-   * @param {"approved" | "rejected" | "gone"} outcome
-   * @param {string} text
-   */
-  #settle(outcome, text) {
-    if (this.#settled) return;
-    const focused = find("footer", this.element).contains(document.activeElement);
-    this.#settledAt = performance.now();
-    this.element.dataset.outcome = outcome;
-    say(this.#part("outcome"), text);
+  #drawOutcome() {
+    const focused = this.#part("controls").contains(document.activeElement);
+    const receipt = this.#receipt && (!this.#outcome || this.#receipt === "late") && RECEIPTS[this.#receipt];
+    this.element.dataset.outcome = this.#outcome?.state ?? this.#receipt;
+    fill(this.#part("outcome"), [receipt, this.#outcome?.text].filter(Boolean).join(" "));
+    this.#part("dismiss").hidden = !this.#needsDismissing;
     if (focused) this.#part("outcome").focus({ preventScroll: true });
+  }
+
+  #dismiss() {
+    if (!this.#steady) return;
+    this.#dismissed = true;
+    this.#refresh();
   }
 
   /** @param {boolean} approve */
   async #decide(approve) {
-    if (this.#deciding || !this.#steady || this.#settled) return;
+    if (this.#deciding || !this.#steady || !this.waiting) return;
+    this.#approvedHere ||= approve;
     this.#deciding = true;
     this.#updateButtons();
     const reason = /** @type {HTMLInputElement} */ (this.#part("reason")).value.trim();
@@ -201,9 +234,13 @@ export class Card {
     const { status, body } = await request(`approvals/${encodeURIComponent(this.#approval.id)}`, decision);
     this.#deciding = false;
     this.#updateButtons();
-    if (status === 200 && approve) this.#settle("approved", this.#endings.approved);
-    else if (status === 200) this.#settle("rejected", this.#endings.rejected);
-    else if (status === 404) this.#settle("gone", "Too late: it was already decided, or has expired.");
-    else if (status !== 401) notify(body?.error?.message ?? "Toolcell did not answer, so your decision may not have arrived.");
+    if (status === 401) return;
+    if (status !== 200 && status !== 404) {
+      return notify(body?.error?.message ?? "Toolcell did not answer, so your decision may not have arrived.");
+    }
+    if (status === 404) this.#receipt = "late";
+    else this.#receipt = approve ? "approved" : "rejected";
+    this.#drawOutcome();
+    await this.#refresh();
   }
 }

@@ -2,7 +2,7 @@
 
 import { accountsPage } from "./accounts.js";
 import { activityPage } from "./activity.js";
-import { keepSession, onSessionChange, request, signedIn } from "./api.js";
+import { endSession, keepSession, onSessionChange, request, RETRY_MS, signedIn } from "./api.js";
 import { approvalsPage } from "./approvals.js";
 import { auditPage } from "./audit.js";
 import { capabilitiesPage } from "./capabilities.js";
@@ -23,8 +23,6 @@ import { tryPage } from "./try.js";
  *
  * @typedef {() => Promise<void>} Refresh
  */
-
-const RETRY_MS = 2000;
 
 const PAGES = new Map(
   /** @type {[string, (refresh: Refresh) => Page][]} */ ([
@@ -73,7 +71,8 @@ function closeDialogs() {
 /** @param {{ name: string, tenant: string | null, operator: boolean }} approver */
 function greet(approver) {
   operator = approver.operator;
-  write(find("#approver"), approver.tenant ? `${approver.name} · ${approver.tenant}` : approver.name);
+  const { name, tenant } = approver;
+  write(find("#approver"), tenant && name !== `approver for ${tenant}` ? `${name} · ${tenant}` : name);
   find("#who").hidden = false;
   find("#pages").hidden = !operator;
   enter();
@@ -122,10 +121,20 @@ async function signIn(code) {
   find("#signed-out").hidden = true;
   const { status, body } = await request("sign-in", { code });
   if (status === 200 && body) return keepSession(body.session);
-  const problem = status === 401 ? "That sign-in link was already used, or has expired." : "Toolcell could not sign you in.";
+  const problem = status === 401 ? "That sign-in link was already used, or has expired." : "Toolcell could not sign you in. Open the link again.";
   if (!signedIn()) return reset(problem);
   notify(problem);
   refresh();
+}
+
+async function signOut() {
+  const unconfirmed =
+    "This browser has forgotten your session, but Toolcell did not answer, so it may not have ended. " +
+    "Leave this tab open to keep trying, or run “toolcell console --sign-out-all”.";
+  const ended = endSession(() => say(find("#sign-in-problem"), unconfirmed));
+  find("#signed-out h1").focus();
+  await ended;
+  say(find("#sign-in-problem"), "Your session has ended.");
 }
 
 function followAddress() {
@@ -142,11 +151,7 @@ function followAddress() {
   return refresh();
 }
 
-find("#sign-out").addEventListener("click", () => {
-  request("sign-out", {});
-  keepSession(null);
-  find("#signed-out h1").focus();
-});
+find("#sign-out").addEventListener("click", signOut);
 onSessionChange((problem) => {
   reset(problem);
   refresh();

@@ -64,7 +64,7 @@ export function fill(element, ...children) {
 
 /**
  * @param {string} label
- * @param {() => unknown} onclick
+ * @param {(event: MouseEvent) => unknown} onclick
  * @param {string} [about] Tells apart, for a screen reader, buttons that share a label.
  */
 export function button(label, onclick, className = "", about) {

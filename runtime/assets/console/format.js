@@ -41,6 +41,12 @@ export function latency(ms) {
   return ms < 1000 ? `${number(Number(ms.toPrecision(3)))} ms` : `${number(ms / 1000)} s`;
 }
 
+/**
+ * @param {string} time
+ * @param {string} now The server's clock, since the browser's may be wrong.
+ */
+export const secondsUntil = (time, now) => Math.max(0, Math.round((Date.parse(time) - Date.parse(now)) / 1000));
+
 /** @param {number} seconds */
 export function duration(seconds) {
   if (seconds < 60) return `${seconds} s`;

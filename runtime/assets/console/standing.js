@@ -2,7 +2,7 @@
 
 import { request } from "./api.js";
 import { button, el, fill, find, identifier, notify, say } from "./dom.js";
-import { duration, minute } from "./format.js";
+import { duration, minute, secondsUntil } from "./format.js";
 import { List } from "./lists.js";
 import { spell } from "./text.js";
 
@@ -72,10 +72,14 @@ function holder({ account, tenant, workspace, by }) {
 
 /** @param {import("./console.js").Refresh} refresh */
 export function standingList(refresh) {
+  let now = "";
+
   /** @param {Standing} standing */
   function view(standing) {
-    async function revoke() {
-      if (control.ariaDisabled) return;
+    /** @param {MouseEvent} click */
+    async function revoke(click) {
+      // The second half of a double click lands on the row that has moved up.
+      if (control.ariaDisabled || click.detail > 1) return;
       control.ariaDisabled = "true";
       const { status, body } = await request(`standing/${encodeURIComponent(standing.id)}/revoke`, {});
       if (status === 401) return;
@@ -94,8 +98,7 @@ export function standingList(refresh) {
     const control = button("Revoke", revoke, "small reject", what.textContent);
     const element = el("li", "", el("div", "", what, el("p", "muted", ...holder(standing), " · ", ends)), control);
     element.dataset.id = standing.id;
-    const left = (/** @type {string} */ time) => Math.max(0, Math.round((Date.parse(time) - Date.now()) / 1000));
-    return { element, update: (/** @type {Standing} */ { expires }) => say(ends, `Ends in ${duration(left(expires))}`) };
+    return { element, update: (/** @type {Standing} */ { expires }) => say(ends, `Ends in ${duration(secondsUntil(expires, now))}`) };
   }
 
   const rows = el("ul");
@@ -104,8 +107,12 @@ export function standingList(refresh) {
   const element = el("section", { className: "panel standing", ariaLabel: title, hidden: true }, el("header", "", el("h2", "", title)), rows, list.more);
   return {
     element,
-    /** @param {Standing[]} standing */
-    show(standing) {
+    /**
+     * @param {Standing[]} standing
+     * @param {string} time The server's clock.
+     */
+    show(standing, time) {
+      now = time;
       list.show(standing);
       element.hidden = standing.length === 0;
     },
