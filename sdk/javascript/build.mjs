@@ -6,20 +6,11 @@ import { dirname, join } from "node:path";
 import { fileURLToPath } from "node:url";
 import { bundle } from "./toolchain/bundle.mjs";
 import { installDependencies, installToolchain } from "./toolchain/install.mjs";
-import { BuildError, step } from "./toolchain/report.mjs";
+import { BuildError, runCommand, step } from "./toolchain/report.mjs";
 
 const sdk = dirname(fileURLToPath(import.meta.url));
 /** Stack traces give lines of this file. */
 const BUNDLE = "node_modules/.cache/toolcell/bundle.js";
-
-function checkNode() {
-  const [major = 0, minor = 0] = process.versions.node.split(".").map(Number);
-  if (major > 22 || (major === 22 && minor >= 12) || (major === 20 && minor >= 19)) return;
-  throw new BuildError(
-    `the build needs Node 20.19, 22.12 or later, and this is ${process.versions.node}`,
-    "run `nvm install 22`, or install it from https://nodejs.org",
-  );
-}
 
 /** @returns {Promise<import("./toolchain/bundle.mjs").Project>} */
 async function readProject() {
@@ -56,7 +47,8 @@ async function componentize(toolchain, source) {
   } catch (error) {
     throw new BuildError(
       error instanceof Error ? error.message : String(error),
-      `top-level code runs at build time, with no files, network, store or caller; line numbers are those of ${BUNDLE}`,
+      "top-level code runs at build time, with no files, network, store, caller or random keys; " +
+        `line numbers are those of ${BUNDLE}`,
     );
   } finally {
     await rm(witPath, { recursive: true, force: true });
@@ -74,10 +66,9 @@ async function publish(component) {
   }
 }
 
-try {
-  checkNode();
+await runCommand(async () => {
   const project = await readProject();
-  await installDependencies();
+  await installDependencies({ isForeign: Boolean(project.toolcell?.server) });
   const toolchain = await installToolchain();
   step("Bundling");
   const source = await bundle(toolchain, sdk, project);
@@ -85,8 +76,4 @@ try {
   await writeFile(BUNDLE, source);
   step("Making the component");
   await publish(await componentize(toolchain, source));
-} catch (error) {
-  if (!(error instanceof BuildError)) throw error;
-  console.error(`error: ${error.message}\nhelp: ${error.help}`);
-  process.exitCode = 1;
-}
+});

@@ -63,6 +63,11 @@ describe("a new project", () => {
         assert.deepEqual(tools.find((tool) => tool.name === `${name}_greet`).inputSchema.required, ["name"]);
         assert.deepEqual(await greet(connection), [{ type: "text", text: "Hello, Zoë!" }]);
       }
+      if (language.endsWith("script")) {
+        const bundle = fs.readFileSync(path.join(project, "node_modules/.cache/toolcell/bundle.js"), "utf8");
+        const parts = new Set(Array.from(bundle.matchAll(/^\/\/ toolcell-sdk\/(\w+)\//gm), ([, part]) => part));
+        assert.deepEqual([...parts], ["src"], "a project holds none of Node's modules unless it uses them");
+      }
       if (language !== "rust") return;
 
       await test.test("and an edit reaches the running clients", async () => {

@@ -18,6 +18,8 @@ export interface Capability {
   resources?: Resource[];
   prompts?: Prompt[];
   needs?: Need[];
+  /** Asks for a private, empty `/tmp` in each call. Code that calls `os.tmpdir()` gets one without asking. */
+  scratch?: boolean;
 }
 
 /** Lists what the component offers. Make it the default export of the project's main file. */
@@ -26,13 +28,13 @@ export function capability(definition: Capability): Capability {
 }
 
 /** What the component exports. It is made once, at build time, and every call starts from that memory. */
-export function provide(exported: Capability, project: { name?: string; version?: string }) {
+export function provide(exported: Capability, project: { name?: string; version?: string; scratch?: boolean }) {
   const { description, tools = [], resources = [], prompts = [], needs = [] } = exported ?? {};
   const offersAny = exported?.tools ?? exported?.resources ?? exported?.prompts;
   if (typeof description !== "string" || !offersAny || ![tools, resources, prompts].every(Array.isArray)) {
     throw new TypeError("the main file must end with `export default capability({ description, tools })`");
   }
-  const extras = JSON.stringify({ ...project, needs });
+  const extras = JSON.stringify({ ...project, needs, scratch: exported.scratch ?? project.scratch });
   const manifest = { description, tools: tools.map((tool) => tool.definition), extras };
   return {
     provider: {
@@ -69,7 +71,7 @@ function named<T extends { definition: { name: string } }>(served: T[], name: st
 }
 
 /** Runs a call. A failure rejects as its record, and any other error is a crash. */
-async function answer<T>(run: () => Promise<T>): Promise<T> {
+export async function answer<T>(run: () => Promise<T>): Promise<T> {
   try {
     loadEnvironment();
     seedFromHost();

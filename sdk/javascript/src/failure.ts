@@ -23,6 +23,11 @@ export class Failure extends Error {
   }
 }
 
+/** An error for what the engine cannot do, which ends the call as a failure if nothing catches it. */
+export function unsupported(message: string): Error {
+  return new Error(message, { cause: new Failure("unsupported", message) });
+}
+
 /** The failure that an error is, or was caused by. `fetch` and `fs` throw the usual errors with such a cause. */
 export function failureOf(error: unknown): Failure | undefined {
   const seen = new Set<Error>();

@@ -1,6 +1,7 @@
 // Loaded before the project's modules, so that a library that keeps a global keeps this one.
 
 import { fetch } from "./fetch.ts";
+import "./locale.ts";
 import process from "./process.ts";
 import { random } from "./random.ts";
 

@@ -41,7 +41,14 @@ declare module "wasi:filesystem/preopens@0.2.10" {
   export interface Stat {
     type: string;
     size: bigint;
-    dataModificationTimestamp?: { seconds: bigint; nanoseconds: number };
+    linkCount: bigint;
+    dataAccessTimestamp?: Timestamp;
+    dataModificationTimestamp?: Timestamp;
+    statusChangeTimestamp?: Timestamp;
+  }
+  export interface Timestamp {
+    seconds: bigint;
+    nanoseconds: number;
   }
   export interface Descriptor {
     getFlags(): Flags;
@@ -52,6 +59,10 @@ declare module "wasi:filesystem/preopens@0.2.10" {
     stat(): Stat;
     statAt(how: { symlinkFollow: boolean }, path: string): Stat;
     openAt(how: { symlinkFollow: boolean }, path: string, open: OpenFlags, flags: Flags): Descriptor;
+    readlinkAt(path: string): string;
+    renameAt(path: string, folder: Descriptor, newPath: string): void;
+    setSize(size: bigint): void;
+    sync(): void;
     removeDirectoryAt(path: string): void;
     unlinkFileAt(path: string): void;
   }

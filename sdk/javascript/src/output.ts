@@ -4,6 +4,12 @@ type Content =
   | { tag: "text" | "other"; val: string }
   | { tag: "image" | "audio"; val: { mimeType: string; data: Uint8Array } };
 
+/** What the content blocks of one of MCP's error results say. */
+export function errorText(content: unknown[]): string {
+  const texts = content.map((block) => (block as { text?: unknown } | null)?.text);
+  return texts.filter((text) => typeof text === "string").join("\n") || "the tool failed, and gave no reason";
+}
+
 /** A result that is built block by block. */
 export class Output {
   readonly #content: Content[] = [];

@@ -9,4 +9,10 @@ export function loadEnvironment(): void {
   for (const [name, value] of getEnvironment()) env[name] = value;
 }
 
-export default { env };
+export const cwd = (): string => "/";
+
+export function nextTick<Values extends unknown[]>(callback: (...values: Values) => void, ...values: Values): void {
+  queueMicrotask(() => callback(...values));
+}
+
+export default { env, cwd, nextTick };

@@ -9,20 +9,27 @@ interface Issue {
 
 type Checked<T> = { readonly value: T; readonly issues?: undefined } | { readonly issues: readonly Issue[] };
 
-/** A schema of zod 4.2 or later, or another Standard Schema that can give its JSON Schema. */
+/** A schema of zod 3.24 to 3.25, of zod 4.2 or later, or another Standard Schema that can give its JSON Schema. */
 export interface Schema<In = unknown, Out = In> {
   readonly "~standard": {
     readonly types?: { readonly input: In; readonly output: Out } | undefined;
     readonly validate: (value: unknown) => Checked<Out> | Promise<Checked<Out>>;
-    readonly jsonSchema: Record<"input" | "output", (options: { target: "draft-2020-12" }) => JsonSchema>;
+    readonly jsonSchema?: Record<"input" | "output", (options: { target: "draft-2020-12" }) => JsonSchema>;
   };
 }
 
+/** Gives the JSON Schema of a schema that cannot give its own. The build adds one if the project has zod 3. */
+export const fallbacks: ((schema: object, side: "input" | "output") => JsonSchema | undefined)[] = [];
+
 /** The JSON Schema of what a schema accepts or gives. `at` is where it will stand in a larger one. */
 export function jsonSchema(schema: Schema, side: "input" | "output", at = "#"): JsonSchema {
-  const convert = (schema as Partial<Schema>)["~standard"]?.jsonSchema?.[side];
-  if (!convert) throw new TypeError(`${side}Schema must be a schema of zod 4.2 or later, such as z.object({ … })`);
-  const json = { ...convert({ target: "draft-2020-12" }), $schema: undefined };
+  const standard = (schema as Partial<Schema>)["~standard"];
+  const own = standard?.jsonSchema?.[side]({ target: "draft-2020-12" });
+  const converted = own ?? (standard && fallbacks.map((convert) => convert(schema, side)).find(Boolean));
+  if (!converted) {
+    throw new TypeError(`${side}Schema must be a schema such as z.object({ … }), of zod 3.24, 3.25, or 4.2 or later`);
+  }
+  const json = { ...converted, $schema: undefined };
   const tidy = (key: string, value: unknown) => {
     if (key === "$ref" && typeof value === "string") return value.replace(/^#/, at);
     // zod puts these bounds on every integer, and a model would read them on every turn.

@@ -1,7 +1,7 @@
 // A typed function as a tool: JSON Schemas from its schemas, and JSON in and out.
 
 import { Failure } from "./failure.ts";
-import { Output } from "./output.ts";
+import { Output, errorText } from "./output.ts";
 import { type JsonSchema, type Schema, jsonSchema, parse } from "./schema.ts";
 
 const KINDS = ["query", "action", "job"] as const;
@@ -49,9 +49,16 @@ export function tool<Input = Record<string, never>, Result = unknown>(
       const input: unknown = JSON.parse(json);
       const returned = await run(inputSchema ? await parse(inputSchema, input, invalidInput) : (input as Input));
       if (returned instanceof Output) return returned;
+      if (isErrorResult(returned)) throw new Failure("error", errorText(returned.content));
       return toOutput(outputSchema ? await parse(outputSchema, returned, invalidResult) : returned, form);
     },
   };
+}
+
+/** The way in which a handler written for the MCP SDK fails. */
+function isErrorResult(value: unknown): value is { content: unknown[] } {
+  const { isError, content } = (value ?? {}) as { isError?: unknown; content?: unknown };
+  return isError === true && Array.isArray(content);
 }
 
 /** How a result is sent. With no output schema, or a string's, the value decides. */

@@ -1,11 +1,22 @@
 // Joins the project, its libraries and the SDK into the one module that the engine runs.
 
 import { existsSync } from "node:fs";
-import { isBuiltin } from "node:module";
-import { join, resolve } from "node:path";
+import { join, relative, resolve, sep } from "node:path";
+import { runEsbuild, warn } from "./esbuild.mjs";
+import { nodeModules } from "./modules.mjs";
+import { optionalParts, usesScratch, warnOfLocales } from "./optional.mjs";
 import { BuildError } from "./report.mjs";
+import { refuseEscapes, serverEntry } from "./server.mjs";
 
-/** @typedef {{ name?: string, version?: string, main?: string }} Project */
+/** @typedef {{ name?: string, version?: string, main?: string, toolcell?: Partial<Settings> }} Project */
+/** @typedef {import("./server.mjs").Settings} Settings */
+
+/**
+ * @typedef {object} Entry What the component is made from.
+ * @property {(facts: object) => string} source The module that exports its interfaces, given facts for the manifest.
+ * @property {import("./esbuild.mjs").Plugin[]} plugins
+ * @property {string[]} inputs Files that were bundled beforehand.
+ */
 
 /**
  * @param {import("./install.mjs").Toolchain} toolchain
@@ -13,37 +24,48 @@ import { BuildError } from "./report.mjs";
  * @param {Project} project
  * @returns {Promise<string>}
  */
-export async function bundle(toolchain, sdk, { name, version, main }) {
-  const entry = (main ? [main] : ["src/index.ts", "src/index.js"]).find((path) => existsSync(path));
-  if (!entry) {
+export async function bundle(toolchain, sdk, project) {
+  const { name, version, toolcell: { server, ...settings } = {} } = project;
+  const entry = server ? await serverEntry(toolchain, sdk, { server, ...settings }) : toolsEntry(sdk, project);
+  const run = (/** @type {import("./optional.mjs").Parts} */ { files, plugins }, /** @type {object} */ facts) => {
+    const imports = ["src/globals.ts", ...files].map((file) => `import ${JSON.stringify(join(sdk, file))};\n`);
+    const standIns = nodeModules(toolchain, sdk, { isServer: Boolean(server), unused: settings.unused });
+    return runEsbuild(toolchain, {
+      stdin: { contents: imports.join("") + entry.source(facts), resolveDir: resolve("."), sourcefile: "provider.js" },
+      alias: { toolcell: join(sdk, "src/index.ts") },
+      external: ["wasi:*", "toolcell:*"],
+      // esbuild would fix it as "development".
+      define: server ? { "process.env.NODE_ENV": "process.env.NODE_ENV" } : {},
+      plugins: [...plugins, ...entry.plugins, standIns],
+    });
+  };
+
+  // A first bundle shows which optional parts the project uses, so that it pays for no others.
+  const first = await run({ files: [], plugins: [] }, {});
+  if (server) refuseEscapes(first.imports);
+  const inputs = [...entry.inputs, ...first.inputs];
+  const written = inputs.filter((file) => ![sdk, toolchain.folder].some((own) => file.startsWith(join(own, "/"))));
+  const scratch = usesScratch(written) || undefined;
+  const { text, warnings } = await run(optionalParts(first.text, written), { name, version, scratch });
+  warn(warnings);
+  if (!server) warnOfLocales(written.filter((file) => !file.includes("node_modules")));
+  // The bundle names its files, and the path of the cache would give away the author's user name.
+  const cache = relative(".", toolchain.folder).split(sep).join("/");
+  return spellOutProperties(toolchain, text.replaceAll(`${cache}/`, "toolchain/"));
+}
+
+/** @param {string} sdk @param {Project} project @returns {Entry} */
+function toolsEntry(sdk, { main }) {
+  const file = (main ? [main] : ["src/index.ts", "src/index.js"]).find((path) => existsSync(path));
+  if (!file) {
     throw new BuildError(`there is no ${main ?? "src/index.ts or src/index.js"}`, "set `main` in package.json");
   }
-  const own = (/** @type {string} */ file) => join(sdk, "src", file);
-  const contents = `
-    import ${JSON.stringify(own("globals.ts"))};
-    import { provide } from ${JSON.stringify(own("capability.ts"))};
-    import exported from ${JSON.stringify(resolve(entry))};
-    export const { provider, resources, prompts, completions } = provide(exported, ${JSON.stringify({ name, version })});
+  const source = (/** @type {object} */ facts) => `
+    import { provide } from ${JSON.stringify(join(sdk, "src/capability.ts"))};
+    import exported from ${JSON.stringify(resolve(file))};
+    export const { provider, resources, prompts, completions } = provide(exported, ${JSON.stringify(facts)});
   `;
-  const [fs, process] = [own("fs.ts"), own("process.ts")];
-  const building = toolchain.require("esbuild").build({
-    stdin: { contents, resolveDir: resolve("."), sourcefile: "provider.js" },
-    bundle: true,
-    write: false,
-    format: "esm",
-    target: "es2023",
-    // Libraries' builds for web workers ask for `fetch` and streams, and for neither Node nor a DOM.
-    platform: "browser",
-    conditions: ["worker", "module"],
-    alias: { toolcell: own("index.ts"), "node:fs/promises": fs, "fs/promises": fs, "node:process": process, process },
-    external: ["wasi:*", "toolcell:*"],
-    logLevel: "silent",
-  });
-  const { outputFiles, warnings } = await building.catch((/** @type {{ errors?: Message[] }} */ error) => {
-    throw error.errors ? explain(error.errors) : error;
-  });
-  for (const warning of warnings) console.error(`warning: ${located(warning)}`);
-  return spellOutProperties(toolchain, outputFiles[0].text);
+  return { source, plugins: [], inputs: [] };
 }
 
 /**
@@ -65,25 +87,4 @@ function spellOutProperties({ require }, source) {
   };
   require("acorn").parse(source, { ecmaVersion: "latest", sourceType: "module", onToken });
   return rewritten + source.slice(done);
-}
-
-/** @typedef {{ text: string, location: { file: string, line: number, column: number } | null }} Message */
-
-/** @param {Message} message */
-function located({ text, location }) {
-  return location ? `${text}\n  --> ${location.file}:${location.line}:${location.column + 1}` : text;
-}
-
-/** @param {Message[]} errors */
-function explain(errors) {
-  const missing = errors.map(({ text }) => /^Could not resolve "([^./].*?)"/.exec(text)?.[1]).find(Boolean);
-  let help = "correct it and build again";
-  if (missing && isBuiltin(missing)) {
-    help = "of Node's modules, a tool has only node:fs/promises and node:process; use a library that runs in browsers";
-  } else if (missing) {
-    help = `run \`npm install ${missing.split("/", missing.startsWith("@") ? 2 : 1).join("/")}\``;
-  } else if (errors.some(({ location }) => location?.file === "provider.js")) {
-    help = "end the main file with `export default capability({ description, tools })`";
-  }
-  return new BuildError(errors.map(located).join("\nerror: "), help);
 }

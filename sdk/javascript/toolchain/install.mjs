@@ -2,7 +2,7 @@
 
 import { spawnSync } from "node:child_process";
 import { createHash } from "node:crypto";
-import { existsSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { copyFile, mkdir, mkdtemp, readFile, rename, rm, writeFile } from "node:fs/promises";
 import { createRequire } from "node:module";
 import { homedir } from "node:os";
@@ -12,6 +12,8 @@ import { BuildError, step } from "./report.mjs";
 
 const MANIFESTS = ["package.json", "package-lock.json"];
 const STAMP = "node_modules/.toolcell-installed";
+/** npm builds a dependency that comes from git by running its scripts. */
+const WITHOUT_SCRIPTS = ["--ignore-scripts", "--allow-git=none"];
 /** Written beside the tools, since a module can import only from the folders above it. */
 const COMPONENTIZER = `export { componentize } from "@bytecodealliance/componentize-js";
 export { _setPreopens as setPreopens } from "@bytecodealliance/preview2-shim/filesystem";
@@ -20,16 +22,20 @@ const here = fileURLToPath(new URL(".", import.meta.url));
 
 /**
  * @typedef {object} Toolchain
+ * @property {string} folder Where the tools, and the libraries behind Node's modules, are installed.
  * @property {NodeJS.Require} require Loads one of the pinned tools.
  * @property {() => Promise<any>} componentizer Loads componentize-js, which is slow to load.
  */
 
-/** Runs `npm install`, unless nothing has changed since it last ran. */
-export async function installDependencies() {
+/**
+ * Runs `npm install`, unless nothing has changed since it last ran.
+ * @param {{ isForeign: boolean }} project Whether it holds someone else's server, whose code must not run here.
+ */
+export async function installDependencies({ isForeign }) {
   const state = async () => digest([...MANIFESTS, "node_modules/.package-lock.json"]);
   if ((await readFile(STAMP, "utf8").catch(() => "")) === (await state())) return;
   step("Installing the project's dependencies");
-  npm(["install"], ".", "run `npm install` in the project to see why");
+  npm(["install", ...(isForeign ? WITHOUT_SCRIPTS : [])], ".", "run `npm install` in the project to see why");
   await mkdir("node_modules", { recursive: true });
   await writeFile(STAMP, await state());
 }
@@ -57,7 +63,7 @@ export async function installToolchain() {
     }
   }
   const entry = pathToFileURL(join(folder, "componentizer.mjs"));
-  return { require: createRequire(entry), componentizer: () => import(entry.href) };
+  return { folder: realpathSync(folder), require: createRequire(entry), componentizer: () => import(entry.href) };
 }
 
 function cache() {

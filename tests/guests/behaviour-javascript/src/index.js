@@ -1,6 +1,8 @@
 // The tools of the behaviour suite, which every language's SDK must serve alike, and resources and prompts.
 
-import { readFile, readdir, writeFile } from "node:fs/promises";
+import { mkdtemp, readFile, readdir, writeFile } from "node:fs/promises";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
 import { Bucket, Failure, Output, caller, capability, progress, prompt, resource, tool } from "toolcell";
 import * as z from "zod";
 
@@ -56,6 +58,43 @@ const tools = [
     async ({ url, method }) => {
       const response = await fetch(url, { method, body: method === "POST" ? "sent" : undefined });
       return { status: response.status, body: await response.text() };
+    },
+  ),
+
+  tool(
+    "fetch_all",
+    {
+      kind: "query",
+      description: "Requests several URLs at once.",
+      inputSchema: z.object({ urls: z.array(text) }),
+      outputSchema: z.object({ bodies: z.array(text) }),
+    },
+    async ({ urls }) => ({ bodies: await Promise.all(urls.map(async (url) => (await fetch(url)).text())) }),
+  ),
+
+  tool(
+    "local_time",
+    {
+      kind: "query",
+      description: "Fails as `unsupported`, since the engine has no time zones.",
+      inputSchema: z.object({ instant: text, zone: text }),
+    },
+    ({ instant, zone }) => new Date(instant).toLocaleString("sv-SE", { timeZone: zone }).slice(0, 16),
+  ),
+
+  tool(
+    "scratch",
+    {
+      kind: "query",
+      description: "Writes a temporary file, and reads it back.",
+      inputSchema: z.object({ text }),
+      outputSchema: z.object({ before: z.int(), text }),
+    },
+    async ({ text }) => {
+      const before = (await readdir(tmpdir())).length;
+      const file = join(await mkdtemp(join(tmpdir(), "scratch-")), "text.txt");
+      await writeFile(file, text);
+      return { before, text: await readFile(file, "utf8") };
     },
   ),
 

@@ -1,0 +1,3 @@
+// `node:string_decoder`.
+
+export { StringDecoder } from "library:string_decoder";

@@ -1,0 +1,5 @@
+// The global `Buffer`.
+
+import { Buffer } from "node:buffer";
+
+Object.assign(globalThis, { Buffer });
