@@ -16,6 +16,7 @@ import { List } from "./lists.js";
  * @property {import("./console.js").Refresh} refresh
  */
 
+const UNASKED = "It can then send that host anything that it has been given, private data too, without asking.";
 const CONSEQUENCE = "This edits policy.toml, which voids this capability’s calls that wait for approval.";
 
 /**
@@ -35,7 +36,7 @@ function revoke({ name, route, refresh }, { id, text }) {
 function allow({ name, route, refresh }, url) {
   const what = el("p", "", identifier(name), " may then send GET, HEAD and POST requests to this address, until you revoke the grant:");
   const run = () => ask(route, { allow: url });
-  openDialog("Allow this host?", [what, prose(url, "callout"), el("p", "hint", CONSEQUENCE)], { label: "Allow", run, done: refresh });
+  openDialog("Allow this host?", [what, prose(url, "callout"), el("p", "hint", `${UNASKED} ${CONSEQUENCE}`)], { label: "Allow", run, done: refresh });
 }
 
 /**

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use super::Admin;
+use crate::identity;
 use crate::model::{Caller, id};
 use crate::store::StoreError;
 use crate::store::approvers::Approver;
@@ -47,7 +48,7 @@ impl Admin {
 
     /// A link that signs in once at the console that is served at `page`.
     pub(crate) async fn sign_in_link(&self, page: &str, approver: &Approver) -> Result<String, StoreError> {
-        self.store().await?.sign_in_link(page, approver).await
+        self.store().await?.sign_in_link(page, identity::realm_at(&self.home, page), approver).await
     }
 
     pub(crate) async fn sign_out_all(&self) -> Result<(), StoreError> {

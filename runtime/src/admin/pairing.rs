@@ -1,5 +1,6 @@
 //! Pairing: a short code that a person carries from a page to `toolcell pair`.
 
+use std::collections::HashMap;
 use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,27 +25,36 @@ fn address_row(address: IpAddr) -> u128 {
     bits % ADDRESS_ROWS
 }
 
+/// The number of active tokens, by owner and page's origin.
+type Paired = HashMap<(String, String), usize>;
+
 pub(crate) struct Pairing {
     store: Store,
     addresses: Arc<Addresses>,
-    /// The active tokens of pages, and when they were read. Every open page asks for them.
-    paired: tokio::sync::Mutex<Option<(Instant, Vec<Token>)>>,
+    /// With when they were counted. Every open page asks for them.
+    paired: parking_lot::Mutex<Option<(Instant, Paired)>>,
+    reading: tokio::sync::Mutex<()>,
 }
 
 impl Pairing {
     pub(crate) fn new(store: Store, addresses: Arc<Addresses>) -> Self {
-        Self { store, addresses, paired: Default::default() }
+        Self { store, addresses, paired: Default::default(), reading: Default::default() }
     }
 
-    /// How many agents are paired to this caller's page, as of at most a second ago.
+    /// How many agents are paired to this caller's page, as of a moment ago. One page at a time waits for the store.
     pub(crate) async fn paired_to(&self, caller: &Caller) -> Result<usize, Failure> {
-        let mut paired = self.paired.lock().await;
-        if paired.as_ref().is_none_or(|(at, _)| at.elapsed() > Duration::from_secs(1)) {
-            let mut tokens = self.store.tokens().await?;
-            tokens.retain(|token| token.page.is_some() && token.status() == "active");
-            *paired = Some((Instant::now(), tokens));
+        let key = |caller: Caller| Some((caller.owner()?, caller.page?.origin));
+        let is_stale = || self.paired.lock().as_ref().is_none_or(|(at, _)| at.elapsed() > Duration::from_secs(1));
+        if let Some(_only_reader) = is_stale().then(|| self.reading.try_lock().ok()).flatten() {
+            let mut counts = HashMap::new();
+            for token in self.store.tokens().await?.into_iter().filter(|token| token.status() == "active") {
+                key(token.caller()).into_iter().for_each(|key| *counts.entry(key).or_default() += 1);
+            }
+            *self.paired.lock() = Some((Instant::now(), counts));
         }
-        Ok(paired.iter().flat_map(|(_, tokens)| tokens).filter(|token| token.is_of_page(caller)).count())
+        let paired = self.paired.lock();
+        let (_, counts) = paired.as_ref().ok_or_else(|| Failure::new(Code::Unavailable, "they are being counted."))?;
+        Ok(key(caller.clone()).and_then(|key| counts.get(&key).copied()).unwrap_or(0))
     }
 
     async fn count_pairing(&self, name: &str, calls: u32) -> Result<(), Failure> {
@@ -93,7 +103,7 @@ impl Pairing {
     /// Revokes the tokens and codes that a page gave out for this caller, and returns how many tokens.
     pub(crate) async fn unpair(&self, actor: &Actor, caller: &Caller) -> Result<usize, Failure> {
         let revoked = self.store.acting_as(&actor.to_string()).revoke_page_tokens(caller).await?;
-        *self.paired.lock().await = None;
+        *self.paired.lock() = None;
         Ok(revoked)
     }
 }

@@ -115,7 +115,9 @@ impl Admin {
     /// Returns whether that is a change.
     pub(crate) async fn switch(&self, name: &str, enabled: bool) -> Result<bool> {
         let switching = self.edit_policy(name, Change::PolicyEdited, |policy, _| {
-            policy.set("enabled", enabled);
+            if policy.has("enabled") || !enabled {
+                policy.set("enabled", enabled);
+            }
             Ok(format!("enabled = {enabled}"))
         });
         Ok(switching.await?.is_some())

@@ -25,6 +25,8 @@ fn state_of(Ended { approval, end, by, error }: Ended) -> Value {
     let approved = by.as_ref().map(|by| format!("Approved by {by}. ")).unwrap_or_default();
     let by = by.unwrap_or_default();
     let nothing = if approval.host.is_some() { "It was not sent." } else { "It had no effect." };
+    // What follows a failure's first sentence is advice for a model.
+    let error = error.map(|(code, why)| (code, why.split_inclusive(". ").next().unwrap_or_default().trim().to_owned()));
     match (end, error) {
         (End::Ran, None) if approval.has_proposal => state("done", format!("{approved}It was applied.")),
         (End::Ran | End::NotRun, None) => state("done", format!("{approved}It ran.")),

@@ -4,6 +4,7 @@
 pub(crate) mod cases;
 pub(crate) mod checks;
 pub(crate) mod documents;
+mod go;
 mod openapi;
 mod project;
 pub(crate) mod scaffold;

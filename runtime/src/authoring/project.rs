@@ -21,6 +21,7 @@ pub(crate) enum Language {
     #[value(alias = "js")]
     Javascript,
     C,
+    Go,
 }
 
 #[derive(Deserialize)]

@@ -13,16 +13,29 @@ use crate::platform;
 const TARGET: &str = "wasm32-wasip2";
 const RUST_FLAGS: &str = "CARGO_TARGET_WASM32_WASIP2_RUSTFLAGS";
 
-pub(crate) fn build(project: &Project) -> Result<()> {
+/// The script of the SDK with this name, for its interpreter.
+fn script(project: &Project, name: &str, cache: &Path) -> Command {
+    let (interpreter, ending) = match project.lang {
+        Language::Python => (if cfg!(windows) { "python" } else { "python3" }, "py"),
+        _ => ("node", "mjs"),
+    };
+    let mut command = Command::new(interpreter);
+    command.arg(project.sdk().join(name).with_extension(ending)).env("TOOLCELL_CACHE", cache);
+    command
+}
+
+/// Makes a new project one around an existing server.
+pub(crate) fn wrap(project: &Project, server: &str, arguments: &[String], cache: &Path) -> Result<()> {
+    run(project, script(project, "wrap", cache).arg(server).args(arguments))
+}
+
+pub(crate) fn build(project: &Project, cache: &Path) -> Result<()> {
     match project.lang {
         Language::Rust => build_rust(project),
-        Language::Python => run(
-            project,
-            Command::new(if cfg!(windows) { "python" } else { "python3" }).arg(project.sdk().join("build.py")),
-        ),
-        Language::Typescript | Language::Javascript => {
-            run(project, Command::new("node").arg(project.sdk().join("build.mjs")))
+        Language::Python | Language::Typescript | Language::Javascript => {
+            run(project, &mut script(project, "build", cache))
         }
+        Language::Go => build_go(project),
         Language::C => {
             write_c_bindings(&project.folder.join("build/bindings"))?;
             run(project, Command::new("make").arg(format!("SDK={}", project.sdk().display())))
@@ -37,6 +50,9 @@ fn how_to_install(program: &str) -> &'static str {
         ("node", "macos") => "brew install node",
         ("node", "windows") => "winget install OpenJS.NodeJS.LTS",
         ("node", _) => "sudo apt-get install nodejs npm",
+        ("go", "macos") => "brew install go",
+        ("go", "windows") => "winget install GoLang.Go",
+        ("go", _) => "sudo apt-get install golang-go",
         ("make", "macos") => "xcode-select --install",
         ("make", "windows") => "winget install ezwinports.make",
         ("make", _) => "sudo apt-get install make",
@@ -90,6 +106,18 @@ fn build_rust(project: &Project) -> Result<()> {
     let wasm = files.flatten().find_map(|file| file.as_str().filter(|file| file.ends_with(".wasm")).map(PathBuf::from));
     let wasm = wasm.context("cargo built no .wasm\nhelp: put `crate-type = [\"cdylib\"]` under [lib] in Cargo.toml")?;
     Ok(platform::write_atomically(&project.component(), &fs::read(wasm)?)?)
+}
+
+fn build_go(project: &Project) -> Result<()> {
+    const MODULE: &str = "build/module.wasm";
+    let mut go = Command::new("go");
+    go.args(["build", "-buildmode=c-shared", "-trimpath", "-o", MODULE, "."])
+        .env("GOOS", "wasip1")
+        .env("GOARCH", "wasm");
+    run(project, &mut go)?;
+    let module = fs::read(project.folder.join(MODULE))?;
+    let component = super::go::component_of(module, &project.folder.join(project.sdk()).join("world"))?;
+    Ok(platform::write_atomically(&project.component(), &component)?)
 }
 
 fn write_c_bindings(folder: &Path) -> Result<()> {

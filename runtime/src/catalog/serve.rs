@@ -21,6 +21,7 @@ pub(crate) async fn serve(name: &str, policy: Arc<Policy>, offer: Offer, setting
     };
     Ok(Capability {
         description: policy.description.clone().unwrap_or(offer.description),
+        keeps_state: offer.keeps_state,
         turned_off: offer.tools.into_iter().filter(is_off).collect(),
         digest: offer.digest,
         problems: offer.problems,

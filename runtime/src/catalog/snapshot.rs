@@ -111,6 +111,7 @@ impl Served {
 }
 
 pub(crate) struct Capability {
+    pub keeps_state: Vec<String>,
     pub description: String,
     pub policy: Arc<Policy>,
     /// Of its component.

@@ -74,6 +74,11 @@ impl Home {
         self.root.join("state")
     }
 
+    /// Where the loopback console is.
+    pub(crate) fn console(&self) -> PathBuf {
+        self.state().join("console.json")
+    }
+
     /// Makes `state` a folder that only this user can enter, and that git ignores.
     pub(crate) fn prepare_state(&self) -> io::Result<()> {
         platform::private_folder(&self.state())?;

@@ -1,11 +1,13 @@
 //! Keeping what an edit did not mean to change: comments, where they stand, and how the file is saved.
 
+use std::collections::{HashMap, VecDeque};
 use std::time::Instant;
 
 use encoding_rs::{Encoding, UTF_8, UTF_16LE};
 use similar::{Algorithm, DiffOp, DiffTag};
 use toml_edit::visit_mut::{self, VisitMut};
-use toml_edit::{DocumentMut, Table};
+use toml_edit::{Array, DocumentMut, RawString, Table, Value};
+use toml_parser::lexer::TokenKind;
 
 use super::Document;
 use crate::model::limits;
@@ -34,14 +36,55 @@ impl VisitMut for NewTablesLast {
     }
 }
 
-/// The comment of a line that is being removed, with its line end.
-fn comment_of(line: &str) -> Option<String> {
-    let parsed = line.parse::<DocumentMut>().ok()?;
-    let decor = match parsed.iter().next() {
-        None => return line.trim_start().starts_with('#').then(|| line.into()),
-        Some((_, item)) => item.as_value()?.decor(),
+/// Each comment, with the number of its line.
+fn comments(text: &str) -> Vec<(usize, &str)> {
+    let mut line = 0;
+    let mut found = Vec::new();
+    for token in toml_parser::Source::new(text).lex() {
+        let written = &text[token.span().start()..token.span().end()];
+        found.extend((token.kind() == TokenKind::Comment).then_some((line, written)));
+        line += written.matches('\n').count();
+    }
+    found
+}
+
+/// For each line as toml_edit writes a document, its number in the file. That gathers dotted keys which stood apart.
+fn places(written: &[&str], saved: &[&str]) -> Option<Vec<usize>> {
+    let mut numbers = HashMap::<&str, VecDeque<usize>>::new();
+    saved.iter().enumerate().for_each(|(number, line)| numbers.entry(line).or_default().push_back(number));
+    written.iter().map(|line| numbers.get_mut(line)?.pop_front()).collect()
+}
+
+/// Adds to a list on a line of its own, if its others are, and leaves each comment beside what it is about.
+pub(super) fn push(list: &mut Array, new: impl Into<Value>) {
+    let indent = list.iter().last().and_then(|last| Some(raw(last.decor().prefix()).rsplit_once('\n')?.1.to_owned()));
+    let (Some(indent), Some(last)) = (indent, list.iter_mut().last()) else { return list.push(new.into()) };
+    let mut end = raw(last.decor().suffix()).to_owned();
+    last.decor_mut().set_suffix("");
+    end += raw(Some(list.trailing()));
+    let (comments, before_bracket) = end.rsplit_once('\n').unwrap_or_default();
+    list.push_formatted(new.into().decorated(format!("{comments}\n{indent}"), ""));
+    list.set_trailing(format!("\n{before_bracket}"));
+}
+
+/// Removes from a list. What stood before the item, which may be about the one before it, stays.
+pub(super) fn remove(list: &mut Array, index: usize) {
+    let removed = list.remove(index);
+    let before = [removed.decor().prefix(), removed.decor().suffix()].map(raw).concat();
+    let joined = |after: &str| match after.trim_start_matches([' ', '\t']) {
+        comment if comment.starts_with('#') => format!("{before}{comment}"),
+        _ if before.contains('#') => format!("{}\n{}", before.trim_end(), after.strip_prefix('\n').unwrap_or(after)),
+        _ if index == 0 && !after.contains('\n') => before.clone(),
+        _ => after.into(),
     };
-    Some(format!("{}\n", decor.suffix()?.as_str()?.trim())).filter(|comment| comment.starts_with('#'))
+    match list.get_mut(index).map(Value::decor_mut) {
+        Some(next) => next.set_prefix(joined(raw(next.prefix()))),
+        None => list.set_trailing(joined(raw(Some(list.trailing())))),
+    }
+}
+
+fn raw(text: Option<&RawString>) -> &str {
+    text.and_then(RawString::as_str).unwrap_or_default()
 }
 
 /// The text of a document that was read from `before`.
@@ -53,15 +96,32 @@ pub(super) fn text_after_edit(before: &str, edited: &DocumentMut) -> String {
     document.set_trailing(placing.trailing);
     let plain = document.to_string();
 
-    let [old, new] = [before, &plain].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
-    let mut text = String::new();
-    for change in line_changes(&old, &new) {
-        let removed = old[change.old_range()].iter().filter(|_| change.tag() == DiffTag::Delete);
-        // One that has only moved is there already.
-        text.extend(removed.filter_map(|line| comment_of(line)).filter(|comment| !plain.contains(comment.trim())));
-        text.extend(new[change.new_range()].iter().copied());
+    let unedited = before.parse::<DocumentMut>().map_or_else(|_| before.into(), |document| document.to_string());
+    let [saved, old, new] = [before, &unedited, &plain].map(|text| text.lines().collect::<Vec<_>>());
+    let places = places(&old, &saved).unwrap_or_else(|| (0..old.len()).collect());
+    let mut left = HashMap::<String, usize>::new();
+    comments(&plain).into_iter().for_each(|(_, comment)| *left.entry(comment.into()).or_default() += 1);
+    let mut is_left =
+        |comment: &str| left.get_mut(comment).is_some_and(|count| count.checked_sub(1).map(|rest| *count = rest).is_some());
+    let old_comments: HashMap<usize, &str> = comments(&unedited).into_iter().collect();
+
+    // Each line of the result, after the line of the file that it takes the place of or follows.
+    let mut lines = Vec::new();
+    let (same, changed): (Vec<_>, Vec<_>) =
+        line_changes(&old, &new).into_iter().partition(|change| change.tag() == DiffTag::Equal);
+    for line in same.iter().flat_map(DiffOp::old_range) {
+        old_comments.get(&line).map(|comment| is_left(comment));
+        lines.push((Some(places[line]), old[line]));
     }
-    // What looked like a comment may have been a line of a string.
+    for change in changed {
+        let range = change.old_range();
+        let place =
+            if range.is_empty() { range.start.checked_sub(1) } else { Some(range.start) }.map(|line| places[line]);
+        let lost = range.filter_map(|line| old_comments.get(&line).copied()).filter(|comment| !is_left(comment));
+        lines.extend(lost.chain(new[change.new_range()].iter().copied()).map(|line| (place, line)));
+    }
+    lines.sort_by_key(|(place, _)| *place);
+    let text: String = lines.into_iter().flat_map(|(_, line)| [line, "\n"]).collect();
     if text.parse::<toml::Table>().ok() == plain.parse().ok() { text } else { plain }
 }
 
@@ -132,6 +192,52 @@ mod tests {
             let found = edited(&found, |policy| policy.set_for_tool("a", "price", Some(2.into())));
             let found = edited(&found, |policy| policy.set_for_tool("b", "price", Some(3.into())));
             assert_eq!(String::from_utf8_lossy(&found), String::from_utf8_lossy(&form(after)));
+        }
+    }
+
+    #[test]
+    fn comments_and_the_order_of_lines_outlast_every_kind_of_edit() {
+        type Edit = fn(&mut PolicyEdit);
+        let revoke_second: Edit = |policy| assert!(policy.revoke(&policy.grant_ids()[1]));
+        let clear: Edit = |policy| policy.set_for_tool("a", "entitlement", None);
+        let put: Edit = |policy| {
+            let (url, methods) = ("https://a.test/".into(), vec!["PUT".into()]);
+            policy.grant(&Grant::Url { url, methods, headers: Default::default(), private: false, queries: false });
+        };
+        let cases: [(&str, Edit, &str); 6] = [
+            (
+                "sockets = [ # all\n  { address = 'a:1' }, # a\n  # about b\n  { address = 'b:1' }, # b\n]\n",
+                revoke_second,
+                "sockets = [ # all\n  { address = 'a:1' }, # a\n  # about b\n  # b\n]\n",
+            ),
+            (
+                "sockets = [\n  { address = 'a:1' } # a\n]\n",
+                |policy| policy.grant(&Grant::Socket { address: "b:1".into() }),
+                "sockets = [\n  { address = 'a:1' }, # a\n  { address = \"b:1\" }\n]\n",
+            ),
+            (
+                "[[network]]\nurl = 'https://a.test/'\nmethods = [\n  'GET', # reads\n]\n",
+                put,
+                "[[network]]\nurl = 'https://a.test/'\nmethods = [\n  'GET', # reads\n  \"PUT\",\n]\n",
+            ),
+            (
+                "[[network]]\nurl = 'u'\n[network.headers]\nA = '1'\n[[network]] # prod\nurl = 'u'\n[network.headers]\nA = '2'\n",
+                revoke_second,
+                "[[network]]\nurl = 'u'\n[network.headers]\nA = '1'\n# prod\n",
+            ),
+            (
+                "# ask Bob first\n[tools.a]\nentitlement = 'p' # ask Bob\n",
+                clear,
+                "# ask Bob first\n[tools.a]\n# ask Bob\n",
+            ),
+            (
+                "tools.a.price = 1\nenv.A = '1'\ntools.a.entitlement = 'p' # e\nenv.B = '2'\ntools.b.price = 2\n",
+                clear,
+                "tools.a.price = 1\nenv.A = '1'\n# e\nenv.B = '2'\ntools.b.price = 2\n",
+            ),
+        ];
+        for (before, edit, after) in cases {
+            assert_eq!(String::from_utf8(edited(before.as_bytes(), edit)).unwrap(), after);
         }
     }
 

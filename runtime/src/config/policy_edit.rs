@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
 use super::home::{expand_tilde, resolve};
-use super::{Diagnostic, Document};
+use super::{Diagnostic, Document, layout};
 use crate::model::id;
 
 /// One thing to allow.
@@ -72,7 +72,7 @@ impl PolicyEdit {
     }
 
     pub(crate) fn text(&self) -> String {
-        super::layout::text_after_edit(&self.before, &self.edited)
+        layout::text_after_edit(&self.before, &self.edited)
     }
 
     pub(crate) fn set_in(&mut self, table: &str, key: &str, new: Value) {
@@ -254,7 +254,7 @@ impl PolicyEdit {
         let index = self.entries(list).position(|entry| entry_id(list, entry) == id);
         match (self.edited.get_mut(list), index) {
             (Some(Item::ArrayOfTables(tables)), Some(index)) => _ = tables.remove(index),
-            (Some(Item::Value(Value::Array(all))), Some(index)) => _ = all.remove(index),
+            (Some(Item::Value(Value::Array(all))), Some(index)) => layout::remove(all, index),
             _ if list == "env" => self.remove_in(list, name),
             _ => _ = self.edited.remove(list),
         }
@@ -281,22 +281,22 @@ impl PolicyEdit {
             Grant::Url { url, methods, headers, private, queries } => {
                 let existed = self.find("network", "url", url).is_some();
                 let Some(table) = self.entry("network", "url", url) else { return };
-                let mut all: Vec<String> = match table.get("methods").and_then(Item::as_value) {
-                    Some(Value::Array(known)) => {
-                        known.iter().filter_map(Value::as_str).map(str::to_ascii_uppercase).collect()
-                    }
-                    Some(one) => one.as_str().map(str::to_ascii_uppercase).into_iter().collect(),
-                    None if existed => vec!["GET".into(), "HEAD".into()],
-                    None => Vec::new(),
+                let mut all = match table.get("methods").and_then(Item::as_value) {
+                    Some(Value::Array(known)) => known.clone(),
+                    Some(one) => one.as_str().into_iter().collect(),
+                    None if existed => Array::from_iter(["GET", "HEAD"]),
+                    None => Array::new(),
                 };
-                for method in methods.iter().map(|method| method.to_ascii_uppercase()) {
-                    all.extend((!all.contains(&method)).then_some(method));
+                let known = all.len();
+                for method in methods {
+                    if !all.iter().filter_map(Value::as_str).any(|known| known.eq_ignore_ascii_case(method)) {
+                        layout::push(&mut all, method.to_ascii_uppercase());
+                    }
                 }
-                let methods = (!methods.is_empty()).then(|| Array::from_iter(all).into());
                 set_optional(
                     table,
                     [
-                        ("methods", methods),
+                        ("methods", (all.len() > known).then(|| all.into())),
                         ("private", private.then(|| true.into())),
                         ("queries", queries.then(|| true.into())),
                     ],
@@ -338,7 +338,7 @@ impl PolicyEdit {
         if self.find(list, key, wanted).is_none() {
             match self.edited.entry(list).or_insert_with(toml_edit::array) {
                 Item::ArrayOfTables(tables) => tables.push(Table::from_iter([(key, wanted)])),
-                inline => inline.as_array_mut()?.push(InlineTable::from_iter([(key, wanted)])),
+                inline => layout::push(inline.as_array_mut()?, InlineTable::from_iter([(key, wanted)])),
             }
         }
         let index = self.find(list, key, wanted)?;
@@ -347,7 +347,8 @@ impl PolicyEdit {
 }
 
 fn entry_id(list: &str, entry: &Item) -> String {
-    format!("{list}/{}", id::sha256(entry.to_string().trim()))
+    let whole = entry.clone().into_value().map(|value| value.to_string()).unwrap_or_default();
+    format!("{list}/{}", id::sha256(whole.trim()))
 }
 
 /// Sets a key, and keeps the comment beside its old value.

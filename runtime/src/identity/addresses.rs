@@ -32,7 +32,7 @@ impl Addresses {
     pub(crate) fn new(home: &Home, settings: &Settings, store: Store) -> Self {
         Self {
             store,
-            place: home.state().join("console.json"),
+            place: home.console(),
             has_public_url: settings.http.public_url().is_some(),
             origin: OnceLock::new(),
             can_open: AtomicBool::new(false),
@@ -63,10 +63,10 @@ impl Addresses {
         }
         let since = Instant::now();
         loop {
-            let place = Place::read(&self.place);
-            if self.store.is_alive(&place.process).await {
+            if let Some(place) = self.served_loopback().await {
                 return Some(place.url());
             }
+            let place = Place::read(&self.place);
             let is_wanted = server.is_none() || place.has_sessions();
             let will_open = self.can_open.load(SeqCst) || (server.is_some() && place.has_sessions());
             if !is_wanted || !will_open || since.elapsed() > OPENING {
@@ -75,6 +75,11 @@ impl Addresses {
             self.wanted.notify_one();
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
+    }
+
+    pub(super) async fn served_loopback(&self) -> Option<Place> {
+        let place = Place::read(&self.place);
+        self.store.is_alive(&place.process).await.then_some(place)
     }
 
     /// Ends when it falls to this process to serve the loopback console.

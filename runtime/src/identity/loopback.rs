@@ -1,7 +1,7 @@
 //! The home's console on loopback: one port and one set of sessions, whichever process serves it.
 //!
-//! A session is as safe as its port: another user who took that could serve a page that reads it. So while anyone is
-//! signed in, a small process of its own keeps the port bound, and sessions last only as long as that has been so.
+//! A session is as safe as its port: another user who took that could serve a page that reads it. So for 12 hours from
+//! a sign-in, a small process of its own keeps the port bound, and sessions last only as long as that has been so.
 
 use std::fs::{self, File};
 use std::io;
@@ -12,6 +12,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use tokio::net::{TcpListener, TcpSocket};
 
+use crate::config::Home;
 use crate::model::{id, json};
 use crate::platform;
 use crate::store::approvers::SESSION_TIME;
@@ -24,7 +25,7 @@ const KEEPER_POLL: Duration = Duration::from_secs(2);
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(super) struct Place {
     port: u16,
-    realm: String,
+    pub realm: String,
     /// The one that serves it, or last did.
     pub process: String,
     /// When the last session ends.
@@ -43,6 +44,11 @@ impl Place {
     pub(super) fn url(&self) -> String {
         format!("http://127.0.0.1:{}/console", self.port)
     }
+}
+
+/// The realm of the home's loopback console, if that is what a link to `page` leads to.
+pub(crate) fn realm_at(home: &Home, page: &str) -> Option<String> {
+    Some(Place::read(&home.console())).filter(|place| place.url() == page).map(|place| place.realm)
 }
 
 /// The right to serve it, which one process has at a time.

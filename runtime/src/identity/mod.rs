@@ -8,5 +8,5 @@ mod sessions;
 
 pub(crate) use addresses::Addresses;
 pub(crate) use credentials::{Credential, Identity};
-pub(crate) use loopback::{KEEP_COMMAND, Loopback, keep_port};
+pub(crate) use loopback::{KEEP_COMMAND, Loopback, keep_port, realm_at};
 pub(crate) use sessions::Sessions;

@@ -32,7 +32,8 @@ impl Sessions {
     }
 
     pub(crate) async fn sign_in(&self, through: Option<&Loopback>, code: &str) -> Result<String, Failure> {
-        let session = self.store.sign_in(&self.realm(through), code).await?;
+        let loopback = self.addresses.served_loopback().await.map(|place| place.realm);
+        let session = self.store.sign_in(&self.realm(through), loopback.as_deref(), code).await?;
         let session = session.ok_or_else(|| signed_out("the link has been used, or has expired"))?;
         if let Some(Err(error)) = through.map(Loopback::keep) {
             tracing::warn!("this sign-in will end with this process, since its port cannot be kept: {error}");

@@ -112,6 +112,9 @@ pub(crate) const CALL_WRITE_BYTES: u64 = 256 << 20;
 pub(crate) const CALL_NEW_ENTRIES: u64 = 10_000;
 /// Entries in a folder that has a `quota` and no `max_entries`. Empty files cost no bytes.
 pub(crate) const QUOTA_ENTRIES: u64 = 100_000;
+/// A call's own `/tmp`. Removing it recurses, so its entries also bound that depth.
+pub(crate) const SCRATCH_BYTES: u64 = 64 << 20;
+pub(crate) const SCRATCH_ENTRIES: u64 = 2_000;
 /// Walking a folder holds a descriptor for each level. A deeper one counts as full, and cannot move.
 pub(crate) const FOLDER_DEPTH: usize = 128;
 /// A path. No platform opens a longer one.

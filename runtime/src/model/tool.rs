@@ -209,6 +209,12 @@ pub(crate) struct Manifest {
     pub needs: Vec<Need>,
     pub resources: Vec<Tool>,
     pub prompts: Vec<Tool>,
+    /// Whether it asks for a private `/tmp` in each call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub scratch: bool,
+    /// What its server would keep in memory between calls, and so loses.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keeps_state: Vec<String>,
     /// Whether it has suggestions for their arguments.
     pub completes: bool,
     /// Whether its tools are plain functions, whose kinds only a policy can tell.

@@ -21,6 +21,8 @@ use crate::grants::{DRAFT_PREFIX, is_draft};
 use crate::model::{Failure, limits};
 use crate::platform;
 
+const KEPT_PREFIX: &str = "toolcell-kept-";
+
 #[derive(Serialize, Deserialize)]
 pub(super) struct Journal {
     pub call: String,
@@ -237,16 +239,18 @@ impl<'a> Folder<'a> {
 
     /// Deletes the drafts. Unless the changes stand, what could not be put back is someone's only copy, and stays.
     pub(super) fn clean_up(&self, do_changes_stand: bool) -> io::Result<()> {
-        for step in self.steps.iter().filter(|step| do_changes_stand || step.change.source().is_none()) {
+        for step in &self.steps {
+            let is_placed = !self.exists(&step.draft)?;
             let backup = step.backup();
-            if do_changes_stand || self.exists(&step.draft)? {
-                self.despite(&backup, self.remove(&backup))?;
-                self.despite(&step.draft, self.remove(&step.draft))?;
-            } else if self.exists(&backup)? {
-                tracing::warn!(
-                    "{} holds a file's old contents, which could not be put back",
-                    self.real_path.join(backup).display()
-                );
+            for (path, is_spare) in [(&backup, !is_placed), (&step.draft, step.change.source().is_none())] {
+                if do_changes_stand || is_spare {
+                    self.despite(path, self.remove(path))?;
+                } else if self.exists(path)? {
+                    // Under a draft's name it would be hidden, and removed with its folder.
+                    let kept = path.replace(DRAFT_PREFIX, KEPT_PREFIX);
+                    tracing::warn!("{} could not be put back where it was", self.real_path.join(&kept).display());
+                    self.despite(path, self.root.rename(path, &self.root, kept))?;
+                }
             }
         }
         Ok(())

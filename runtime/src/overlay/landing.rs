@@ -7,15 +7,16 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
+use parking_lot::Mutex;
 use tokio::task::spawn_blocking;
 
 use super::changes::Changes;
 use super::journal::{Folder, Journal, open_root};
 use super::{conflict, not_applied};
 use crate::config::Home;
-use crate::model::{Failure, json, limits};
+use crate::model::{Failure, id, json, limits};
 use crate::platform;
 use crate::store::Store;
 
@@ -29,6 +30,7 @@ pub(crate) struct Landings {
     store: Store,
     journal: Arc<Path>,
     lock: PathBuf,
+    failing_since: Mutex<Option<Instant>>,
 }
 
 /// Changes that are in their folders, and not yet known to stand.
@@ -36,7 +38,12 @@ pub(crate) struct Landing(Arc<File>);
 
 impl Landings {
     pub(crate) fn new(home: &Home, store: Store) -> Self {
-        Self { store, journal: home.state().join("landing.json").into(), lock: home.state().join("landing.lock") }
+        Self {
+            store,
+            journal: home.state().join("landing.json").into(),
+            lock: home.state().join("landing.lock"),
+            failing_since: Mutex::default(),
+        }
     }
 
     /// Applies the changes of a call that is on disk. `None` if it has none, and only what it saw was checked.
@@ -75,23 +82,33 @@ impl Landings {
 
     /// False while the store cannot tell yet how the journal's call ended.
     async fn settle_locked(&self, lock: &Arc<File>) -> anyhow::Result<bool> {
-        let journal: Journal = match fs::read(&self.journal) {
+        let text = match fs::read(&self.journal) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(true),
-            text => serde_json::from_slice(&text?)?,
+            text => text?,
+        };
+        let journal: Journal = match serde_json::from_slice(&text) {
+            Ok(journal) => journal,
+            Err(error) => return self.give_up(&format!("{}-damaged", id::unique()), &error.into()),
         };
         let call = journal.call.clone();
         let Some(stands) = self.store.has_landed(&call).await? else { return Ok(false) };
         let path = self.journal.clone();
         let lock = lock.clone();
         if let Err(error) = spawn_blocking(move || end(&path, journal, stands).map(|()| drop(lock))).await? {
-            if fs::metadata(&self.journal)?.modified()?.elapsed().is_ok_and(|age| age < GIVING_UP) {
+            if self.failing_since.lock().get_or_insert_with(Instant::now).elapsed() < GIVING_UP {
                 return Err(error.into());
             }
-            let kept = self.journal.with_file_name(format!("{call}{UNSETTLED}"));
-            fs::rename(&self.journal, &kept)?;
-            tracing::error!("the changes that {} lists may have landed in part: {error}", kept.display());
+            self.give_up(&format!("{call}-{}", if stands { "approved" } else { "to-be-undone" }), &error)?;
         }
+        *self.failing_since.lock() = None;
         self.store.forget_landed(&call).await?;
+        Ok(true)
+    }
+
+    fn give_up(&self, name: &str, why: &io::Error) -> anyhow::Result<bool> {
+        let kept = self.journal.with_file_name(format!("{name}{UNSETTLED}"));
+        fs::rename(&self.journal, &kept)?;
+        tracing::error!("the changes that {} lists may have landed in part: {why}", kept.display());
         Ok(true)
     }
 }

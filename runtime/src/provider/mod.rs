@@ -184,6 +184,8 @@ pub(crate) struct Offer {
     pub pattern_bytes: usize,
     /// Whether it checks arguments itself, so that a schema which cannot be compiled need not be.
     pub checks_input: bool,
+    /// What it would keep in memory between calls, and so loses.
+    pub keeps_state: Vec<String>,
     /// Why some tools are off.
     pub problems: Vec<String>,
     /// Why it is the last good version, and not the one on disk.
@@ -201,6 +203,7 @@ impl Offer {
             states_effects: false,
             pattern_bytes: limits::PATTERN_BYTES,
             checks_input: false,
+            keeps_state: Vec::new(),
             problems: Vec::new(),
             stale: None,
         }

@@ -9,7 +9,6 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::audit::PAGE;
 use super::denials::{DENIALS, Denials};
 use super::interface::{Write, decode};
 use super::{Link, Store, StoreError, Transaction};
@@ -19,6 +18,8 @@ const ACTIVITY: &str = "~activity/";
 const CURSOR: &str = "~activity/cursor";
 /// Records in one transaction. A server lets no more than this wait, which an answer counts in a fraction of a second.
 pub(crate) const STEP: u64 = 50_000;
+/// Records that are in memory at once.
+const PAGE: usize = 1_500;
 const BUSIEST: usize = 20;
 
 /// The spans of one chart.

@@ -28,16 +28,25 @@ pub(crate) struct Approver {
 struct Pass {
     approver: Approver,
     expires_ms: u64,
+    /// Of the loopback console, for a code whose link leads there.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    realm: Option<String>,
 }
 
 fn key(kind: &str, secret: &str) -> String {
     format!("{PASSES}{kind}/{}", id::sha256(secret))
 }
 
-fn issue(transaction: &mut Transaction, kind: &str, approver: &Approver, lifetime: Duration, event: &str) -> String {
+impl Pass {
+    fn new(approver: Approver, lifetime: Duration, realm: Option<String>) -> Self {
+        Self { approver, expires_ms: id::now_ms() + id::millis(lifetime), realm }
+    }
+}
+
+fn issue(transaction: &mut Transaction, kind: &str, pass: &Pass, event: &str) -> String {
     let secret = hex::encode(rand::random::<[u8; 32]>());
-    transaction
-        .put(key(kind, &secret), &Pass { approver: approver.clone(), expires_ms: id::now_ms() + id::millis(lifetime) });
+    let approver = &pass.approver;
+    transaction.put(key(kind, &secret), pass);
     transaction.record(&Record {
         approver: Some(approver.name.clone()),
         tenant: approver.tenant.clone(),
@@ -57,29 +66,34 @@ fn session_kind(realm: &str) -> String {
 
 impl Store {
     /// A link to `page` that signs this person in once. Making one also clears away what has expired.
-    pub(crate) async fn sign_in_link(&self, page: &str, approver: &Approver) -> Result<String, StoreError> {
+    pub(crate) async fn sign_in_link(
+        &self,
+        page: &str,
+        realm: Option<String>,
+        approver: &Approver,
+    ) -> Result<String, StoreError> {
         let mut transaction = Transaction::new();
         for (key, row) in self.scan_all(PASSES, true).await? {
             if unexpired(Some(decode(&key, &row)?)).is_none() {
                 transaction.write(key, Write::Delete);
             }
         }
-        let code = issue(&mut transaction, "code", approver, CODE_TIME, "link_created");
+        let code = issue(&mut transaction, "code", &Pass::new(approver.clone(), CODE_TIME, realm), "link_created");
         self.commit(transaction).await.map(|_| format!("{page}#code={code}"))
     }
 
-    /// Trades a code for a session.
-    pub(crate) async fn sign_in(&self, realm: &str, code: &str) -> Result<Option<String>, StoreError> {
+    /// Trades a code for a session. One for a loopback console holds only while that is the `loopback` that is served.
+    pub(crate) async fn sign_in(
+        &self,
+        realm: &str,
+        loopback: Option<&str>,
+        code: &str,
+    ) -> Result<Option<String>, StoreError> {
         let key = key("code", code);
-        self.update(&key, |pass, transaction| {
-            let approver = unexpired(pass)?;
-            Some(issue(
-                transaction.write(&key, Write::Delete),
-                &session_kind(realm),
-                &approver,
-                SESSION_TIME,
-                "signed_in",
-            ))
+        self.update(&key, |pass: Option<Pass>, transaction| {
+            let approver = unexpired(pass.filter(|pass| pass.realm.is_none() || pass.realm.as_deref() == loopback))?;
+            let session = Pass::new(approver, SESSION_TIME, None);
+            Some(issue(transaction.write(&key, Write::Delete), &session_kind(realm), &session, "signed_in"))
         })
         .await
     }

@@ -67,7 +67,7 @@ impl Token {
     }
 
     /// Whether it was paired to the page that this caller has open.
-    pub(crate) fn is_of_page(&self, caller: &Caller) -> bool {
+    pub(super) fn is_of_page(&self, caller: &Caller) -> bool {
         self.page.is_some() && self.page == caller.page && self.caller().owner() == caller.owner()
     }
 

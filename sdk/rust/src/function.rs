@@ -109,10 +109,13 @@ pub fn describe(
     tools: &[&dyn Tool],
     needs: &[Need],
 ) -> wit::Manifest {
+    let (scratch, needs): (Vec<_>, Vec<_>) = needs.iter().partition(|need| need.is_scratch());
     wit::Manifest {
         description: description.into(),
         tools: tools.iter().map(|tool| tool.describe()).collect(),
-        extras: Some(json!({"name": name, "version": version, "needs": needs}).to_string()),
+        extras: Some(
+            json!({"name": name, "version": version, "needs": needs, "scratch": !scratch.is_empty()}).to_string(),
+        ),
     }
 }
 

@@ -3,7 +3,9 @@
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use wasip2::http::outgoing_handler;
-use wasip2::http::types::{ErrorCode, Fields, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme};
+use wasip2::http::types::{
+    ErrorCode, Fields, FutureIncomingResponse, IncomingResponse, Method, OutgoingBody, OutgoingRequest, Scheme,
+};
 use wasip2::io::streams::StreamError;
 
 use crate::{Failure, Result};
@@ -85,6 +87,11 @@ impl Request {
 
     /// Sends the request. It fails with the code `denied` if the policy does not grant it.
     pub fn send(self) -> Result<Response> {
+        self.start()?.wait()
+    }
+
+    /// Sends the request, and does not wait for its answer, so that others can be sent meanwhile.
+    pub fn start(self) -> Result<Pending> {
         let malformed = || {
             Failure::new(
                 "invalid_request",
@@ -100,9 +107,26 @@ impl Request {
             let _ = self.body.chunks(4096).try_for_each(|chunk| stream.blocking_write_and_flush(chunk));
         }
         let _ = OutgoingBody::finish(body, None);
-        pending.subscribe().block();
-        let response = pending.get().and_then(Result::ok).unwrap_or(Err(ErrorCode::HttpResponseIncomplete));
-        response.and_then(|response| read(&response, self.limit)).map_err(failed)
+        Ok(Pending { answer: pending, request: self })
+    }
+}
+
+/// A request that has been sent.
+#[must_use]
+pub struct Pending {
+    answer: FutureIncomingResponse,
+    request: Request,
+}
+
+impl Pending {
+    /// Waits for the whole answer.
+    pub fn wait(self) -> Result<Response> {
+        let Request { method, url, limit, .. } = self.request;
+        self.answer.subscribe().block();
+        let response = self.answer.get().and_then(Result::ok).unwrap_or(Err(ErrorCode::HttpResponseIncomplete));
+        response
+            .and_then(|response| read(&response, limit))
+            .map_err(|error| failure(error).context(format_args!("{method} {url}")))
     }
 }
 

@@ -41,6 +41,15 @@ impl Need {
         Self(json!({"kind": "secret", "name": name, "reason": reason}))
     }
 
+    /// A private `/tmp`, empty at the start of each call. It needs no grant, so nobody is asked.
+    pub fn scratch() -> Self {
+        Self(Value::Null)
+    }
+
+    pub(crate) fn is_scratch(&self) -> bool {
+        self.0.is_null()
+    }
+
     /// A key-value store.
     pub fn keyvalue(reason: &str) -> Self {
         Self(json!({"kind": "keyvalue", "reason": reason}))

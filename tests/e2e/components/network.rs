@@ -108,20 +108,7 @@ fn a_silent_server_costs_only_the_calls_time() {
 #[cfg(target_os = "linux")]
 fn https_trusts_the_systems_roots_and_nothing_else() {
     let home = Home::probe("");
-    let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
-    let script = format!(
-        "{certify} -subj /CN=root -keyout root.key -out root.pem && {certify} -subj /CN=other -keyout other.key -out other.pem &&
-         {certify} -subj /CN=localhost -keyout site.key -out site.pem -CA root.pem -CAkey root.key \\
-           -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
-    );
-    Home::finish(&mut home.program("sh", &["-c", &script]), b"").ok();
-    let serve = "import http.server as h, ssl, sys
-site, tls = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-tls.load_cert_chain('site.pem', 'site.key')
-site.socket = tls.wrap_socket(site.socket, server_side=True)
-print(f'listening on http://localhost:{site.server_port}', file=sys.stderr, flush=True)
-site.serve_forever()";
-    let site = Server::of(&mut home.program(python(), &["-c", serve]));
+    let site = home.tls_site();
     home.write("page", "over TLS");
     home.run(&["grant", "probe", "--url", &format!("https://{}", site.address)]).ok();
     let arguments = steps(http("GET", &format!("https://{}/page", site.address))).to_string();

@@ -70,6 +70,18 @@ fn a_session_ends_once_its_port_has_been_free() {
 }
 
 #[test]
+fn a_link_ends_with_its_port() {
+    let home = Home::probe("");
+    let mut client = Stdio::start(&home);
+    link_from(&mut client, "a");
+    let link = home.run(&["console"]).ok();
+    drop(client);
+    let server = Server::start(&home);
+    let elsewhere = format!("{}/console#{}", server.address, link.split_once('#').unwrap().1);
+    assert_eq!(sign_in(&elsewhere).1.status, 401);
+}
+
+#[test]
 fn a_public_url_is_the_address_even_for_a_stdio_server() {
     let home = Home::probe("").with_settings("http.public_url = 'https://tools.example.test'");
     let _server = Server::start(&home);

@@ -57,3 +57,23 @@ impl Home {
         self.read(&format!("{name}.json.log")).matches(&format!("\"method\": \"{method}\"")).count()
     }
 }
+
+impl Home {
+    /// Serves this folder's files over TLS, under `root.pem` and not `other.pem`.
+    pub fn tls_site(&self) -> Server {
+        let certify = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -days 1";
+        let script = format!(
+        "{certify} -subj /CN=root -keyout root.key -out root.pem && {certify} -subj /CN=other -keyout other.key -out other.pem &&
+         {certify} -subj /CN=localhost -keyout site.key -out site.pem -CA root.pem -CAkey root.key \\
+           -addext subjectAltName=DNS:localhost -addext basicConstraints=CA:FALSE"
+    );
+        Home::finish(&mut self.program("sh", &["-c", &script]), b"").ok();
+        let serve = "import http.server as h, ssl, sys
+site, tls = h.HTTPServer(('127.0.0.1', 0), h.SimpleHTTPRequestHandler), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+tls.load_cert_chain('site.pem', 'site.key')
+site.socket = tls.wrap_socket(site.socket, server_side=True)
+print(f'listening on http://localhost:{site.server_port}', file=sys.stderr, flush=True)
+site.serve_forever()";
+        Server::of(&mut self.program(python(), &["-c", serve]))
+    }
+}

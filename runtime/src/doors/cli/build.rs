@@ -7,7 +7,7 @@ use anyhow::Result;
 
 use super::add::Add;
 use super::init::Init;
-use super::{Context, terminal};
+use super::{Context, consent, terminal};
 use crate::admin::Source;
 use crate::authoring::{Project, toolchain};
 use crate::model::text;
@@ -29,14 +29,16 @@ impl Build {
         let project = Project::find(&self.folder)?;
         let started = Instant::now();
         terminal::say(format_args!("Building {}", project.name));
-        toolchain::build(&project)?;
+        toolchain::build(&project, &std::path::absolute(context.locate()?.cache)?)?;
         let path = project.component().to_string_lossy().into_owned();
         let source = Source::read(&path)?;
-        let tools = source.describe(&context.sandbox()?).await?.manifest.tools.len();
+        let component = source.describe(&context.sandbox()?).await?;
+        let tools = component.manifest.tools.len();
         let size = text::size(source.wasm.len() as u64);
         let seconds = started.elapsed().as_secs_f32();
         terminal::say(format_args!("Built {path} in {seconds:.1} s: {size}, {}", text::count(tools, "tool")));
         if !self.add {
+            consent::lost_state(&component.manifest.keeps_state).into_iter().for_each(terminal::say);
             return Ok(());
         }
         if context.home().is_err() {

@@ -62,7 +62,16 @@ pub(super) fn summary(name: &str, manifest: &Manifest, whole: bool) -> String {
     lines.extend(manifest.skipped.iter().map(|why| format!("Cannot serve {}.", text::one_line(why))));
     lines.push(if manifest.needs.is_empty() { "\nIt asks for nothing." } else { "\nIt asks to:" }.into());
     lines.extend(manifest.needs.iter().map(|need| format!("  - {}", in_words(need))));
+    lines.extend(lost_state(&manifest.keeps_state).map(|warning| format!("\n{warning}")));
     lines.join("\n")
+}
+
+pub(super) fn lost_state(kept: &[String]) -> Option<String> {
+    let names = Some(kept.join(", ")).filter(|names| !names.is_empty())?;
+    Some(format!(
+        "warning: this server keeps state in memory between calls ({names}). A component starts afresh for each call, \
+         so it loses that, and may answer wrongly.\nhelp: run it as a confined process, with `toolcell add npm:PACKAGE` or `toolcell add pypi:PACKAGE`"
+    ))
 }
 
 /// What differs between two versions, a line each.

@@ -171,7 +171,7 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Bridge(command) => command.run(context).await,
         Command::Pair(command) => command.run(context).await,
         Command::Completions(command) => command.run(),
-        Command::New(command) => command.run(),
+        Command::New(command) => command.run(context),
         Command::Build(command) => command.run(context).await,
         Command::Test(command) => command.run().await,
         Command::Push(command) => command.run(context).await,

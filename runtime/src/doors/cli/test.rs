@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow, ensure};
 
-use super::{Reported, terminal};
+use super::{Reported, consent, terminal};
 use crate::approvals::STATUS_TOOL;
 use crate::authoring::Project;
 use crate::authoring::cases::{Case, Cases};
@@ -68,6 +68,8 @@ impl Test {
                 tally.note(&name, run_case(&server, &project, &cases, case).await?)?;
             }
         }
+        let served = server.runtime().host.catalog.snapshots.snapshot().await;
+        served.serving().filter_map(|(_, own)| consent::lost_state(&own.keeps_state)).try_for_each(terminal::print)?;
         server.runtime().shutdown().await?;
         ensure!(tally.passed + tally.failed > 0, "no case has that text in its name");
         terminal::print(format_args!("{} passed, {} failed", tally.passed, tally.failed))?;

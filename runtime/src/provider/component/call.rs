@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow};
 use tokio_util::sync::CancellationToken;
-use wasmtime::{Store, Trap};
+use wasmtime::{GcHeapOutOfMemory, Store, Trap};
 
 use super::Sandbox;
 use super::exports::Linked;
@@ -25,6 +25,11 @@ pub(super) struct Request {
     pub input: Value,
 }
 
+pub(super) struct FolderOptions {
+    pub in_overlay: bool,
+    pub scratch: bool,
+}
+
 /// Why a guest did not return.
 enum Halt {
     Trapped(wasmtime::Error),
@@ -36,7 +41,7 @@ fn host_failed() -> Ran {
 }
 
 impl Sandbox {
-    pub(super) async fn invoke(&self, code: Arc<Linked>, permit: Permit, input: Value, in_overlay: bool) -> Ran {
+    pub(super) async fn invoke(&self, code: Arc<Linked>, permit: Permit, input: Value, folders: FolderOptions) -> Ran {
         let Invocation {
             capability,
             pin,
@@ -63,7 +68,8 @@ impl Sandbox {
             return host_failed();
         };
         let guest = store.data_mut();
-        if in_overlay {
+        guest.files.scratch_parent = folders.scratch.then(|| self.scratch_parent.clone());
+        if folders.in_overlay {
             guest.files.use_overlay();
         }
         guest.keys = keys;
@@ -141,7 +147,9 @@ fn explain(halt: Halt, bounds: &Limits, printed: &str) -> Failure {
         );
         Failure::new(Code::Unavailable, message)
     };
-    if let Some(refusal) = error.downcast_ref::<MemoryRefused>() {
+    // wasmtime keeps to itself why a collected heap could not grow.
+    let of_heap = error.is::<GcHeapOutOfMemory<()>>().then_some(&MemoryRefused::OwnLimit);
+    if let Some(refusal) = error.downcast_ref::<MemoryRefused>().or(of_heap) {
         match refusal {
             MemoryRefused::OwnLimit => past(
                 Code::MemoryExceeded,

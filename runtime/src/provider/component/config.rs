@@ -6,8 +6,12 @@ use wasmtime::component::{ComponentType, Linker, Lower};
 use super::guest::Guest;
 
 /// The proposal's names over time. The functions are the same under each.
-const INTERFACES: [&str; 3] =
-    ["wasi:config/store@0.2.0-rc.1", "wasi:config/store@0.2.0-draft", "wasi:config/runtime@0.2.0-draft"];
+const INTERFACES: [&str; 4] = [
+    "wasi:config/store@0.2.0-rc.1",
+    "wasi:config/store@0.2.0-draft-2024-09-27",
+    "wasi:config/store@0.2.0-draft",
+    "wasi:config/runtime@0.2.0-draft",
+];
 
 #[derive(ComponentType, Lower)]
 #[component(variant)]

@@ -38,12 +38,18 @@ pub(super) fn manifest(written: wit::Manifest, allowance: &mut Allowance) -> Res
         let name = text::one_line(text::cut(&written.name, 80)).into_owned();
         tool(written, allowance).map_err(|why| format!("tool `{name}`: {why}"))
     });
+    let kept = extras.get("keeps_state").and_then(Value::as_array).into_iter().flatten().filter_map(Value::as_str);
     Ok(Manifest {
         name: short_text(&extras, "name"),
         version: short_text(&extras, "version"),
         description: description(written.description)?,
         tools: tools.collect::<Result<_, _>>()?,
         needs: needs(&extras)?,
+        scratch: extras.get("scratch") == Some(&Value::Bool(true)),
+        keeps_state: kept
+            .take(limits::NEEDS)
+            .map(|name| text::one_line(text::cut(name, limits::NAME_BYTES)).into())
+            .collect(),
         ..Manifest::default()
     })
 }

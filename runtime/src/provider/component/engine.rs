@@ -29,7 +29,9 @@ pub(super) fn pooled(slots: u32, pagemap_scan: bool) -> wasmtime::Result<Engine>
         .total_stacks(slots)
         .max_memories_per_component(MEMORIES)
         .max_memories_per_module(MEMORIES)
-        .total_memories(slots * MEMORIES)
+        // A heap for garbage collection and exceptions is a memory too.
+        .total_memories(slots * (MEMORIES + 1))
+        .total_gc_heaps(slots)
         .max_tables_per_component(TABLES)
         .max_tables_per_module(TABLES)
         .total_tables(slots * TABLES)

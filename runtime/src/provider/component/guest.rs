@@ -64,6 +64,7 @@ pub(super) fn linker(engine: &Engine) -> wasmtime::Result<Linker<Guest>> {
     wasmtime_wasi::p2::add_to_linker_async(&mut linker)?;
     wasmtime_wasi_http::p2::add_only_http_to_linker_async(&mut linker)?;
     Served::add_to_linker::<_, HasSelf<_>>(&mut linker, |guest| guest)?;
+    super::keyvalue_draft2::link(&mut linker)?;
     super::config::link(&mut linker)?;
     files::replace_in(linker.allow_shadowing(true))?;
     Ok(linker)

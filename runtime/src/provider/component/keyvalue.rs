@@ -1,5 +1,7 @@
 //! The key-value grant: wasi:keyvalue over the call's transaction.
 
+use std::str::FromStr;
+
 use wasmtime::Result;
 use wasmtime::component::Resource;
 
@@ -23,18 +25,35 @@ impl From<KeyError> for Error {
 }
 
 impl Guest {
-    fn bucket(&self, handle: &Resource<Bucket>) -> Result<String> {
+    pub(super) fn bucket(&self, handle: &Resource<Bucket>) -> Result<String> {
         Ok(self.table.get(handle)?.0.clone())
     }
 
     /// The keys, if this call may use them so.
-    fn permitted(&mut self, bucket: &str, write: bool) -> Result<&mut KeyTransaction, Error> {
+    pub(super) fn permitted(&mut self, bucket: &str, write: bool) -> Result<&mut KeyTransaction, Error> {
         let is_allowed = self.grants.may_use_keys(bucket, write);
         self.keys.as_mut().filter(|_| is_allowed).ok_or(Error::AccessDenied)
     }
 
-    async fn read_key(&mut self, bucket: &str, key: &str) -> Result<Option<Vec<u8>>, Error> {
+    pub(super) async fn read_key(&mut self, bucket: &str, key: &str) -> Result<Option<Vec<u8>>, Error> {
         Ok(self.permitted(bucket, false)?.get(bucket, key).await?)
+    }
+
+    /// The value is decimal text.
+    pub(super) async fn add_to_key<N: FromStr + Default + ToString>(
+        &mut self,
+        bucket: &str,
+        key: &str,
+        add: impl FnOnce(N) -> Option<N>,
+    ) -> Result<N, Error> {
+        let keys = self.permitted(bucket, true)?;
+        let before =
+            keys.get(bucket, key).await?.map_or(Some(N::default()), |text| str::from_utf8(&text).ok()?.parse().ok());
+        let after = before
+            .and_then(add)
+            .ok_or_else(|| Error::Other("the value is not a decimal number that can grow by this much".into()))?;
+        keys.set(bucket, key, Some(after.to_string().into_bytes()))?;
+        Ok(after)
     }
 
     fn write_keys(
@@ -96,18 +115,7 @@ impl store::HostBucket for Guest {
 
 impl atomics::Host for Guest {
     async fn increment(&mut self, handle: Resource<Bucket>, key: String, delta: u64) -> GuestResult<u64> {
-        let bucket = self.bucket(&handle)?;
-        Ok(async {
-            let keys = self.permitted(&bucket, true)?;
-            let before =
-                keys.get(&bucket, &key).await?.map_or(Some(0), |text| str::from_utf8(&text).ok()?.parse::<u64>().ok());
-            let after = before.and_then(|before| before.checked_add(delta));
-            let after = after
-                .ok_or_else(|| Error::Other("the value is not a decimal number that can grow by this much".into()))?;
-            keys.set(&bucket, &key, Some(after.to_string().into_bytes()))?;
-            Ok(after)
-        }
-        .await)
+        Ok(self.add_to_key(&self.bucket(&handle)?, &key, |before: u64| before.checked_add(delta)).await)
     }
 }
 

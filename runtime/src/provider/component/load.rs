@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
+use super::call::FolderOptions;
 use super::{Component, Sandbox};
 use crate::config::Policy;
 use crate::model::{Caller, Code, Failure};
@@ -23,7 +24,16 @@ fn not_loaded() -> Failure {
 impl ComponentProvider {
     async fn invoke(&self, permit: Permit, input: Value, in_overlay: bool) -> Ran {
         match self.component.code.get() {
-            Some(code) => self.sandbox.invoke(code.clone(), permit, input, in_overlay).await,
+            Some(code) => {
+                self.sandbox
+                    .invoke(
+                        code.clone(),
+                        permit,
+                        input,
+                        FolderOptions { in_overlay, scratch: self.component.manifest.scratch },
+                    )
+                    .await
+            }
             None => Err(not_loaded()).into(),
         }
     }
@@ -61,6 +71,7 @@ pub(crate) fn offer(sandbox: &Arc<Sandbox>, component: Arc<Component>, policy: &
         description: component.manifest.description.clone(),
         digest: Some(component.digest.clone()),
         revision: component.digest.clone(),
+        keeps_state: component.manifest.keeps_state.clone(),
         states_effects: !component.manifest.plain,
         ..Offer::new(ComponentProvider { sandbox: sandbox.clone(), component }, tools)
     })

@@ -13,6 +13,7 @@ mod extensions;
 mod files;
 mod guest;
 mod keyvalue;
+mod keyvalue_draft2;
 mod load;
 mod log_lines;
 mod memory;

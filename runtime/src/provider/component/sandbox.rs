@@ -15,7 +15,7 @@ use wasmtime::component::Linker;
 
 use super::cache::{Cache, Summary};
 use super::exports::Linked;
-use super::files::Folders;
+use super::files::{self, Folders};
 use super::guest::{self, Guest};
 use super::network::{HttpMocks, Outbound};
 use super::schedule::Scheduler;
@@ -43,6 +43,7 @@ pub(crate) struct Sandbox {
     pub(super) scheduler: Scheduler,
     pub(super) outbound: Arc<Outbound>,
     pub(super) folders: Arc<Folders>,
+    pub(super) scratch_parent: Arc<Path>,
     /// Shared by each capability and account.
     pub(super) memory: Budget,
     pub(super) descriptors: Budget,
@@ -95,6 +96,8 @@ impl Sandbox {
         let cache = Cache::open(&home.cache, &engine).with_context(|| {
             format!("cannot use the compile cache {} (set TOOLCELL_CACHE to move it)", home.cache.display())
         })?;
+        let scratch_parent: Arc<Path> = home.state().join("scratch").into();
+        files::remove_stale(&scratch_parent);
         let total_memory = settings.limits.total_memory.map_or_else(|| capacity::memory() / 2, |total| total.bytes());
         Ok(Self {
             memory: Budget::new(total_memory, limits::SMALL_GUEST_BYTES),
@@ -103,6 +106,7 @@ impl Sandbox {
             scheduler: Scheduler::new(&engine)?,
             outbound: Arc::new(Outbound { clients: Default::default(), mocks }),
             folders: Arc::default(),
+            scratch_parent,
             linker: OnceCell::new(),
             compilers: Semaphore::new(COMPILERS as usize),
             loaded: Mutex::default(),

@@ -3,7 +3,7 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
@@ -13,8 +13,9 @@ use crate::store::chain::Link;
 use crate::store::interface::Span;
 
 const FOLDER: &str = "audit";
-/// A file is closed at this size. Reading any record reads its whole file.
+/// A file is closed at this size. Reading a record reads all before it in its file.
 const FILE_BYTES: u64 = 2 << 20;
+const READ_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub(super) struct Position {
@@ -182,15 +183,21 @@ impl Log {
         let Span { base, head } = &self.position.span;
         let holder = self.files.range(..=from).next_back().filter(|_| base.seq < from && from <= head.seq);
         let Some(&first) = holder else { return Ok(Vec::new()) };
-        let bytes = match fs::read(self.path(first)) {
+        let mut file = match File::open(self.path(first)) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-            bytes => bytes?,
+            file => BufReader::with_capacity(READ_BYTES, file?),
         };
+        (first..from).try_for_each(|_| file.skip_until(b'\n').map(drop))?;
         let end = self.files.range(from + 1..).next().copied().unwrap_or(head.seq + 1);
-        let mut start = 0;
-        let lines = memchr::memchr_iter(b'\n', &bytes).map(|at| &bytes[std::mem::replace(&mut start, at + 1)..at]);
-        let wanted = (first..end).zip(lines).filter(|(seq, _)| *seq >= from).take(limit);
-        Ok(wanted.map(|(_, line)| String::from_utf8_lossy(line).into_owned()).collect())
+        let mut lines = Vec::new();
+        let mut line = Vec::new();
+        for _ in (from..end).take(limit) {
+            line.clear();
+            file.read_until(b'\n', &mut line)?;
+            let Some(whole) = line.strip_suffix(b"\n") else { break };
+            lines.push(String::from_utf8_lossy(whole).into_owned());
+        }
+        Ok(lines)
     }
 
     /// Moves the base, and copies what remains of the file that it falls in to a new one. The old

@@ -4,7 +4,7 @@ use std::hash::{BuildHasher, RandomState};
 
 use schemars::JsonSchema;
 use serde::Serialize;
-use toolcell_guest::{Failure, Result, caller, capability, http, keyvalue, progress, tool};
+use toolcell_guest::{Failure, Need, Result, caller, capability, http, keyvalue, progress, tool};
 
 /// Returns its text.
 #[tool(query)]
@@ -68,6 +68,44 @@ fn fetch(url: String, method: Option<String>) -> Result<Fetched> {
     Ok(Fetched { status: response.status, body: response.text() })
 }
 
+#[derive(Serialize, JsonSchema)]
+struct Bodies {
+    bodies: Vec<String>,
+}
+
+/// Sends all requests at once.
+#[tool(query)]
+fn fetch_all(urls: Vec<String>) -> Result<Bodies> {
+    let sent = urls.iter().map(|url| http::Request::new("GET", url).start()).collect::<Result<Vec<_>>>()?;
+    Ok(Bodies { bodies: sent.into_iter().map(|pending| Ok(pending.wait()?.text())).collect::<Result<_>>()? })
+}
+
+/// Tells an instant's time in a zone.
+#[tool(query)]
+fn local_time(instant: String, zone: String) -> Result<String> {
+    Ok(instant.parse::<jiff::Timestamp>()?.in_tz(&zone)?.strftime("%Y-%m-%d %H:%M").to_string())
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Scratch {
+    before: usize,
+    text: String,
+}
+
+/// Keeps a text in a temporary file.
+#[tool(query)]
+fn scratch(text: String) -> Result<Scratch> {
+    let before = std::fs::read_dir("/tmp")?.count();
+    std::fs::write("/tmp/text", text)?;
+    Ok(Scratch { before, text: std::fs::read_to_string("/tmp/text")? })
+}
+
+/// Makes a temporary file of this size.
+#[tool(query)]
+fn fill_scratch(bytes: u64) -> std::io::Result<()> {
+    std::fs::File::create("/tmp/large")?.set_len(bytes)
+}
+
 /// Reads a variable.
 #[tool(query)]
 fn env(name: String) -> String {
@@ -101,5 +139,6 @@ fn increment(key: String) -> Result<Count> {
 
 capability! {
     description: "The behaviour suite.",
-    tools: [echo, fail, crash, count, random, read_file, write_file, fetch, env, whoami, increment],
+    tools: [echo, fail, crash, count, random, read_file, write_file, fetch, fetch_all, local_time, scratch, fill_scratch, env, whoami, increment],
+    needs: [Need::scratch()],
 }

@@ -135,7 +135,10 @@ fn take(step: Step) -> Result<Value> {
             return Ok(stamp.into());
         }
         Step::Each(steps) => {
-            return Ok(steps.into_iter().map(|step| take(step).unwrap_or_else(|failure| format!("{failure:?}").into())).collect());
+            return Ok(steps
+                .into_iter()
+                .map(|step| take(step).unwrap_or_else(|failure| format!("{failure:?}").into()))
+                .collect());
         }
         Step::List(path) => {
             let names = fs::read_dir(path)?.map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()));

@@ -42,8 +42,9 @@ pub(super) fn host_to_allow(capability: &Capability, Denial { action, target, ..
     let url = url.ok().filter(|url| ["http", "https"].contains(&url.scheme()))?;
     // It comes from the tool, and is to stand in a policy. An address is left to the command line, since it may be private.
     let is_plain = url.domain()?.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte));
-    let mut named = capability.policy.grants.network.iter().filter(|grant| !grant.rule.is_every_host());
-    let is_open = is_plain && capability.confinement().is_sandboxed() && !named.any(|grant| grant.rule.covers(&url));
+    // Under a grant for every host, it was denied for private data, about which a grant by name would not ask.
+    let is_granted = capability.policy.grants.network.iter().any(|grant| grant.rule.covers(&url));
+    let is_open = is_plain && capability.confinement().is_sandboxed() && !is_granted;
     is_open.then(|| format!("{}/", url.origin().ascii_serialization()))
 }
 

@@ -165,7 +165,7 @@ impl HostDescriptor for View<'_> {
         }?;
         self.files.descriptors.opened(self.wasi.table.get(&opened)?);
         if is_draft
-            && self.files.overlay.is_none()
+            && self.overlaid(fd.rep()).is_none()
             && let Descriptor::File(file) = self.wasi.table.get(&opened)?
         {
             self.files.drafts.add(self.folder(&fd)?, path.clone(), place.path.clone(), file.file.clone())?;
@@ -293,7 +293,7 @@ impl HostDescriptor for View<'_> {
             return Err(ErrorCode::CrossDevice.into());
         }
         let moves_link = match kind {
-            Some(DescriptorType::Directory) => match self.overlaid() {
+            Some(DescriptorType::Directory) => match self.overlaid(fd.rep()) {
                 Some(mut overlay) => overlay.holds_link(&fd, path.clone()).await?,
                 None => links::may_be_below(self.folder(&fd)?, path.clone()).await,
             },
@@ -338,7 +338,7 @@ impl HostDirectoryEntryStream for View<'_> {
 
     fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
         self.files.listings.remove(&stream.rep());
-        match self.overlaid() {
+        match self.overlaid(stream.rep()) {
             Some(mut overlay) => overlay.drop_listing(&stream),
             None => HostDirectoryEntryStream::drop(&mut self.wasi, stream),
         }

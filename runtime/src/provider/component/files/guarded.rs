@@ -72,7 +72,7 @@ impl View<'_> {
         let has_no_links = self.files.local.contains(&fd.rep()) && cached::find(&folder, path).is_some();
         if !has_no_links {
             let path = path.to_owned();
-            let passed = match self.overlaid() {
+            let passed = match self.overlaid(fd.rep()) {
                 Some(mut overlay) => overlay.follow(fd, path).await,
                 None => {
                     let following = tokio::task::spawn_blocking(move || follow(&folder, path.into()));

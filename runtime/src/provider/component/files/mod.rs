@@ -10,6 +10,7 @@ mod mounts;
 mod overlaid;
 mod quota;
 mod reader;
+mod scratch;
 mod shortcuts;
 mod view;
 
@@ -17,3 +18,4 @@ pub(super) use descriptors::OutOfDescriptors;
 pub(super) use filesystem::replace_in;
 pub(super) use mounts::Files;
 pub(super) use quota::Folders;
+pub(super) use scratch::remove_stale;

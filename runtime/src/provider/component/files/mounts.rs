@@ -16,6 +16,7 @@ use super::descriptors::{Descriptors, OutOfDescriptors};
 use super::drafts::Drafts;
 use super::overlaid::OverlayState;
 use super::quota::{Allowance, Folders, Spent};
+use super::scratch;
 use crate::config::FolderGrant;
 use crate::grants::{CallGrants, PathDenial, Use};
 use crate::model::{Hold, limits};
@@ -30,6 +31,8 @@ pub(super) struct Mount {
     pub allowance: Option<Arc<Allowance>>,
     /// What stands in for it, if the call runs in an overlay.
     pub tree: Option<Arc<Mutex<Tree>>>,
+    /// If it is the call's own `/tmp`, which goes with this.
+    pub scratch: Option<tempfile::TempDir>,
 }
 
 /// Where a descriptor or path is, as the guest would name it.
@@ -57,6 +60,10 @@ impl Place {
         self.may_be_hidden() && self.grant().is_some_and(|grant| grant.guards.hide(&self.below.join(name)))
     }
 
+    fn is_scratch(&self) -> bool {
+        self.mount.as_ref().is_some_and(|mount| mount.scratch.is_some())
+    }
+
     fn grant(&self) -> Option<&FolderGrant> {
         self.mount.as_ref().map(|mount| &mount.grant)
     }
@@ -81,6 +88,8 @@ pub(in crate::provider::component) struct Files {
     pub(super) descriptors: Descriptors,
     pub(super) drafts: Drafts,
     pub(super) overlay: Option<Box<OverlayState>>,
+    /// Where to make its `/tmp`, if it has asked for one.
+    pub(in crate::provider::component) scratch_parent: Option<Arc<Path>>,
 }
 
 impl Files {
@@ -99,6 +108,7 @@ impl Files {
             descriptors: Descriptors::new(descriptors),
             drafts: Drafts::default(),
             overlay: None,
+            scratch_parent: None,
         }
     }
 
@@ -125,11 +135,12 @@ impl Files {
                 .files
                 .iter()
                 .map(|grant| 1 + usize::from(grant.quota.is_some() || self.overlay.is_some()));
-            self.descriptors.reserve_to_the_end(needed.sum())?;
+            self.descriptors.reserve_to_the_end(needed.chain(self.scratch_parent.as_ref().map(|_| 2)).sum())?;
         }
         let grants = &self.grants;
         let folders = &self.folders;
         let overflow = self.overlay.as_ref().map(|overlay| &overlay.overflow);
+        let scratch_parent = self.scratch_parent.as_ref();
         let open_all = || {
             let spent = Arc::<Spent>::default();
             let mounts = grants.granted.files.iter().filter_map(|grant| {
@@ -140,7 +151,17 @@ impl Files {
                 };
                 open(grant, grants, folders, &spent, overflow).inspect_err(failed).ok()
             });
-            mounts.map(Arc::new).collect()
+            let mut mounts: Vec<Mount> = mounts.collect();
+            // It must not hide a part of a granted folder, even of one that could not be opened.
+            let is_taken =
+                |grant: &FolderGrant| ["/", scratch::GUEST].contains(&&*grant.guest_for(Some(&grants.caller)));
+            if let Some(parent) = scratch_parent.filter(|_| !grants.granted.files.iter().any(is_taken)) {
+                let failed = |error: &io::Error| {
+                    grants.note_denied("open", scratch::GUEST, || format!("it cannot be made: {error}"))
+                };
+                mounts.extend(scratch::open(parent, grants, folders).inspect_err(failed).ok());
+            }
+            mounts.into_iter().map(Arc::new).collect()
         };
         Ok(self.mounts.get_or_insert_with(open_all).clone())
     }
@@ -175,7 +196,9 @@ impl Files {
 
     /// Fails unless this call may write at the place.
     pub(super) async fn writable(&mut self, place: &Place) -> FsResult<Arc<Allowance>> {
-        self.grants.check_write(place.grant(), &place.path).map_err(refusal)?;
+        if !place.is_scratch() {
+            self.grants.check_write(place.grant(), &place.path).map_err(refusal)?;
+        }
         let allowance = place.mount.as_ref().and_then(|mount| mount.allowance.clone()).ok_or(ErrorCode::ReadOnly)?;
         allowance.measure().await;
         Ok(allowance)
@@ -197,7 +220,11 @@ impl Files {
 
     /// Notes how an attempt went.
     pub(super) fn noted<T>(&self, action: &str, place: &Place, result: FsResult<T>) -> FsResult<T> {
-        self.confined(action, place, result).inspect(|_| self.grants.note_granted(action, &place.path))
+        let result = self.confined(action, place, result);
+        if result.is_ok() && !place.is_scratch() {
+            self.grants.note_granted(action, &place.path);
+        }
+        result
     }
 }
 
@@ -218,13 +245,19 @@ fn open(
     } else if let Some(quota) = grant.quota.filter(|_| may_write) {
         usage = Some((quota, folders.usage(path, &folder)?));
     }
-    let allowance =
-        Allowance { grants: grants.clone(), spent: spent.clone(), folder: usage, overflow: overflow.cloned() };
+    let allowance = Allowance {
+        grants: grants.clone(),
+        spent: spent.clone(),
+        folder: usage,
+        overflow: overflow.cloned(),
+        is_scratch: false,
+    };
     Ok(Mount {
         grant: grant.clone(),
         guest,
         root: folder.into_std_file(),
         allowance: may_write.then(|| Arc::new(allowance)),
         tree,
+        scratch: None,
     })
 }

@@ -27,7 +27,7 @@ use crate::overlay::{EntryKind, NodeId, Opening, Status, Tree};
 
 #[derive(Default)]
 pub(super) struct OverlayState {
-    /// What each descriptor stands for.
+    /// What each descriptor and listing stands for.
     pub nodes: HashMap<u32, (Arc<Mount>, NodeId)>,
     pub overflow: Arc<AtomicBool>,
 }
@@ -41,8 +41,9 @@ pub(super) struct Overlaid<'a> {
 struct Listing(std::vec::IntoIter<(String, EntryKind)>);
 
 impl View<'_> {
-    pub(super) fn overlaid(&mut self) -> Option<Overlaid<'_>> {
-        let state = self.files.overlay.as_mut()?;
+    /// For a descriptor or a listing of a granted folder. The call's own `/tmp` is real.
+    pub(super) fn overlaid(&mut self, handle: u32) -> Option<Overlaid<'_>> {
+        let state = self.files.overlay.as_mut().filter(|overlay| overlay.nodes.contains_key(&handle))?;
         Some(Overlaid { table: self.wasi.table, state, descriptors: &mut self.files.descriptors })
     }
 }
@@ -250,7 +251,9 @@ impl Overlaid<'_> {
 
     pub(super) async fn read_directory(&mut self, fd: Fd) -> FsResult<Resource<DirectoryEntryStream>> {
         let entries = self.on_tree(&fd, Tree::list).await?;
-        Ok(Resource::new_own(self.table.push(Listing(entries.into_iter()))?.rep()))
+        let listing = self.table.push(Listing(entries.into_iter()))?.rep();
+        self.state.nodes.insert(listing, self.node(&fd)?);
+        Ok(Resource::new_own(listing))
     }
 
     pub(super) async fn read_directory_entry(
@@ -262,6 +265,7 @@ impl Overlaid<'_> {
     }
 
     pub(super) fn drop_listing(&mut self, stream: &Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
+        self.state.nodes.remove(&stream.rep());
         Ok(self.table.delete(Resource::<Listing>::new_own(stream.rep())).map(drop)?)
     }
 }

@@ -112,6 +112,7 @@ pub(super) struct Allowance {
     pub folder: Option<(Quota, Arc<Usage>)>,
     /// In an overlay: whether the call has written more than that holds.
     pub overflow: Option<Arc<AtomicBool>>,
+    pub is_scratch: bool,
 }
 
 impl Allowance {
@@ -155,10 +156,15 @@ impl Allowance {
                 limits::CALL_NEW_ENTRIES
             )
         } else if self.folder.as_ref().is_some_and(|(quota, usage)| !usage.charge(growth, entries, *quota)) {
-            format!(
-                "the folder is full; raise `{}` in its [[files]]",
-                if entries > 0 { "max_entries" } else { "quota" }
-            )
+            match (self.is_scratch, entries) {
+                (true, _) => format!(
+                    "a call's own /tmp holds {} in {} entries; for more, grant a folder at /tmp",
+                    text::size(limits::SCRATCH_BYTES),
+                    limits::SCRATCH_ENTRIES
+                ),
+                (_, 0) => "the folder is full; raise `quota` in its [[files]]".into(),
+                _ => "the folder is full; raise `max_entries` in its [[files]]".into(),
+            }
         } else {
             self.spent.bytes.fetch_add(written, SeqCst);
             self.spent.entries.fetch_add(entries, SeqCst);

@@ -32,12 +32,13 @@ pub(super) fn borrow(fd: &Fd) -> Fd {
 
 /// An operation that has passed its checks, on the call's overlay if it has one.
 macro_rules! beneath {
-    ($view:ident.$operation:ident($($argument:expr),*)) => {
-        match $view.overlaid() {
-            Some(mut overlay) => overlay.$operation($($argument),*).await,
-            None => $view.wasi.$operation($($argument),*).await,
+    ($view:ident.$operation:ident($handle:expr $(, $argument:expr)*)) => {{
+        let handle = $handle;
+        match $view.overlaid(handle.rep()) {
+            Some(mut overlay) => overlay.$operation(handle $(, $argument)*).await,
+            None => $view.wasi.$operation(handle $(, $argument)*).await,
         }
-    };
+    }};
 }
 pub(super) use beneath;
 
@@ -137,7 +138,7 @@ impl preopens::Host for View<'_> {
             let root = Descriptor::Dir(Dir::new(mount.root.try_clone()?, perms, mode, false));
             self.files.descriptors.opened(&root);
             let fd = self.wasi.table.push(root)?;
-            match &mut self.files.overlay {
+            match self.files.overlay.as_mut().filter(|_| mount.tree.is_some()) {
                 Some(overlay) => _ = overlay.nodes.insert(fd.rep(), (mount.clone(), ROOT)),
                 None => self.files.local.extend(cached::is_local(&mount.root).then(|| fd.rep())),
             }
