@@ -37,7 +37,7 @@ func exportDescribe() uint32 {
 //go:wasmexport toolcell:capability/provider@0.1.0#invoke
 func exportInvoke(name, input string) uint32 {
 	defer reportPanic()
-	abi.ArgumentsArrived()
+	abi.ResumeCollector()
 	output, err := invoke(name, input)
 	if err != nil {
 		return returnToolFailure(err)
@@ -114,7 +114,7 @@ func exportDescribeResources() uint32 {
 //go:wasmexport toolcell:capability/resources@0.1.0#read
 func exportRead(name, variables string) uint32 {
 	defer reportPanic()
-	abi.ArgumentsArrived()
+	abi.ResumeCollector()
 	found, err := findResource(name)
 	if err != nil {
 		return returnFailure(err)
@@ -155,7 +155,7 @@ func exportDescribePrompts() uint32 {
 //go:wasmexport toolcell:capability/prompts@0.1.0#render
 func exportRender(name, arguments string) uint32 {
 	defer reportPanic()
-	abi.ArgumentsArrived()
+	abi.ResumeCollector()
 	found, err := findPrompt(name)
 	if err != nil {
 		return returnFailure(err)
@@ -178,7 +178,7 @@ func exportRender(name, arguments string) uint32 {
 //go:wasmexport toolcell:capability/completions@0.1.0#complete
 func exportComplete(isResource bool, name, argument, typed, others string) uint32 {
 	defer reportPanic()
-	abi.ArgumentsArrived()
+	abi.ResumeCollector()
 	var complete Completer
 	if isResource {
 		found, _ := findResource(name)

@@ -28,8 +28,9 @@ const (
 	mayMutateFolder = 1 << 5
 )
 
+// awaitCall prepares for an export's arguments. It runs as late in the program's start as the SDK can.
 func awaitCall() {
-	abi.AwaitArguments()
+	abi.PauseCollector()
 }
 
 // largestCall has room for the most scopes that a token may have.

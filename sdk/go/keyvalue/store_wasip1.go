@@ -31,7 +31,7 @@ const (
 	accessDenied
 )
 
-// largestValue is the host's limit on a value. A page of keys is smaller.
+// largestValue is the host's limit on a value.
 const largestValue = 1 << 20
 
 // opened holds each bucket, so that opening one again does not use up the call's handles. abi.Receive guards it.
@@ -90,8 +90,11 @@ func (b *Bucket) keys() ([]string, error) {
 	var keys []string
 	var cursor uint64
 	for hasCursor := false; ; hasCursor = true {
-		page := abi.Receive(largestValue)
+		page := abi.Receive(0)
+		// With the call's own writes, a page may take megabytes.
+		abi.PauseCollector()
 		importListKeys(b.handle, hasCursor, cursor, page)
+		abi.ResumeCollector()
 		if err := failure(page, 8); err != nil {
 			abi.Release()
 			return nil, err

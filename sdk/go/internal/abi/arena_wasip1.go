@@ -37,19 +37,26 @@ func allocate(_, _, _, size uint32) unsafe.Pointer {
 	return unsafe.Pointer(&arena.words[arena.used-needed])
 }
 
-// gcPercent is the collector's setting from before [AwaitArguments].
-var gcPercent = 100
+var collector struct {
+	isPaused bool
+	// percent is its setting from before the pause.
+	percent int
+}
 
-// AwaitArguments turns the collector off. It belongs as late in the program's start as can be.
-func AwaitArguments() {
-	if before := debug.SetGCPercent(-1); before >= 0 {
-		gcPercent = before
+// PauseCollector lets the host pass in data of any size.
+func PauseCollector() {
+	if !collector.isPaused {
+		collector.isPaused = true
+		collector.percent = debug.SetGCPercent(-1)
 	}
 }
 
-// ArgumentsArrived turns the collector on again. An export that has arguments calls it first.
-func ArgumentsArrived() {
-	debug.SetGCPercent(gcPercent)
+// ResumeCollector ends a pause. An export that has arguments calls it first.
+func ResumeCollector() {
+	if collector.isPaused {
+		collector.isPaused = false
+		debug.SetGCPercent(collector.percent)
+	}
 }
 
 // Receive makes room for an import's result that holds strings or lists: for this many bytes, and a page more. They
