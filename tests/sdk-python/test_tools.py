@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import errno
 import json
 import sys
@@ -225,6 +226,7 @@ class Mistakes(unittest.TestCase):
 
         async def waiting() -> None:
             """A."""
+            yield
 
         for function, words in [
             (silent, "docstring"),
@@ -232,10 +234,22 @@ class Mistakes(unittest.TestCase):
             (open_ended, "what it returns"),
             (starred, "passed by name"),
             (opaque, "`a`: .* no JSON form"),
-            (waiting, "plain `def`"),
+            (waiting, "not yield"),
         ]:
             with self.subTest(words), self.assertRaisesRegex(TypeError, f"`{function.__name__}`: .*{words}"):
                 tool(function)
+
+    def test_an_async_tool_is_run_to_its_end(self):
+        async def later(word: str) -> str:
+            """A."""
+            return await asyncio.sleep(0, word)
+
+        self.assertEqual(tool(later).invoke('{"word": "now"}').blocks, [("now",)])
+
+    def test_a_task_group_fails_as_its_tasks_did_unless_one_crashed(self):
+        denied = PermissionError(errno.EACCES, "no", "/a")
+        self.assertEqual(as_failure(ExceptionGroup("tasks", [denied])).code, "denied")
+        self.assertIsNone(as_failure(ExceptionGroup("tasks", [denied, KeyError()])))
 
     def test_a_misspelt_option_is_refused(self):
         with self.assertRaisesRegex(TypeError, "destrutive"):

@@ -9,6 +9,8 @@ from pathlib import Path
 from ._json import well_formed
 
 IN_SANDBOX = sys.platform == "wasi"
+# Until the snapshot is taken there is no host, and to call it traps.
+building = IN_SANDBOX
 
 if IN_SANDBOX:
     from componentize_py_types import Err
@@ -61,7 +63,7 @@ def progress(done: float, total: float | None = None, message: str | None = None
 
 
 def folders() -> list[Folder]:
-    """The folders that the policy grants, in its order. Outside the sandbox, none."""
+    """The folders that the policy grants, in its order, without a writable `/tmp`. Outside the sandbox, none."""
     granted = []
     for descriptor, path in preopens.get_directories() if IN_SANDBOX else ():
         with descriptor:
@@ -69,6 +71,7 @@ def folders() -> list[Folder]:
                 flags = descriptor.get_flags()
             except Err:
                 continue
-        if DescriptorFlags.READ in flags:
-            granted.append(Folder(Path(path), DescriptorFlags.MUTATE_DIRECTORY in flags))
+        writable = DescriptorFlags.MUTATE_DIRECTORY in flags
+        if DescriptorFlags.READ in flags and not (writable and path == "/tmp"):
+            granted.append(Folder(Path(path), writable))
     return granted

@@ -7,8 +7,9 @@ import os
 import sys
 import sysconfig
 import traceback
-from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NamedTuple, NoReturn, TypeVar
 
 from componentize_py_types import Err
 from wit_world.exports import completions as wit_completions
@@ -16,10 +17,11 @@ from wit_world.exports import prompts as wit_prompts
 from wit_world.exports import provider as wit
 from wit_world.exports import resources as wit_resources
 
-from . import _extensions, _http, _log, _snapshot, _tool, needs
+from . import _call, _extensions, _http, _log, _snapshot, _tool, needs
 from ._failure import Failure, as_failure
 from ._json import dumps, well_formed
 from ._output import Media, Other, Output, Text
+from ._served import Prompt, Resource, Tool
 
 T = TypeVar("T")
 
@@ -38,40 +40,68 @@ _PRELOADED = (
 )
 
 
+class Offer(NamedTuple):
+    """What a component serves: an app's functions, or what a wrapped server lists."""
+
+    description: str
+    tools: Mapping[str, Tool]
+    resources: Mapping[str, Resource]
+    prompts: Mapping[str, Prompt]
+    extras: dict[str, object]
+
+
 def load(name: str) -> tuple[type, ...]:
     """Imports the project's `app`, and returns a class for each interface that the component exports."""
-    _http.install()
-    _log.install()
-    app = importlib.import_module("app")
+    with building():
+        app = importlib.import_module("app")
     tools = _tool.resolve(_tool.DECLARED)
     resources, prompts = _extensions.resolve(_extensions.RESOURCES), _extensions.resolve(_extensions.PROMPTS)
     if not (tools or resources or prompts):
         raise TypeError("there are no tools; put @toolcell.query, @toolcell.action or @toolcell.job on a function")
-    extras = {"name": name, "needs": needs.DECLARED}
+    extras: dict[str, object] = {"name": name, "needs": needs.DECLARED}
     if hasattr(app, "__version__"):
         extras["version"] = str(app.__version__)
-    description = inspect.cleandoc(app.__doc__ or name)
-    manifest = wit.Manifest(description, [_described(tool) for tool in tools.values()], dumps(extras))
+    classes = exports(Offer(inspect.cleandoc(app.__doc__ or name), tools, resources, prompts, extras))
+    freeze(whole_project=False)
+    return classes
+
+
+@contextmanager
+def building() -> Iterator[None]:
+    """Surrounds the project's code during the build."""
+    _http.install()
+    _log.install()
+    with _log.held_back(), _http.without_sockets():
+        yield
+
+
+def exports(offer: Offer) -> tuple[type, ...]:
+    described = [_described(tool) for tool in offer.tools.values()]
+    manifest = wit.Manifest(offer.description, described, dumps({**offer.extras, "scratch": True}))
 
     class Provider:
         def describe(self) -> Any:
             return manifest
 
         def invoke(self, name: str, arguments: str) -> Any:
-            return _answer(lambda: _output(_named(tools, name, "unknown_tool").invoke(arguments)), _tool_failure)
+            return _answer(lambda: _output(_named(offer.tools, name, "unknown_tool").invoke(arguments)), _tool_failure)
 
-    exports = Provider, _resources(resources), _prompts(prompts), _completions(resources, prompts)
+    return Provider, _resources(offer.resources), _prompts(offer.prompts), _completions(offer.resources, offer.prompts)
+
+
+def freeze(*, whole_project: bool, precompiled: Iterable[str] = ()) -> None:
+    """Readies the interpreter for its snapshot."""
     for module in _PRELOADED:
         importlib.import_module(module)
     sysconfig.get_config_vars()  # Its first use looks at files, as when `zoneinfo` is imported.
-    _snapshot.keep_sources(project=os.path.dirname(app.__file__ or ""))
+    _snapshot.keep_sources(whole_project=whole_project, precompiled=precompiled)
+    _call.building = False
     # A collection that visited the snapshot's objects would copy their pages in every call.
     gc.collect()
     gc.freeze()
-    return exports
 
 
-def _resources(resources: dict[str, _extensions.Resource]) -> type:
+def _resources(resources: Mapping[str, Resource]) -> type:
     entries = [
         wit_resources.Entry(each.name, each.description, each.uri, each.mime_type, dumps(each.extras))
         for each in resources.values()
@@ -91,7 +121,7 @@ def _resources(resources: dict[str, _extensions.Resource]) -> type:
     return Resources
 
 
-def _prompts(prompts: dict[str, _extensions.Prompt]) -> type:
+def _prompts(prompts: Mapping[str, Prompt]) -> type:
     entries = []
     for each in prompts.values():
         arguments = [wit_prompts.Argument(*argument) for argument in each.arguments]
@@ -111,10 +141,11 @@ def _prompts(prompts: dict[str, _extensions.Prompt]) -> type:
     return Prompts
 
 
-def _completions(resources: dict[str, _extensions.Resource], prompts: dict[str, _extensions.Prompt]) -> type:
+def _completions(resources: Mapping[str, Resource], prompts: Mapping[str, Prompt]) -> type:
     class Completions:
         def complete(self, target: Any, argument: str, typed: str, others: str) -> list[str]:
             served = (prompts if isinstance(target, wit_completions.Target_Prompt) else resources).get(target.value)
+            _forget_the_toolchains_loop()
             try:
                 return served.complete(argument, typed, others) if served else []
             except BaseException as error:
@@ -125,7 +156,7 @@ def _completions(resources: dict[str, _extensions.Resource], prompts: dict[str, 
     return Completions
 
 
-def _described(tool: _tool.Tool) -> Any:
+def _described(tool: Tool) -> Any:
     return wit.Tool(
         name=tool.name,
         description=tool.description,
@@ -137,7 +168,7 @@ def _described(tool: _tool.Tool) -> Any:
     )
 
 
-def _named(served: dict[str, T], name: str, code: str) -> T:
+def _named(served: Mapping[str, T], name: str, code: str) -> T:
     if name not in served:
         raise Failure(code, f"nothing is named {name}")
     return served[name]
@@ -145,6 +176,7 @@ def _named(served: dict[str, T], name: str, code: str) -> T:
 
 def _answer(run: Callable[[], T], record: Callable[[Failure], Any]) -> T:
     """What `run` returns. A failure is raised as the interface's own record, and any other exception is a crash."""
+    _forget_the_toolchains_loop()
     try:
         try:
             return run()
@@ -156,6 +188,12 @@ def _answer(run: Callable[[], T], record: Callable[[Failure], Any]) -> T:
     except BaseException as error:
         _crash(error)
     raise Err(refusal)
+
+
+def _forget_the_toolchains_loop() -> None:
+    """componentize-py marks a loop of its own as running, which serves only WIT's async functions."""
+    if asyncio := sys.modules.get("asyncio"):
+        asyncio._set_running_loop(None)
 
 
 def _words(failure: Failure) -> tuple[str, str]:

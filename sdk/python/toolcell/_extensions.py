@@ -1,12 +1,11 @@
 """Functions as resources and prompts. Their arguments arrive as strings, which the annotations convert."""
 
 import base64
-import inspect
 import itertools
 import json
 import re
 import typing
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Coroutine, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, TypedDict, TypeVar, Unpack, overload
 
@@ -15,9 +14,9 @@ from ._failure import Failure
 from ._json import dumps, well_formed
 from ._output import Media, Other, Output, Text
 from ._shape import Mismatch, Schema, Shape, Shapes
-from ._tool import F, parameters
+from ._tool import F, finished, parameters, prepare
 
-Complete = Callable[[str, str, dict[str, str]], Iterable[str]]
+Complete = Callable[[str, str, dict[str, str]], Iterable[str] | Coroutine[Any, Any, Iterable[str]]]
 
 # The host passes on 100. One more tells it that there are others.
 _MOST_SUGGESTIONS = 101
@@ -71,8 +70,7 @@ class _Served:
         try:
             if not self.description:
                 raise TypeError("give it a docstring: that is what a client shows")
-            if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-                raise TypeError("it must be a plain `def` that returns its result")
+            prepare(function)
             members = parameters(function, typing.get_type_hints(function, include_extras=True))
             self._record = Shapes(output=False).record(members, described, dict)
             self._shapes = {member.name: _scalar(member.name, member.annotation) for member in members}
@@ -88,7 +86,7 @@ class _Served:
         if argument not in self._shapes:
             return []
         if self._complete:
-            suggestions = self._complete(argument, typed, json.loads(others))
+            suggestions = finished(self._complete(argument, typed, json.loads(others)))
         else:
             suggestions = (choice for choice in _choices(self._shapes[argument].schema) if choice.startswith(typed))
         return [well_formed(str(each)) for each in itertools.islice(suggestions, _MOST_SUGGESTIONS)]
@@ -99,7 +97,7 @@ class _Served:
             converted = self._record.convert(given)
         except Mismatch as mismatch:
             raise Failure(refusal, str(mismatch).removeprefix("/")) from None
-        return self._function(**converted)
+        return finished(self._function(**converted))
 
 
 class Resource(_Served):

@@ -24,10 +24,37 @@ class Failure(Exception):
         return f"{self.code}: {self.message}"
 
 
+class RequestFailed(ConnectionError):
+    """A request that the host denied or could not make, as the HTTP libraries expect to hear of it."""
+
+    def __init__(self, failure: Failure) -> None:
+        super().__init__(str(failure))
+        self.failure = failure
+
+
+class RequestTimedOut(RequestFailed, TimeoutError):
+    pass
+
+
+_HTTP_LIBRARIES = ("httpx", "httpx2", "requests", "urllib3")
+
+
+def _failed_request(error: BaseException | None) -> Failure | None:
+    """The failure that an HTTP library has wrapped in errors of its own."""
+    while error is not None and type(error).__module__.partition(".")[0] in _HTTP_LIBRARIES:
+        error = error.__cause__ or error.__context__
+    return error.failure if isinstance(error, RequestFailed) else None
+
+
 def as_failure(error: BaseException) -> Failure | None:
     """What the caller is told of an uncaught exception. None means that it is a bug."""
     if isinstance(error, Failure):
         return error
+    if isinstance(error, BaseExceptionGroup):
+        failures = [as_failure(each) for each in error.exceptions]
+        return failures[0] if all(failures) else None
+    if failure := _failed_request(error):
+        return failure
     if isinstance(error, URLError):
         return as_failure(error.reason) if isinstance(error.reason, BaseException) else None
     if not isinstance(error, OSError):

@@ -1,92 +1,54 @@
-"""`urllib.request` over wasi:http, since a guest has no sockets."""
+"""`urllib.request` and `http.client` over wasi:http."""
 
+import errno
+import http.client
 import io
-import string
+import socket
 import urllib.request
-import weakref
-from collections.abc import Iterable
-from contextlib import ExitStack
-from http.client import HTTPResponse, responses
-from typing import Any
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any, NoReturn, TypeVar
 from urllib.error import URLError
-from urllib.parse import quote
 
-from componentize_py_types import Err, Ok
-from wit_world.imports import outgoing_handler, streams
-from wit_world.imports import wasi_http_types as wasi
+from ._exchange import Exchange
+from ._failure import Failure, RequestFailed
 
-from ._failure import Failure
-
-# Headers about the connection, which is the host's. It refuses a request that sets one.
-_HOSTS_OWN = frozenset(
-    (
-        "connection",
-        "content-length",
-        "host",
-        "http2-settings",
-        "keep-alive",
-        "proxy-connection",
-        "transfer-encoding",
-        "upgrade",
-    )
-)
-# The most that `blocking-write-and-flush` takes.
-_WRITE_BYTES = 4096
-
-_UNREACHABLE = ("network", "the server cannot be reached", True)
-_FAILURES: dict[type, tuple[str, str, bool]] = {
-    wasi.ErrorCode_HttpRequestDenied: ("denied", "this tool was not granted that request", False),
-    wasi.ErrorCode_DestinationIpProhibited: (
-        "denied",
-        "the host is at a private address, which this tool was not granted",
-        False,
-    ),
-    wasi.ErrorCode_DnsError: ("network", "the host's name is not known", True),
-    wasi.ErrorCode_ConnectionRefused: _UNREACHABLE,
-    wasi.ErrorCode_ConnectionTimeout: _UNREACHABLE,
-    wasi.ErrorCode_ConnectionReadTimeout: ("network", "the server did not answer in time", True),
-}
+T = TypeVar("T")
 
 
 def install() -> None:
-    """Changes the handler that every opener starts with. Without `ssl` there is none for HTTPS, so it does both."""
-    handler: Any = urllib.request.HTTPHandler
-    handler.http_open = handler.https_open = staticmethod(_send)
-    handler.https_request = handler.http_request
+    """Changes the handlers that every opener starts with, and how a connection is made."""
+    library: Any = urllib.request
+    library.HTTPHandler.http_open = library.HTTPSHandler.https_open = staticmethod(_open)
+    client: Any = http.client
+    client.HTTPConnection.connect = client.HTTPSConnection.connect = connect
 
 
-def _failed(request: urllib.request.Request, error: object) -> URLError:
-    other = ("network", type(error).__name__.removeprefix("ErrorCode_"), False)
-    code, message, retryable = _FAILURES.get(type(error), other)
-    return URLError(Failure(code, f"{request.get_method()} {request.full_url}: {message}", retryable))
+@contextmanager
+def without_sockets() -> Iterator[None]:
+    """For the build: the C library would keep its handle of the network, which means nothing in a call."""
 
+    def refuse(*arguments: object, **options: object) -> NoReturn:
+        raise OSError(errno.ENETDOWN, "there is no network during the build")
 
-def _head(request: urllib.request.Request) -> Any:
+    sockets: Any = socket
+    real = sockets.socket.__init__, sockets.getaddrinfo, sockets.gethostbyname
+    sockets.socket.__init__ = sockets.getaddrinfo = sockets.gethostbyname = refuse
     try:
-        headers = [
-            (name, value if isinstance(value, bytes) else str(value).encode("latin-1"))
-            for name, value in request.header_items()
-            if name.lower() not in _HOSTS_OWN
-        ]
-        head = wasi.OutgoingRequest(wasi.Fields.from_list(headers))
-        head.set_method(wasi.Method_Other(request.get_method().upper()))
-        head.set_scheme(wasi.Scheme_Https() if request.type == "https" else wasi.Scheme_Http())
-        name, colon, port = request.host.partition(":")
-        head.set_authority(request.host if name.isascii() else name.encode("idna").decode() + colon + port)
-        head.set_path_with_query("/" + quote(request.selector.removeprefix("/"), safe=string.punctuation))
-    except (Err, UnicodeError):
-        message = f"{request.full_url} is not an http or https URL, or a header is not allowed"
-        raise URLError(Failure("invalid_request", message)) from None
-    return head
+        yield
+    finally:
+        sockets.socket.__init__, sockets.getaddrinfo, sockets.gethostbyname = real
 
 
-def _options(timeout: object) -> Any:
-    if not isinstance(timeout, int | float):
-        return None
-    options, nanoseconds = wasi.RequestOptions(), int(min(max(timeout, 0), 86_400) * 1e9)
-    options.set_first_byte_timeout(nanoseconds)
-    options.set_between_bytes_timeout(nanoseconds)
-    return options
+def refuse_proxy() -> NoReturn:
+    raise RequestFailed(Failure("invalid_request", "a tool cannot choose a proxy, since Toolcell makes its requests"))
+
+
+def wait(exchange: Exchange, step: Callable[[], T | None]) -> T:
+    """Blocks until one of the exchange's methods has its result."""
+    while (result := step()) is None:
+        exchange.ready.block()
+    return result
 
 
 def _content(data: Any) -> bytes:
@@ -99,57 +61,85 @@ def _content(data: Any) -> bytes:
     return bytes(data) if isinstance(data, bytes | bytearray | memoryview) else b"".join(data)
 
 
-def _write(body: Any, content: bytes) -> None:
+def _open(request: urllib.request.Request) -> http.client.HTTPResponse:
+    method = request.get_method()
     try:
-        with body.write() as stream:
-            for start in range(0, len(content), _WRITE_BYTES):
-                stream.blocking_write_and_flush(content[start : start + _WRITE_BYTES])
-        wasi.OutgoingBody.finish(body, None)
-    except Err:
-        pass  # The request was refused, and its response says why.
-
-
-def _send(request: urllib.request.Request) -> HTTPResponse:
-    head, content = _head(request), _content(request.data)
-    body = head.body()
+        headers = [
+            (name, value if isinstance(value, bytes) else str(value).encode("latin-1"))
+            for name, value in request.header_items()
+        ]
+    except UnicodeError:
+        raise URLError(Failure("invalid_request", f"a header for {request.full_url} is not allowed")) from None
+    content = _content(request.data)
     try:
-        pending = outgoing_handler.handle(head, _options(request.timeout))
-    except Err as error:
-        raise _failed(request, error.value) from None
-    with pending:
-        _write(body, content)
-        with pending.subscribe() as ready:
-            ready.block()
-        answer = pending.get().value
-    if not isinstance(answer, Ok):
-        raise _failed(request, answer.value)
-    connection: Any = _Connection(request, answer.value)
-    response: Any = HTTPResponse(connection, method=request.get_method())
+        exchange = Exchange(method, request.type, request.host, request.selector, headers, content, request.timeout)
+        connection: Any = _Response(exchange, lambda error: URLError(error.failure))
+    except RequestFailed as error:
+        raise URLError(error.failure) from None
+    response: Any = http.client.HTTPResponse(connection, method=method)
     response.begin()
     response.url, response.msg = request.full_url, response.reason
-    result: HTTPResponse = response
+    result: http.client.HTTPResponse = response
     return result
 
 
-def _as_sent(status: int, headers: Iterable[tuple[str, bytes]]) -> bytes:
-    lines = [f"HTTP/1.1 {status} {responses.get(status, '')}".encode()]
-    # The host has already undone the transfer encoding.
-    lines += [name.encode() + b": " + value for name, value in headers if name != "transfer-encoding"]
-    return b"\r\n".join(lines) + b"\r\n\r\n"
+def connect(connection: Any) -> None:
+    """Stands for `HTTPConnection.connect`."""
+    if connection._tunnel_host:
+        refuse_proxy()
+    connection.sock = _Socket(connection)
 
 
-class _Connection(io.RawIOBase):
+class _Socket:
+    """Collects a request as `http.client` writes it, and sends it when the response is asked for."""
+
+    def __init__(self, connection: http.client.HTTPConnection) -> None:
+        self._scheme = "https" if connection.default_port == http.client.HTTPS_PORT else "http"
+        host = f"[{connection.host}]" if ":" in connection.host else connection.host
+        self._authority = host if connection.port == connection.default_port else f"{host}:{connection.port}"
+        self._timeout: object = connection.timeout
+        self._written = io.BytesIO()
+
+    def sendall(self, data: bytes) -> None:
+        self._written.write(data)
+
+    def settimeout(self, timeout: object) -> None:
+        self._timeout = timeout
+
+    def close(self) -> None:
+        """A response outlives its connection, as it does with a real socket."""
+
+    def makefile(self, mode: str) -> io.BufferedReader:
+        written, self._written = self._written, io.BytesIO()
+        written.seek(0)
+        method, target, _ = written.readline().decode("latin-1").split(" ")
+        if not target.startswith("/"):
+            refuse_proxy()
+        lines = (line.partition(b":") for line in iter(lambda: written.readline().rstrip(b"\r\n"), b""))
+        headers = [(name.decode("latin-1").lower(), value.strip()) for name, _, value in lines]
+        content = _unchunked(written) if ("transfer-encoding", b"chunked") in headers else written.read()
+        exchange = Exchange(method, self._scheme, self._authority, target, headers, content, self._timeout)
+        return _Response(exchange, lambda error: error).makefile(mode)
+
+
+def _unchunked(written: io.BytesIO) -> bytes:
+    chunks = []
+    while size := int(written.readline().partition(b";")[0], 16):
+        chunks.append(written.read(size))
+        written.readline()
+    return b"".join(chunks)
+
+
+class _Response(io.RawIOBase):
     """A response as the socket that `http.client` would have read it from, so that it streams."""
 
-    def __init__(self, request: urllib.request.Request, response: Any) -> None:
-        self._request = request
-        # Dropping a resource before its children traps, and the collector keeps no order.
-        resources = ExitStack()
-        self._release = weakref.finalize(self, resources.close)
-        resources.enter_context(response)
-        with response.headers() as headers:
-            self._unread = _as_sent(response.status(), headers.entries())
-        self._stream = resources.enter_context(resources.enter_context(response.consume()).stream())
+    def __init__(self, exchange: Exchange, reported: Callable[[RequestFailed], Exception]) -> None:
+        self._exchange = exchange
+        self._reported = reported
+        status, headers = wait(exchange, exchange.head)
+        lines = [f"HTTP/1.1 {status} {http.client.responses.get(status, '')}".encode()]
+        lines += [name.encode() + b": " + value for name, value in headers]
+        self._unread = memoryview(b"\r\n".join(lines) + b"\r\n\r\n")
 
     def makefile(self, _mode: str) -> io.BufferedReader:
         return io.BufferedReader(self)
@@ -159,17 +149,13 @@ class _Connection(io.RawIOBase):
 
     def readinto(self, buffer: Any) -> int:
         try:
-            while not self._unread:
-                self._unread = self._stream.blocking_read(len(buffer))
-        except Err as error:
-            if isinstance(error.value, streams.StreamError_Closed):
-                return 0
-            code = wasi.http_error_code(error.value.value) or wasi.ErrorCode_HttpResponseIncomplete()
-            raise _failed(self._request, code) from None
+            self._unread = self._unread or memoryview(wait(self._exchange, self._exchange.read))
+        except RequestFailed as error:
+            raise self._reported(error) from None
         chunk, self._unread = self._unread[: len(buffer)], self._unread[len(buffer) :]
         buffer[: len(chunk)] = chunk
         return len(chunk)
 
     def close(self) -> None:
-        self._release()
+        self._exchange.close()
         super().close()

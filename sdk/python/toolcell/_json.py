@@ -10,8 +10,12 @@ from enum import Enum
 from pathlib import PurePath
 from uuid import UUID
 
+from . import _pydantic
+
 
 def _plain(value: object) -> object:
+    if _pydantic.writes(value):
+        return _pydantic.plain(value)
     if dataclasses.is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
     if isinstance(value, Enum):

@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, NamedTuple, NotRequired, Required, get_args, get_origin
 from uuid import UUID
 
-from . import _docstring
+from . import _docstring, _pydantic
 from ._json import dumps
 
 Schema = dict[str, Any]
@@ -236,15 +236,19 @@ class Shapes:
         self._output = output
         self._named: dict[object, Shape | None] = {}
         self._recursive: dict[object, str] = {}
+        self._models: Schema = {}
 
     def root(self, shape: Shape) -> Schema:
         """The whole schema, with the definitions that it refers to."""
-        definitions = {name: self._finished(kind).schema for kind, name in self._recursive.items()}
+        definitions = self._models | {name: self._finished(kind).schema for kind, name in self._recursive.items()}
         return {**shape.schema, "$defs": definitions} if definitions else shape.schema
 
     def of(self, annotation: Any) -> Shape:
         annotation = types.NoneType if annotation is None else annotation
         origin, arguments = get_origin(annotation) or annotation, get_args(annotation)
+        if _pydantic.owns(annotation):
+            shape = Shape(*_pydantic.adapted(annotation, self._models, output=self._output, mismatch=Mismatch))
+            return _annotated(shape, arguments[1:] if origin is Annotated else ())
         if origin is Annotated:
             return _annotated(self.of(arguments[0]), arguments[1:])
         if origin in (Required, NotRequired):
@@ -274,7 +278,7 @@ class Shapes:
             return self._once(annotation, self._class)
         if type(annotation).__name__ == "TypeAliasType":
             return self._once(annotation, lambda alias: self.of(alias.__value__))
-        raise TypeError(f"{annotation!r} has no JSON form; use a dataclass, a TypedDict or a built-in type")
+        raise TypeError(f"{annotation!r} has no JSON form; use a dataclass, a TypedDict, a model or a built-in type")
 
     def record(self, members: Iterable[Member], described: dict[str, str], make: Callable[..., object]) -> Shape:
         """An object with these members, which `make` takes by name."""
@@ -284,6 +288,8 @@ class Shapes:
         implied: dict[str, None] = {}
         for name, annotation, is_required, default in members:
             try:
+                if type(default).__name__ == "FieldInfo":
+                    raise TypeError("put pydantic's Field in the annotation, as in `Annotated[int, Field(ge=1)] = 1`")
                 shapes[name] = self.of(annotation)
                 schema = properties[name] = dict(shapes[name].schema)
                 if default is not NO_DEFAULT and default is not None and not self._output:
@@ -339,7 +345,7 @@ class Shapes:
             self._named[kind] = build(kind)
         if shape := self._named[kind]:
             return shape
-        taken = kind.__name__ in self._recursive.values()
+        taken = kind.__name__ in (*self._recursive.values(), *self._models)
         name = self._recursive.setdefault(kind, f"{kind.__name__}{len(self._recursive) if taken else ''}")
         return Shape({"$ref": f"#/$defs/{name}"}, lambda value: self._finished(kind).convert(value))
 

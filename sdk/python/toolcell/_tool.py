@@ -1,5 +1,6 @@
 """A typed function as a tool: schemas from its annotations, and JSON in and out."""
 
+import importlib
 import inspect
 import json
 import types
@@ -100,15 +101,14 @@ class Tool:
     def _check(self) -> None:
         if not self.description:
             raise TypeError("give it a docstring: that is what the model reads")
-        if inspect.iscoroutinefunction(self._function) or inspect.isgeneratorfunction(self._function):
-            raise TypeError("it must be a plain `def` that returns its result; a call has its instance to itself")
+        prepare(self._function)
 
     def invoke(self, arguments: str) -> Output:
         try:
             converted = self._arguments.convert(json.loads(arguments))
         except Mismatch as mismatch:
             raise Failure("invalid_input", f"{mismatch}. Correct it and call again.") from None
-        returned = self._function(**converted)
+        returned = finished(self._function(**converted))
         if self.output_schema is not None:
             return Output().structured({"result": returned} if self._wrapped else returned)
         if isinstance(returned, Output):
@@ -125,6 +125,19 @@ def resolve(declarations: list[Declaration]) -> dict[str, Tool]:
         if tools.setdefault(tool.name, tool) is not tool:
             raise TypeError(f"two tools are named `{tool.name}`; give one another with name=")
     return tools
+
+
+def prepare(function: Callable[..., Any]) -> None:
+    """Refuses a generator, and takes asyncio into the snapshot for a function that needs it."""
+    if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+        raise TypeError("it must return its result, not yield it")
+    if inspect.iscoroutinefunction(function):
+        importlib.import_module("asyncio")
+
+
+def finished(returned: Any) -> Any:
+    """What a function returned, or for an `async def` what it returns once it has run."""
+    return importlib.import_module("asyncio").run(returned) if inspect.iscoroutine(returned) else returned
 
 
 def parameters(function: Callable[..., Any], hints: dict[str, Any]) -> list[Member]:

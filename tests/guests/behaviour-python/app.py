@@ -1,13 +1,18 @@
 """The tools of the behaviour suite that every language's SDK passes, and resources and prompts."""
 
+import asyncio
 import logging
 import os
 import random
+import tempfile
+from datetime import datetime
 from pathlib import Path
 from typing import Literal, TypedDict
 from urllib.error import HTTPError
 from urllib.request import Request, urlopen
+from zoneinfo import ZoneInfo
 
+import httpx
 import toolcell
 
 NOTES = {"todo": "Renew the domain.", "tour": "Köln, then 日本.", "a b": "Spaced."}
@@ -23,6 +28,15 @@ class Drawn(TypedDict):
 class Fetched(TypedDict):
     status: int
     body: str
+
+
+class Bodies(TypedDict):
+    bodies: list[str]
+
+
+class Scratched(TypedDict):
+    before: int
+    text: str
 
 
 class Identity(TypedDict):
@@ -88,6 +102,29 @@ def fetch(url: str, method: str = "GET") -> Fetched:
         response = error
     with response:
         return {"status": response.status, "body": response.read().decode(errors="replace")}
+
+
+@toolcell.query
+async def fetch_all(urls: list[str]) -> Bodies:
+    """Requests all the URLs at once."""
+    async with httpx.AsyncClient(timeout=60) as client:
+        responses = await asyncio.gather(*(client.get(url) for url in urls))
+    return {"bodies": [response.text for response in responses]}
+
+
+@toolcell.query
+def local_time(instant: datetime, zone: str) -> str:
+    """The time in a zone at an instant."""
+    return f"{instant.astimezone(ZoneInfo(zone)):%Y-%m-%d %H:%M}"
+
+
+@toolcell.query
+def scratch(text: str) -> Scratched:
+    """Writes a temporary file, which it leaves behind, and reads it back."""
+    before = len(os.listdir(tempfile.gettempdir()))
+    with tempfile.NamedTemporaryFile("w", delete=False) as file:
+        file.write(text)
+    return {"before": before, "text": Path(file.name).read_text()}
 
 
 @toolcell.query
