@@ -68,5 +68,7 @@ func manifestExtras() (string, error) {
 		Version string `json:"version,omitempty"`
 		Needs   []Need `json:"needs,omitempty"`
 		Scratch bool   `json:"scratch,omitempty"`
-	}{capability.Name, capability.Version, capability.Needs, capability.Scratch})
+		// Go picks a path's folder by a prefix of its text. Without a slash after /data, it would take /database for /data/base.
+		FolderSlashes bool `json:"folder_slashes"`
+	}{capability.Name, capability.Version, capability.Needs, capability.Scratch, true})
 }

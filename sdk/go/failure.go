@@ -57,7 +57,7 @@ func asFailure(err error) Failure {
 	case wraps(err, "*net.OpError") || wraps(err, "*net.DNSError"):
 		failure.Code = "network"
 		failure.Message += "; " + noSockets()
-	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS) || isAboutMisplacedPath(err):
+	case errors.Is(err, fs.ErrPermission) || errors.Is(err, syscall.EROFS):
 		failure.Code = "denied"
 		failure.Message += "; " + notGranted(err)
 	case errors.Is(err, fs.ErrNotExist):

@@ -111,13 +111,15 @@ describe("a Go tool", () => {
 
   it("knows its folders and its deadline", async () => {
     const Folders = [{ Path: "/data", Writable: false }];
-    assert.deepEqual(await result("call"), { Folders, Cwd: "/data", HasDeadline: true });
+    assert.deepEqual(await result("call"), { Folders, Cwd: "/data/", HasDeadline: true });
   });
 
   it("tells a denied file from a missing one", async () => {
     assert.equal(await codeOf("touch", { path: "/data/none" }), "not_found");
     assert.equal(await codeOf("touch", { path: "/database/none" }), "denied");
-    assert.equal(await codeOf("touch", { path: "/data.json", write: true, check: true }), "denied");
+    assert.equal(await codeOf("touch", { path: "/data.json", write: true }), "denied");
+    await result("touch", { path: "/data" });
+    await result("touch", { path: "." });
     assert.equal(await codeOf("touch_in_query", { path: "/data/new", write: true }), "denied");
     assert.deepEqual(fs.readdirSync(data), []);
     assert.match(assertFailure(await call("touch", { path: "/tmp/a", write: true }), "tool_error").text, /set Scratch/);

@@ -13,10 +13,9 @@ pub(super) fn component_of(mut module: Vec<u8>, wit_folder: &Path) -> Result<Vec
     let (package, _) = wit.push_dir(wit_folder).with_context(|| format!("cannot read {}", wit_folder.display()))?;
     let world = wit.select_world(&[package], Some("guest"))?;
     wit_component::embed_component_metadata(&mut module, &wit, world, StringEncoding::UTF8, false)?;
-    // The adapter needs memory before Go's runtime has started.
     let mut encoder = ComponentEncoder::default();
-    encoder.realloc_via_memory_grow(true).validate(true);
     encoder
+        .validate(true)
         .module(&module)
         .and_then(|encoder| encoder.adapter(WASI_SNAPSHOT_PREVIEW1_ADAPTER_NAME, WASI_SNAPSHOT_PREVIEW1_REACTOR_ADAPTER))
         .and_then(|encoder| encoder.encode())

@@ -101,8 +101,9 @@ pub(super) fn text_after_edit(before: &str, edited: &DocumentMut) -> String {
     let places = places(&old, &saved).unwrap_or_else(|| (0..old.len()).collect());
     let mut left = HashMap::<String, usize>::new();
     comments(&plain).into_iter().for_each(|(_, comment)| *left.entry(comment.into()).or_default() += 1);
-    let mut is_left =
-        |comment: &str| left.get_mut(comment).is_some_and(|count| count.checked_sub(1).map(|rest| *count = rest).is_some());
+    let mut is_left = |comment: &str| {
+        left.get_mut(comment).is_some_and(|count| count.checked_sub(1).map(|rest| *count = rest).is_some())
+    };
     let old_comments: HashMap<usize, &str> = comments(&unedited).into_iter().collect();
 
     // Each line of the result, after the line of the file that it takes the place of or follows.

@@ -212,6 +212,9 @@ pub(crate) struct Manifest {
     /// Whether it asks for a private `/tmp` in each call.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub scratch: bool,
+    /// Whether its runtime finds a path's folder by the text that it starts with, and so needs each name to end in a slash.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub folder_slashes: bool,
     /// What its server would keep in memory between calls, and so loses.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub keeps_state: Vec<String>,

@@ -28,6 +28,7 @@ pub(super) struct Request {
 pub(super) struct FolderOptions {
     pub in_overlay: bool,
     pub scratch: bool,
+    pub slashes: bool,
 }
 
 /// Why a guest did not return.
@@ -69,6 +70,7 @@ impl Sandbox {
         };
         let guest = store.data_mut();
         guest.files.scratch_parent = folders.scratch.then(|| self.scratch_parent.clone());
+        guest.files.slashed = folders.slashes.then(Vec::new);
         if folders.in_overlay {
             guest.files.use_overlay();
         }

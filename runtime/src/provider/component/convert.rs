@@ -46,6 +46,7 @@ pub(super) fn manifest(written: wit::Manifest, allowance: &mut Allowance) -> Res
         tools: tools.collect::<Result<_, _>>()?,
         needs: needs(&extras)?,
         scratch: extras.get("scratch") == Some(&Value::Bool(true)),
+        folder_slashes: extras.get("folder_slashes") == Some(&Value::Bool(true)),
         keeps_state: kept
             .take(limits::NEEDS)
             .map(|name| text::one_line(text::cut(name, limits::NAME_BYTES)).into())

@@ -166,7 +166,8 @@ impl HostMonotonicClock for Stopped {
         1
     }
 
+    /// Go's runtime takes zero for a broken clock.
     fn now(&self) -> u64 {
-        0
+        1
     }
 }

@@ -30,7 +30,11 @@ impl ComponentProvider {
                         code.clone(),
                         permit,
                         input,
-                        FolderOptions { in_overlay, scratch: self.component.manifest.scratch },
+                        FolderOptions {
+                            in_overlay,
+                            scratch: self.component.manifest.scratch,
+                            slashes: self.component.manifest.folder_slashes,
+                        },
                     )
                     .await
             }

@@ -84,13 +84,9 @@ func call(ctx context.Context, _ none) (terms, error) {
 type file struct {
 	Path  string `json:"path"`
 	Write bool   `json:"write,omitempty"`
-	Check bool   `json:"check,omitempty"`
 }
 
 func touch(_ context.Context, in file) (toolcell.Done, error) {
-	if err := toolcell.CheckPath(in.Path); in.Check && err != nil {
-		return toolcell.Done{}, err
-	}
 	if in.Write {
 		return toolcell.Done{}, os.WriteFile(in.Path, nil, 0o644)
 	}

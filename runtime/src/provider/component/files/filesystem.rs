@@ -133,6 +133,7 @@ impl HostDescriptor for View<'_> {
         open: OpenFlags,
         flags: DescriptorFlags,
     ) -> FsResult<Fd> {
+        let (fd, path) = self.to_named_folder(fd, path);
         let writes = open.intersects(OpenFlags::CREATE | OpenFlags::TRUNCATE) || flags.contains(DescriptorFlags::WRITE);
         let action = if writes { "write" } else { "read" };
         let (place, allowance) = match writes {
@@ -228,6 +229,7 @@ impl HostDescriptor for View<'_> {
     }
 
     async fn stat_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<DescriptorStat> {
+        let (fd, path) = self.to_named_folder(fd, path);
         let place = self.visible(&fd, &path).await?;
         answer_at_once!(self.stat(fd, Some(&path)));
         let result = beneath!(self.stat_at(fd, follow, path));
@@ -235,6 +237,7 @@ impl HostDescriptor for View<'_> {
     }
 
     async fn metadata_hash_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<MetadataHashValue> {
+        let (fd, path) = self.to_named_folder(fd, path);
         self.visible(&fd, &path).await?;
         answer_at_once!(self.metadata_hash(fd, Some(&path)));
         beneath!(self.metadata_hash_at(fd, follow, path))
@@ -259,6 +262,7 @@ impl HostDescriptor for View<'_> {
     }
 
     async fn create_directory_at(&mut self, fd: Fd, path: String) -> FsResult<()> {
+        let (fd, path) = self.to_named_folder(fd, path);
         if !self.is_outside(&fd) && self.kind_at(&fd, PathFlags::empty(), &path).await.is_some() {
             return Err(ErrorCode::Exist.into());
         }

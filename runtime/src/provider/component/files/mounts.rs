@@ -88,6 +88,8 @@ pub(in crate::provider::component) struct Files {
     pub(super) descriptors: Descriptors,
     pub(super) drafts: Drafts,
     pub(super) overlay: Option<Box<OverlayState>>,
+    /// If its folders' names end in a slash: each name without that, and its descriptor.
+    pub(in crate::provider::component) slashed: Option<Vec<(String, u32)>>,
     /// Where to make its `/tmp`, if it has asked for one.
     pub(in crate::provider::component) scratch_parent: Option<Arc<Path>>,
 }
@@ -108,6 +110,7 @@ impl Files {
             descriptors: Descriptors::new(descriptors),
             drafts: Drafts::default(),
             overlay: None,
+            slashed: None,
             scratch_parent: None,
         }
     }

@@ -43,6 +43,15 @@ macro_rules! beneath {
 pub(super) use beneath;
 
 impl View<'_> {
+    /// A guest that knows a folder as `/data/` asks for `/data` below another one.
+    pub(super) fn to_named_folder(&self, fd: Fd, path: String) -> (Fd, String) {
+        let named = self.files.slashed.as_ref().and_then(|slashed| {
+            let place = self.files.place(&fd, &path).ok().filter(|_| !matches!(&*path, "" | "."))?;
+            slashed.iter().find(|(name, _)| *name == place.path)
+        });
+        named.map_or((fd, path), |(_, folder)| (Resource::new_borrow(*folder), ".".into()))
+    }
+
     pub(super) fn readable(&self, fd: &Fd, path: &str) -> FsResult<Place> {
         let place = self.files.place(fd, path)?;
         self.files.readable(&place).map(|()| place)
@@ -150,7 +159,14 @@ impl preopens::Host for View<'_> {
                 Place { mount: None, path: "/".into(), below: PathBuf::new() },
             ));
         }
-        let listed = opened.iter().map(|(fd, place)| (Resource::new_own(*fd), place.path.clone())).collect();
+        let end = |place: &Place| if self.files.slashed.is_some() && place.path != "/" { "/" } else { "" };
+        let listed =
+            opened.iter().map(|(fd, place)| (Resource::new_own(*fd), place.path.clone() + end(place))).collect();
+        if let Some(slashed) = self.files.slashed.as_mut().filter(|slashed| slashed.is_empty()) {
+            slashed.extend(
+                opened.iter().filter(|(_, place)| place.path != "/").map(|(fd, place)| (place.path.clone(), *fd)),
+            );
+        }
         self.files.places.extend(opened);
         Ok(listed)
     }
