@@ -6,7 +6,7 @@ import typescript from "typescript-eslint";
 const IN_BROWSER = ["runtime/assets/console/*.js", "sdk/page/*.js", "guest-examples/ticket-page/public/*.js"];
 
 export default defineConfig([
-  globalIgnores(["**/target/", ".local/", "runtime/assets/sdk/"]),
+  globalIgnores(["**/target/", "**/.venv/", ".local/", "runtime/assets/sdk/"]),
   js.configs.recommended,
   { ignores: IN_BROWSER, languageOptions: { globals: globals.nodeBuiltin } },
   { files: IN_BROWSER, languageOptions: { globals: globals.browser } },

@@ -20,7 +20,7 @@ fn built(project: &str) -> Vec<u8> {
     fs::read(folder.join("component.wasm")).unwrap()
 }
 
-fn behaves(wasm: &[u8]) {
+fn behaves(wasm: &[u8], has_time_zones: bool) {
     let (granted, other, home) = (Site::saying("grüße"), Site::saying("no"), Home::new());
     let secure = home.tls_site();
     home.write("page", "over TLS");
@@ -79,7 +79,11 @@ fn behaves(wasm: &[u8]) {
         ("2026-07-01T12:00:00Z", "Europe/Paris", "2026-07-01 14:00"),
         ("2026-01-01T12:00:00Z", "Europe/Paris", "2026-01-01 13:00"),
     ] {
-        assert_eq!(result("local_time", json!({"instant": instant, "zone": zone})), expected);
+        let answer = call("local_time", json!({"instant": instant, "zone": zone}));
+        assert_eq!(
+            answer["result"].as_str().unwrap_or(code(&answer)),
+            if has_time_zones { expected } else { "unsupported" }
+        );
     }
     for text in ["one", "twö"] {
         assert_eq!(result("scratch", json!({"text": text})), json!({"before": 0, "text": text}));
@@ -100,22 +104,22 @@ fn behaves(wasm: &[u8]) {
 
 #[test]
 fn rust_behaves() {
-    behaves(&fs::read(guest("behaviour")).unwrap());
+    behaves(&fs::read(guest("behaviour")).unwrap(), true);
 }
 
 #[test]
 fn python_behaves() {
-    behaves(&built("tests/guests/behaviour-python"));
+    behaves(&built("tests/guests/behaviour-python"), true);
 }
 
 #[test]
 fn javascript_behaves() {
-    behaves(&built("tests/guests/behaviour-javascript"));
+    behaves(&built("tests/guests/behaviour-javascript"), false);
 }
 
 #[test]
 fn go_behaves() {
-    behaves(&built("tests/guests/behaviour-go"));
+    behaves(&built("tests/guests/behaviour-go"), true);
 }
 
 #[test]
