@@ -141,7 +141,7 @@ def install_time_zones() -> None:
 def install_native_libraries() -> None:
     cache = os.environ.get("TOOLCELL_CACHE")
     try:
-        native.install(PACKAGES, Path(cache) if cache else VENV / "cache", say)
+        native.install(PACKAGES, Path(cache) if cache else VENV / "cache", PYTHON, say)
     except native.NativeError as error:
         raise BuildError(error.problem, error.advice, error.output) from None
 

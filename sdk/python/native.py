@@ -51,15 +51,15 @@ class NativeError(Exception):
         self.output = output
 
 
-def install(packages: Path, cache: Path, say: Callable[[str], None]) -> None:
-    """Puts the WASI build of each extension that is among the packages in the place of this machine's."""
+def install(packages: Path, cache: Path, python: Path, say: Callable[[str], None]) -> None:
+    """Puts the WASI build of each of these extensions in the place of this machine's. `python` has pip."""
     for extension in EXTENSIONS:
         for found in packages.glob(f"{extension.distribution}-*.dist-info"):
             version = found.name.removesuffix(".dist-info").partition("-")[2]
             library = cache / "python" / f"{extension.distribution}-{version}{SUFFIX}"
             if not library.is_file():
                 say(f"building {extension.distribution} {version} for WebAssembly, once; it takes a few minutes")
-                build(extension, version, library)
+                build(extension, version, library, python)
             folder = packages / extension.package
             for own in (*folder.glob("*.so"), *folder.glob("*.pyd")):
                 own.unlink()
@@ -87,10 +87,10 @@ def find_linker(name: str) -> Path:
     return Path(output_of(library_folder, problem, advice)).parent / "bin/rust-lld"
 
 
-def fetch_source(extension: Extension, version: str, folder: Path) -> Path:
+def fetch_source(extension: Extension, version: str, folder: Path, python: Path) -> Path:
     """Unpacks the source package, from the index that pip is set to. Returns the folder of its Cargo.toml."""
     wanted = f"{extension.distribution}=={version}"
-    download = [sys.executable, "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"]
+    download = [str(python), "-m", "pip", "download", "--quiet", "--disable-pip-version-check", "--no-deps"]
     download += ["--no-binary", extension.distribution, "--dest", str(folder), wanted]
     output_of(download, f"cannot download the source of {wanted}", "correct it as pip says above")
     with tarfile.open(next(folder.glob("*.tar.gz"))) as archive:
@@ -147,13 +147,13 @@ def needed_parts(module: bytes) -> Iterator[bytes]:
         at = body + size
 
 
-def build(extension: Extension, version: str, library: Path) -> None:
+def build(extension: Extension, version: str, library: Path, python: Path) -> None:
     linker = find_linker(extension.distribution)
     library.parent.mkdir(parents=True, exist_ok=True)
     # Not in the cache, which may lie inside a Cargo workspace.
     with tempfile.TemporaryDirectory(prefix="toolcell-") as temporary:
         scratch = Path(temporary)
-        archive = compile_source(fetch_source(extension, version, scratch / "source"), scratch)
+        archive = compile_source(fetch_source(extension, version, scratch / "source", python), scratch)
         entry = f"PyInit_{extension.module}"
         linked = scratch / "linked.so"
         link = [str(linker), "-flavor", "wasm", "--shared", "--experimental-pic", "--unresolved-symbols=import-dynamic"]

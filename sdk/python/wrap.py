@@ -44,7 +44,13 @@ _KNOWN_PACKAGES = {
     "requests": "requests",
     "yaml": "pyyaml",
 }
-_NOT_FROM_AN_INDEX = re.compile(r"\s*(-(?!-hash)|\.|[^#;]*([@/]|\.(zip|tar|tgz|tbz|txz|tlz)\b))", re.IGNORECASE)
+# A name, extras, versions and a marker. Anything else could have pip run a build script.
+_FROM_AN_INDEX = re.compile(
+    r"(?![\w.-]*\.(zip|whl|tar|tgz|tbz|txz|tlz)\b)[A-Za-z0-9][\w.-]*\s*(\[[\w\s,.-]*\])?"
+    r"[\s(]*([<>=!~]=?=?\s*[\w.*+!]+[\s,]*)*\)?\s*(;(?!.*\s-)[\w\s.'\"<>=!~(),-]*)?",
+    re.IGNORECASE,
+)
+_SECRET_ARGUMENT = re.compile(r"^-.*(key|token|secret|password|credential)|://[^/]*:[^/]*@", re.IGNORECASE)
 _PACKAGING = re.compile(
     r"(README|LICEN[CS]E|CHANGELOG|Dockerfile|Makefile).*|.*\.lock|pyproject.toml|requirements.*\.txt"
 )
@@ -152,6 +158,8 @@ def copy_sources(root: Path, module: str, folder: Path | None) -> None:
             if file.suffix != ".py":
                 others.append(file)
                 continue
+            if not file.resolve().is_relative_to(root.resolve()):
+                raise BuildError(f"{file} is a link to a file outside the server", "copy that there, if it is meant")
             copy = SERVER / file.relative_to(root)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
@@ -184,12 +192,8 @@ def requirements(home: Path, main: Path | None) -> list[str]:
     listed = listed or project_table(home).get("dependencies", [])
     if not listed and (home / "requirements.txt").is_file():
         listed = (home / "requirements.txt").read_text("utf-8-sig").splitlines()
-    for line in listed:
-        # pip runs the build script of whatever is not a wheel from an index.
-        if _NOT_FROM_AN_INDEX.match(line):
-            raise BuildError(f"the requirement `{line.strip()}` is not a package from an index", AS_A_PROCESS)
-    if listed:
-        return listed
+    if plain := plain_requirements(listed):
+        return plain
     # FastMCP was renamed in the SDK's second major version, which also dropped the low-level server's decorators.
     sources = "\n".join(file.read_text("utf-8", "replace") for file in survey.sources(SERVER))
     if not re.search(r"^\s*(from|import) mcp\b", sources, re.MULTILINE):
@@ -201,6 +205,16 @@ def requirements(home: Path, main: Path | None) -> list[str]:
     ]
     say(f"note: the server lists no requirements, so {REQUIREMENTS.name} has {', '.join(found)}. Add any others.")
     return found
+
+
+def plain_requirements(listed: list[str]) -> list[str]:
+    """Without comments and hashes, so that pip reads nothing but what is checked here."""
+    lines = (re.sub(r"#.*|--hash[= ]\S+|\\\s*$", "", line).strip() for line in "\n".join(listed).splitlines())
+    plain = [line for line in lines if line]
+    for line in plain:
+        if not _FROM_AN_INDEX.fullmatch(line):
+            raise BuildError(f"the requirement `{line}` is not a package from an index", AS_A_PROCESS)
+    return plain
 
 
 def keep_version(project: dict[str, Any]) -> None:
@@ -245,6 +259,9 @@ def main(words: list[str]) -> int:
     source, *arguments = words
     settings: dict[str, Any] = {"start": "", "arguments": arguments}
     try:
+        if any(_SECRET_ARGUMENT.search(argument) for argument in arguments):
+            problem = "an argument looks like a secret, and arguments are built into the component"
+            raise BuildError(problem, f"give it by a variable; if it is none, add it to `arguments` in {WRAPPED.name}")
         # That the file is there tells the installer to run nothing of the packages.
         WRAPPED.write_text("{}", "utf-8")
         if source.startswith("pypi:"):
@@ -253,6 +270,7 @@ def main(words: list[str]) -> int:
             from_path(Path(source), settings)
         WRAPPED.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
         report(survey.read(own_sources(settings)))
+        say("note: unless policy.toml grants a folder at /tmp, what the server writes there is gone after each call.")
     except BuildError as error:
         say(str(error))
         return 1

@@ -80,3 +80,16 @@ fn the_smoke_test_counts_and_calls_only_the_tools_of_the_project() {
     let own = listed.lines().filter(|line| line.starts_with("probe_")).count();
     assert_has(project("", "").run(&["test", "p"]).ok(), &format!("list ({own} found)"));
 }
+
+#[test]
+fn a_new_project_never_takes_a_folder_that_holds_something() {
+    let home = Home::new();
+    home.write("mine/policy.toml", "mine");
+    let server = home.write("server.py", "print()");
+    let around = home.path("missing/../mine");
+    assert_has(home.run(&["new", around.to_str().unwrap(), "--from", &server]).failed(), "not empty");
+    assert_eq!(home.read("mine/policy.toml"), "mine");
+
+    assert_has(home.run(&["new", home.path("made").to_str().unwrap(), "--from", &server]).failed(), "official MCP SDK");
+    assert!(!home.path("made").exists());
+}

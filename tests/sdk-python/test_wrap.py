@@ -14,6 +14,7 @@ SDK = Path(__file__).resolve().parents[2] / "sdk/python"
 sys.path.insert(0, str(SDK))
 
 import survey
+import wrap
 
 FIRST = "from mcp.server.fastmcp import FastMCP\n"
 SECOND = "from mcp.server.mcpserver import MCPServer\n"
@@ -28,6 +29,16 @@ class InFolder(unittest.TestCase):
         for name, text in files.items():
             (self.source / name).parent.mkdir(parents=True, exist_ok=True)
             (self.source / name).write_text(textwrap.dedent(text))
+
+
+class Requirements(unittest.TestCase):
+    def test_only_packages_from_an_index_reach_pip(self):
+        usual = ["mcp[cli] >=1.2, <2  # why", "httpx==0.28.* \\", " --hash=sha256:00", 'tzdata; os_name == "nt"']
+        plain = ["mcp[cli] >=1.2, <2", "httpx==0.28.*", 'tzdata; os_name == "nt"']
+        self.assertEqual(wrap.plain_requirements(usual), plain)
+        for line in ["mcp #\nx @ https://a.test/x.tar.gz", "x.tar.gz", "-e .", ".", "x; os_name == 'a' --no-binary x"]:
+            with self.subTest(line), self.assertRaises(wrap.BuildError):
+                wrap.plain_requirements([line])
 
 
 class Survey(InFolder):

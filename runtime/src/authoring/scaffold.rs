@@ -14,7 +14,9 @@ const SDK_FILES: &[(&str, &[u8])] = include!(concat!(env!("OUT_DIR"), "/sdk_file
 
 /// Without `with_example`, it has only the SDK, for a server that exists already.
 pub(crate) fn create(folder: &Path, name: &str, language: Language, policy: &str, with_example: bool) -> Result<()> {
-    let is_free = fs::read_dir(folder).map_or(!folder.exists(), |mut entries| entries.next().is_none());
+    // Made first, since a path like `missing/../mine` leads nowhere until then.
+    let entries = fs::create_dir_all(folder).and_then(|()| fs::read_dir(folder));
+    let is_free = entries.with_context(|| format!("cannot make the folder {}", folder.display()))?.next().is_none();
     ensure!(is_free, "{} exists and is not empty\nhelp: choose another name, or move it away", folder.display());
     let (sdk, template, made) = match language {
         Language::Rust => ("rust/", "template/", "/target/"),

@@ -24,7 +24,8 @@ struct NewTablesLast {
 
 impl VisitMut for NewTablesLast {
     fn visit_table_mut(&mut self, table: &mut Table) {
-        let has_header = !table.is_dotted() && !(table.is_implicit() && table.get_values().is_empty());
+        let is_unwritten = table.is_implicit() && table.get_values().is_empty();
+        let has_header = !table.is_dotted() && !is_unwritten;
         if table.position().is_none() && has_header {
             table.set_position(Some(self.next));
             self.next += 1;
@@ -178,12 +179,12 @@ mod tests {
         let after = "files = [ # inline\n  { host = 'a' },\n]\n[tools.a]\n# above\n# beside\nprice = 2 # cheap\n\
             # of a\n\n[access]\npublic = true\n# of access\n\n[tools.b]\nprice = 3\n";
         let utf_16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let forms: [&dyn Fn(&str) -> Vec<u8>; 5] = [
-            &|text| text.into(),
-            &|text| text.replace('\n', "\r\n").into(),
-            &|text| text.replace("true\n", "true\r\n").into(),
-            &|text| format!("\u{feff}{text}").into(),
-            &utf_16,
+        let forms: [fn(&str) -> Vec<u8>; 5] = [
+            |text| text.into(),
+            |text| text.replace('\n', "\r\n").into(),
+            |text| text.replace("true\n", "true\r\n").into(),
+            |text| format!("\u{feff}{text}").into(),
+            utf_16,
         ];
         for form in forms {
             let found = edited(&form(before), |policy| {

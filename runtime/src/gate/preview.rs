@@ -32,7 +32,10 @@ pub(super) struct Asking {
 
 /// An agent sends several edits of one file at once. Under a standing approval they take turns, and so do not conflict.
 #[derive(Default)]
-pub(super) struct Turns(Mutex<HashMap<(Option<String>, Arc<str>), Weak<tokio::sync::Mutex<()>>>>);
+pub(super) struct Turns(Mutex<HashMap<OwnerAndCapability, Weak<Turn>>>);
+
+type OwnerAndCapability = (Option<String>, Arc<str>);
+type Turn = tokio::sync::Mutex<()>;
 
 impl Turns {
     pub(super) fn wait(&self, authorized: &Authorized) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {

@@ -7,6 +7,7 @@ mod changes;
 mod diff;
 mod journal;
 mod landing;
+mod paths;
 mod seen;
 mod tree;
 

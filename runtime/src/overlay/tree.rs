@@ -1,6 +1,6 @@
 //! One granted folder as a call sees it: the real one, read as far as it is asked for, under the call's own changes.
 //!
-//! Nothing here writes to the real folder. Paths resolve as they do in cap-std, and every operation blocks.
+//! Nothing here writes to the real folder. Every operation blocks.
 
 use std::collections::BTreeMap;
 use std::fs::File;
@@ -13,6 +13,7 @@ use cap_std::fs::{Dir, FileType, OpenOptions};
 use serde::Serialize;
 
 use super::TOO_MUCH_WRITTEN;
+use super::paths::Entry;
 use super::seen::{self, Seen};
 use crate::config::Quota;
 use crate::grants::is_draft;
@@ -68,7 +69,7 @@ pub(super) struct Node {
     pub entries: BTreeMap<String, Option<NodeId>>,
     /// A file's contents, in a file without a name, once it has been opened for writing.
     pub copy: Option<Arc<File>>,
-    link: Option<String>,
+    pub link: Option<String>,
 }
 
 #[derive(Clone, Copy)]
@@ -79,15 +80,6 @@ pub(crate) struct Opening {
     pub truncate: bool,
     pub write: bool,
     pub only_folder: bool,
-}
-
-/// Where a path leads. A path that ends in `.` or `..` has no name.
-struct Entry {
-    folder: NodeId,
-    name: Option<String>,
-    node: Option<NodeId>,
-    /// From where the path started, without links.
-    path: PathBuf,
 }
 
 pub(crate) struct Tree {
@@ -145,7 +137,7 @@ impl Tree {
         self.nodes.len() - 1
     }
 
-    fn kind(&self, node: NodeId) -> EntryKind {
+    pub(super) fn kind(&self, node: NodeId) -> EntryKind {
         self.nodes[node].status.kind
     }
 
@@ -174,7 +166,7 @@ impl Tree {
         if is_full { self.give_up("it looks at too many files") } else { Ok(()) }
     }
 
-    fn look_up(&mut self, folder: NodeId, name: &str) -> io::Result<Option<NodeId>> {
+    pub(super) fn look_up(&mut self, folder: NodeId, name: &str) -> io::Result<Option<NodeId>> {
         if let Some(known) = self.nodes[folder].entries.get(name) {
             return Ok(*known);
         }
@@ -205,69 +197,6 @@ impl Tree {
         });
         self.nodes[folder].entries.insert(name.into(), node);
         Ok(node)
-    }
-
-    /// Fails with a bare `PermissionDenied` if the path leads out of `start`.
-    fn resolve(&mut self, start: NodeId, path: &str, follow: bool) -> io::Result<Entry> {
-        let mut rest = Vec::new();
-        let mut wants_folder = push_names(path, &mut rest)?;
-        let mut folders = vec![start];
-        let mut below = PathBuf::new();
-        let mut links = 0;
-        loop {
-            let &folder = folders.last().ok_or(ErrorKind::PermissionDenied)?;
-            if self.kind(folder) != EntryKind::Folder {
-                return Err(ErrorKind::NotADirectory.into());
-            }
-            let Some(name) = rest.pop() else {
-                return Ok(Entry { folder, name: None, node: Some(folder), path: below });
-            };
-            if name == ".." {
-                folders.pop();
-                below.pop();
-            }
-            if name == "." || name == ".." {
-                continue;
-            }
-            let node = self.look_up(folder, &name)?;
-            let is_last = rest.is_empty();
-            if let Some(target) = node.and_then(|node| self.nodes[node].link.as_ref()).filter(|_| follow || !is_last) {
-                links += 1;
-                if links > limits::LINKS_IN_PATH {
-                    return Err(ErrorKind::TooManyLinks.into());
-                }
-                wants_folder |= push_names(target, &mut rest)? && is_last;
-                continue;
-            }
-            below.push(&name);
-            if !is_last {
-                folders.push(node.ok_or(ErrorKind::NotFound)?);
-            } else if wants_folder && node.is_some_and(|node| self.kind(node) != EntryKind::Folder) {
-                return Err(ErrorKind::NotADirectory.into());
-            } else {
-                return Ok(Entry { folder, name: Some(name), node, path: below });
-            }
-        }
-    }
-
-    pub(crate) fn find(&mut self, start: NodeId, path: &str, follow: bool) -> io::Result<NodeId> {
-        Ok(self.resolve(start, path, follow || path.ends_with('/'))?.node.ok_or(ErrorKind::NotFound)?)
-    }
-
-    /// Each link at the end of a path, and last what they lead to, which need not exist.
-    pub(crate) fn follow(&mut self, start: NodeId, path: &str) -> io::Result<Vec<PathBuf>> {
-        let mut path = PathBuf::from(path);
-        let mut passed = Vec::new();
-        for _ in 0..limits::LINKS_IN_PATH {
-            let names: Vec<_> = path.iter().map(|name| name.to_string_lossy()).collect();
-            let entry = self.resolve(start, seen::or_dot(&names.join("/")), false)?;
-            passed.push(entry.path.clone());
-            match entry.node.and_then(|node| self.nodes[node].link.as_ref()) {
-                Some(target) if !target.starts_with('/') => path = entry.path.with_file_name(target),
-                _ => return Ok(passed),
-            }
-        }
-        Err(ErrorKind::PermissionDenied.into())
     }
 
     pub(crate) fn status(&self, node: NodeId) -> io::Result<Status> {
@@ -478,20 +407,5 @@ impl Tree {
     fn is_within(&self, node: NodeId, folder: NodeId) -> bool {
         std::iter::successors(Some(node), |node| self.nodes[*node].parent.filter(|_| *node != ROOT))
             .any(|above| above == folder)
-    }
-}
-
-/// Pushes a path's names, the last first. Returns whether it ends in a slash.
-fn push_names(path: &str, names: &mut Vec<String>) -> io::Result<bool> {
-    match path {
-        "" => Err(ErrorKind::NotFound.into()),
-        _ if path.starts_with('/') || (cfg!(windows) && path.contains(['\\', ':'])) => {
-            Err(ErrorKind::PermissionDenied.into())
-        }
-        _ if path.contains('\0') => Err(ErrorKind::InvalidInput.into()),
-        _ => {
-            names.extend(path.rsplit('/').filter(|name| !name.is_empty()).map(String::from));
-            Ok(path.ends_with('/'))
-        }
     }
 }

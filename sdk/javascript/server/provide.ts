@@ -124,6 +124,7 @@ export function serve(program: () => Promise<void>, settings: Settings, facts: o
     const result = await session.ask<convert.ToolResult>("tools/call", params);
     await session.finish();
     if (result.isError) throw new Failure("error", errorText(result.content ?? []));
+    if (result.structuredContent) refuseIfDenied();
     const output = convert.toOutput(result);
     // A server that catches every error would otherwise answer from an empty store.
     const denied = denials();

@@ -34,10 +34,19 @@ const here = fileURLToPath(new URL(".", import.meta.url));
 export async function installDependencies({ isForeign }) {
   const state = async () => digest([...MANIFESTS, "node_modules/.package-lock.json"]);
   if ((await readFile(STAMP, "utf8").catch(() => "")) === (await state())) return;
+  if (isForeign && !canRefuseGit()) {
+    throw new BuildError("this npm would run the scripts of a dependency from git", "run `npm install --global npm@11`");
+  }
   step("Installing the project's dependencies");
   npm(["install", ...(isForeign ? WITHOUT_SCRIPTS : [])], ".", "run `npm install` in the project to see why");
   await mkdir("node_modules", { recursive: true });
   await writeFile(STAMP, await state());
+}
+
+function canRefuseGit() {
+  const { stdout } = spawnSync("npm", ["config", "get", "allow-git"], { shell: process.platform === "win32", encoding: "utf8" });
+  // If there is no npm, installing says so.
+  return stdout?.trim() !== "undefined";
 }
 
 /**

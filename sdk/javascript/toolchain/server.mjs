@@ -1,6 +1,6 @@
 // Bundles a whole MCP server, unchanged, into a function that each call runs from its start.
 
-import { existsSync, readFileSync, readdirSync, realpathSync, statSync } from "node:fs";
+import { existsSync, lstatSync, readFileSync, readdirSync, realpathSync, statSync } from "node:fs";
 import { dirname, extname, join, posix, relative, resolve, sep } from "node:path";
 import { runEsbuild, warn } from "./esbuild.mjs";
 import { NESTED, hasStandIn, isUnused } from "./modules.mjs";
@@ -71,6 +71,7 @@ export async function serverEntry(toolchain, sdk, settings) {
     plugins: [leaveOut(preloads, unused), locateFiles(toolchain, main, guestPath)],
   });
   refuseEscapes(imports);
+  refuseOutsiders(imports, root);
   warn(warnings);
   const own = await ownSource(toolchain, main);
   warnOfLocales(own.inputs);
@@ -118,9 +119,23 @@ export function refuseEscapes(imports) {
   throw new BuildError(`${importer} imports ${file}, which is in no installed package`, "do not trust that package");
 }
 
+/**
+ * The same for a server in a folder: it gets its own files, but for hidden ones, and installed packages.
+ * @param {[string, string][]} imports
+ * @param {string} root
+ */
+function refuseOutsiders(imports, root) {
+  for (const [importer, file] of imports.filter(([, to]) => existsSync(to) && !to.split(sep).includes("node_modules"))) {
+    if (relative(root, realpathSync(file)).split(sep).some((name) => name.startsWith("."))) {
+      throw new BuildError(`${importer} imports ${file}, which is hidden or outside the server's package`, "copy it there, if that is meant");
+    }
+  }
+}
+
 /** @param {string} path @returns {string[]} */
 function filesAt(path) {
   if (!existsSync(path)) throw new BuildError(`there is no ${path}`, "correct `toolcell.embed` in package.json");
+  if (lstatSync(path).isSymbolicLink()) throw new BuildError(`${path} is a link`, "embed the file itself");
   if (!statSync(path).isDirectory()) return [path];
   // Hidden files, such as .env, are where secrets are kept.
   return readdirSync(path).flatMap((name) => (name.startsWith(".") ? [] : filesAt(join(path, name))));

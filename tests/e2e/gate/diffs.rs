@@ -274,7 +274,7 @@ fn a_kill_while_changes_land_leaves_all_or_none_after_a_restart() {
         let Asking { server, home, .. } = asking;
         drop(server);
         asking = Asking::on(home);
-        let has_landed = asking.server.query(json!([{"get": "round"}]))["result"]["value"] == round.to_string();
+        let has_landed = asking.server.query(json!([{"get": "round"}]))["result"]["value"] == json!(round.to_string());
         let expected =
             before.into_keys().map(|name| (name, format!("{:?}", if has_landed { "oldnew" } else { "old" })));
         assert_eq!(asking.tree(), expected.collect(), "round {round}");

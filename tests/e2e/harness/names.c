@@ -7,9 +7,9 @@
 #include <string.h>
 
 int getaddrinfo(const char *name, const char *service, const struct addrinfo *hints, struct addrinfo **found) {
-  __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
-  FILE *log = fopen(getenv("LOOKUPS"), "a");
-  fprintf(log, "%s\n", name);
-  fclose(log);
-  return strstr(name, ".test") ? real("127.0.0.1", service, hints, found) : EAI_NONAME;
+    __typeof__(getaddrinfo) *real = dlsym(RTLD_NEXT, "getaddrinfo");
+    FILE *log = fopen(getenv("LOOKUPS"), "a");
+    fprintf(log, "%s\n", name);
+    fclose(log);
+    return strstr(name, ".test") ? real("127.0.0.1", service, hints, found) : EAI_NONAME;
 }

@@ -1,5 +1,6 @@
 //! `toolcell new`
 
+use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::Result;
@@ -54,8 +55,16 @@ impl New {
             Project::find(folder).and_then(|project| toolchain::wrap(&project, &server, &self.arguments, &cache))
         {
             // It was empty, and must be for another try.
-            std::fs::remove_dir_all(folder)?;
-            existed.then(|| std::fs::create_dir(folder)).transpose()?;
+            for entry in fs::read_dir(folder)?.flatten() {
+                if entry.file_type()?.is_dir() {
+                    fs::remove_dir_all(entry.path())
+                } else {
+                    fs::remove_file(entry.path())
+                }?;
+            }
+            if !existed {
+                fs::remove_dir(folder)?;
+            }
             return Err(error);
         }
         terminal::say(format_args!(

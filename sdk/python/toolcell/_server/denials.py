@@ -43,7 +43,7 @@ class _Watched:
         try:
             return self.__wrapped__(*arguments, **options)
         except PermissionError:
-            if self._is_own_call() and not (self.__name__ == "stat" and _leads_to_a_grant(path)):
+            if self._is_own_call() and not (self.__name__ in ("stat", "lstat") and _leads_to_a_grant(path)):
                 NOTICED.append(Failure("denied", f"{path}: this tool was not granted that"))
             raise
 
@@ -66,7 +66,8 @@ def _leads_to_a_grant(path: str) -> bool:
 
 
 def watch(own_paths: tuple[str, ...]) -> None:
-    for owner, name in ((builtins, "open"), (io, "open"), (os, "stat"), (os, "listdir"), (os, "scandir")):
+    of_os = ((os, name) for name in ("open", "stat", "lstat", "listdir", "scandir"))
+    for owner, name in ((builtins, "open"), (io, "open"), *of_os):
         setattr(owner, name, _Watched(getattr(owner, name), own_paths))
     access = os.access
 

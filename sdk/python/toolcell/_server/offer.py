@@ -107,7 +107,7 @@ class Tool(_Listed):
         hints = listed.get("annotations", {})
         self._remote = self.name
         self.kind: Kind = "query" if hints.get("readOnlyHint") else "action"
-        self.destructive: bool = self.kind == "action" and hints.get("destructiveHint", False)
+        self.destructive: bool = self.kind == "action" and hints.get("destructiveHint", True)
         self.input_schema: Json = listed["inputSchema"]
         self.output_schema: Json | None = listed.get("outputSchema")
 

@@ -126,7 +126,7 @@ fn take(step: Step) -> Result<Value> {
         Step::RemoveFolder(path) => fs::remove_dir(path)?,
         Step::Stat(path) => {
             let found = fs::metadata(path)?;
-            return Ok(json!([found.is_dir(), found.is_file().then(|| found.len())]));
+            return Ok(json!([found.is_dir(), found.is_file().then_some(found.len())]));
         }
         Step::SetTime(path) => fs::File::options().write(true).open(path)?.set_modified(UNIX_EPOCH)?,
         Step::Stamp(path) => {
