@@ -133,15 +133,19 @@ impl Document {
         let Self { path, text } = self;
         let bytes = std::fs::read(path).unwrap_or_default();
         let (saved, encoding, _) = UTF_8.decode(&bytes);
-        let saved: Vec<&str> = saved.split_inclusive('\n').collect();
-        let usual_end = if saved.first().is_some_and(|line| line.ends_with("\r\n")) { "\r\n" } else { "\n" };
+        let usual_end = match saved.find(['\r', '\n']).map(|at| &saved[at..]) {
+            Some(rest) if rest.starts_with("\r\n") => "\r\n",
+            Some(rest) if rest.starts_with('\r') => "\r",
+            _ => "\n",
+        };
+        let saved: Vec<&str> = saved.split_inclusive(if usual_end == "\r" { '\r' } else { '\n' }).collect();
         let old: Vec<&str> = saved.iter().map(|line| line.trim_end_matches(['\r', '\n'])).collect();
         let new: Vec<&str> = text.lines().collect();
         let mut whole = String::from_iter(Encoding::for_bom(&bytes).map(|_| '\u{feff}'));
         for change in line_changes(&old, &new) {
             for (offset, index) in change.new_range().enumerate() {
                 let own = saved.get(change.old_range().start + offset).filter(|_| change.tag() == DiffTag::Equal);
-                match own.filter(|line| line.ends_with('\n')) {
+                match own.filter(|line| line.ends_with(['\r', '\n'])) {
                     Some(line) => whole += line,
                     None => whole.extend([new[index], usual_end]),
                 }
@@ -179,7 +183,8 @@ mod tests {
         let after = "files = [ # inline\n  { host = 'a' },\n]\n[tools.a]\n# above\n# beside\nprice = 2 # cheap\n\
             # of a\n\n[access]\npublic = true\n# of access\n\n[tools.b]\nprice = 3\n";
         let utf_16 = |text: &str| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-        let forms: [fn(&str) -> Vec<u8>; 5] = [
+        let forms: [fn(&str) -> Vec<u8>; 6] = [
+            |text| text.replace('\n', "\r").into(),
             |text| text.into(),
             |text| text.replace('\n', "\r\n").into(),
             |text| text.replace("true\n", "true\r\n").into(),
