@@ -12,6 +12,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -250,17 +251,22 @@ def componentize(server: dict[str, Any] | None) -> None:
         partial.unlink(missing_ok=True)
 
 
-def main() -> int:
+def build() -> None:
+    if sys.version_info < (3, 9):  # noqa: UP036
+        raise BuildError("this Python is too old", "install Python 3.9 or later as `python3`")
+    if not (PROJECT / "app.py").is_file() and not WRAPPED.is_file():
+        raise BuildError(f"there is no app.py in {PROJECT}", "run this in the project's folder")
+    install_toolchain()
+    install_requirements()
+    install_time_zones()
+    install_native_libraries()
+    componentize(wrapped_server() if WRAPPED.exists() else None)
+
+
+def exit_code(work: Callable[[], None]) -> int:
+    """Does the work, and tells the user why if it fails."""
     try:
-        if sys.version_info < (3, 9):  # noqa: UP036
-            raise BuildError("this Python is too old", "install Python 3.9 or later as `python3`")
-        if not (PROJECT / "app.py").is_file() and not WRAPPED.is_file():
-            raise BuildError(f"there is no app.py in {PROJECT}", "run this in the project's folder")
-        install_toolchain()
-        install_requirements()
-        install_time_zones()
-        install_native_libraries()
-        componentize(wrapped_server() if WRAPPED.exists() else None)
+        work()
     except BuildError as error:
         say(str(error))
         return 1
@@ -273,4 +279,4 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(exit_code(build))

@@ -22,6 +22,7 @@ from build import (  # noqa: E402
     SERVER,
     WRAPPED,
     BuildError,
+    exit_code,
     install_requirements,
     make_venv,
     own_sources,
@@ -252,34 +253,28 @@ def report(found: survey.Survey) -> None:
         )
 
 
+def wrap(source: str, arguments: list[str]) -> None:
+    settings: dict[str, Any] = {"start": "", "arguments": arguments}
+    if any(_SECRET_ARGUMENT.search(argument) for argument in arguments):
+        problem = "an argument looks like a secret, and arguments are built into the component"
+        raise BuildError(problem, f"give it by a variable; if it is none, add it to `arguments` in {WRAPPED.name}")
+    # That the file is there tells the installer to run nothing of the packages.
+    WRAPPED.write_text("{}", "utf-8")
+    if source.startswith("pypi:"):
+        from_index(source.removeprefix("pypi:"), settings)
+    else:
+        from_path(Path(source), settings)
+    WRAPPED.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
+    report(survey.read(own_sources(settings)))
+    say("note: unless policy.toml grants a folder at /tmp, what the server writes there is gone after each call.")
+
+
 def main(words: list[str]) -> int:
     if not words:
         say(str(__doc__))
         return 2
     source, *arguments = words
-    settings: dict[str, Any] = {"start": "", "arguments": arguments}
-    try:
-        if any(_SECRET_ARGUMENT.search(argument) for argument in arguments):
-            problem = "an argument looks like a secret, and arguments are built into the component"
-            raise BuildError(problem, f"give it by a variable; if it is none, add it to `arguments` in {WRAPPED.name}")
-        # That the file is there tells the installer to run nothing of the packages.
-        WRAPPED.write_text("{}", "utf-8")
-        if source.startswith("pypi:"):
-            from_index(source.removeprefix("pypi:"), settings)
-        else:
-            from_path(Path(source), settings)
-        WRAPPED.write_text(json.dumps(settings, indent=2) + "\n", "utf-8")
-        report(survey.read(own_sources(settings)))
-        say("note: unless policy.toml grants a folder at /tmp, what the server writes there is gone after each call.")
-    except BuildError as error:
-        say(str(error))
-        return 1
-    except OSError as error:
-        say(f"error: {error}")
-        return 1
-    except KeyboardInterrupt:
-        return 130
-    return 0
+    return exit_code(lambda: wrap(source, arguments))
 
 
 if __name__ == "__main__":
