@@ -6,10 +6,10 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::Admin;
 use super::pin::{write_instructions, write_pin};
 use super::pin_resources::list_resources_and_prompts;
-use super::policy::check_unchanged;
+use super::policy::{check_unchanged, read_accepted};
+use super::{Admin, previous};
 use crate::catalog::words;
 use crate::config::{Diagnostic, Document, Home, PackageSpec, Policy, PolicyContext, PolicyEdit, check_name};
 use crate::platform;
@@ -36,6 +36,8 @@ pub(crate) struct Draft {
     pub(super) package: Option<LockedPackage>,
     /// The server's names for the listed tools whose definitions stay as they were pinned.
     pub(super) unreviewed: Vec<String>,
+    /// Whether what it replaces is kept, for `update --undo`.
+    pub(super) is_new_version: bool,
     pub(super) unless_added: Leftovers,
     _one_at_a_time: fs::File,
 }
@@ -106,7 +108,7 @@ impl Admin {
         check_name(name)?;
         let one_at_a_time = self.lock(&format!("draft-{name}")).await?;
         let path = home.policy(name);
-        let before = path.try_exists()?.then(|| Document::read(&path)).transpose()?;
+        let before = path.try_exists()?.then(|| read_accepted(home, name)).transpose()?;
         let mut unless_added = Leftovers(Vec::new());
         if before.is_none() {
             self.retire_leftovers(name).await?;
@@ -120,6 +122,7 @@ impl Admin {
             secrets: BTreeMap::new(),
             package: None,
             unreviewed: Vec::new(),
+            is_new_version: false,
             unless_added,
             _one_at_a_time: one_at_a_time,
         })
@@ -127,6 +130,7 @@ impl Admin {
 
     /// Writes its policy last. `origin` says for the audit where it came from.
     pub(crate) async fn add_draft(&self, mut draft: Draft, offer: Option<&ToolList>, origin: &str) -> Result<()> {
+        draft.policy.make_portable();
         let home = &self.home;
         let name = &draft.name;
         let text = draft.policy.text();
@@ -142,6 +146,9 @@ impl Admin {
         // A crash between the last two leaves a pin that does not match, which turns the capability off.
         let write = || {
             platform::create_folder_durably(&home.capability(name))?;
+            if draft.is_new_version {
+                previous::keep(home, name, &text)?;
+            }
             offer.iter().try_for_each(|offer| write_definitions(home, name, offer, &draft.unreviewed))?;
             let place_policy = platform::prepare_write(&home.policy(name), text.as_bytes())?;
             if let Some(LockedPackage { spec, lock, .. }) = &draft.package {
@@ -161,6 +168,7 @@ impl Admin {
             [draft.before.as_ref().map(|before| before.text.as_str()), Some(&text)],
             details,
         )?;
+        self.accept_own_change(name, draft.before.as_ref(), Some(&text))?;
         drop(one_at_a_time);
         self.commit_records().await;
         Ok(())

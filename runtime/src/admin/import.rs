@@ -10,7 +10,7 @@ use super::import_values::Values;
 use super::package::{InstallOptions, set_known_variables};
 use super::{Admin, Progress, Trial};
 use crate::clients::{Client, ClientFile, ClientRules, Dialect, Entry, ListedServer, Restriction, Start, ToolRules};
-use crate::config::{Document, PackageSpec, PolicyEdit};
+use crate::config::{Document, PackageSpec};
 use crate::model::text;
 use crate::provider::upstream::ToolList;
 
@@ -181,8 +181,9 @@ impl Admin {
         }
         let mut draft = self.draft(name).await?;
         // An earlier run leaves such a policy for a server that wants a sign-in.
-        let is_earlier_run =
-            |before: &Document| PolicyEdit::of(before).is_ok_and(|before| before.text() == policy.text());
+        let mut portable = policy.clone();
+        portable.make_portable();
+        let is_earlier_run = |before: &Document| before.text == portable.text();
         ensure!(replaces || draft.before.as_ref().is_none_or(is_earlier_run), "there is a capability {name} already");
         draft.policy = policy;
         draft.secrets = values.secrets;

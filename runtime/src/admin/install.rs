@@ -9,9 +9,9 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::needs::{self, Proposal};
-use super::policy::{check_policy, check_unchanged, host_path};
+use super::policy::{check_policy, check_unchanged, host_path, read_accepted};
 use super::wassette::Translation;
-use super::{Admin, Source, remove};
+use super::{Admin, Source, previous, remove};
 use crate::catalog::{self, Capability};
 use crate::config::{
     DEFAULT_POLICY, Diagnostic, Document, Grant, Home, Policy, PolicyEdit, Settings, check_name, guest_path,
@@ -59,7 +59,7 @@ fn given_policy(home: &Home, name: &str, path: &Path) -> Result<(PolicyEdit, Vec
         return Ok((policy, left));
     }
     let mut policy = PolicyEdit::of(&document)?;
-    for folder in policy.anchor_paths(document.folder()) {
+    for folder in policy.anchor_paths(&home.capability(name)) {
         fs::create_dir_all(&folder).with_context(|| format!("cannot make {}", folder.display()))?;
     }
     Ok((policy, Vec::new()))
@@ -84,7 +84,7 @@ impl Admin {
         let before = Document::read(&path);
         let (policy, not_carried) = match given {
             Some(given) => given_policy(&home, &name, given)?,
-            None if is_update => (PolicyEdit::of(&before.clone()?)?, Vec::new()),
+            None if is_update => (PolicyEdit::of(&read_accepted(&home, &name)?)?, Vec::new()),
             None => (PolicyEdit::of(&Document { path: path.clone(), text: DEFAULT_POLICY.into() })?, Vec::new()),
         };
         ensure!(
@@ -123,7 +123,9 @@ impl Admin {
     pub(crate) async fn install(&self, install: &Install) -> Result<Installed> {
         let Install { name, home, source, component, is_update, .. } = install;
         let mut policy = install.policy.clone();
+        policy.set("source", policy.portable(&source.origin).unwrap_or_else(|| source.origin.clone()));
         policy.set("sha256", &component.digest);
+        policy.make_portable();
         let document = policy.document(&home.policy(name));
         let capability = install.load(&document).await.map_err(|mut error| {
             // The text that this would point into has not been written anywhere.
@@ -139,7 +141,10 @@ impl Admin {
         install.before.iter().try_for_each(check_unchanged)?;
         let old_policy =
             (install.is_policy_given && *is_update).then(|| remove::keep_policy(home, name)).transpose()?;
-        write_files(home, name, &source.wasm, &document)
+        let is_new_version = install.before.as_ref().is_some_and(|before| !before.text.contains(&component.digest));
+        (if is_new_version { previous::keep(home, name, &document.text) } else { Ok(()) })
+            .and_then(|()| write_files(home, name, &source.wasm, &document))
+            .and_then(|()| ignore_component(home, name, source.can_be_fetched))
             .with_context(|| format!("cannot write to {}", home.capability(name).display()))?;
         let change = if *is_update { Change::CapabilityUpdated } else { Change::CapabilityAdded };
         let details = Record {
@@ -149,6 +154,11 @@ impl Admin {
         };
         let before = install.before.as_ref().map(|before| before.text.as_str());
         self.note_policy(change, name, [before, Some(&document.text)], details)?;
+        self.accept_own_change(
+            name,
+            install.before.as_ref().filter(|_| !install.is_policy_given),
+            Some(&document.text),
+        )?;
         drop(one_at_a_time);
         self.commit_records().await;
         Ok(Installed { capability, old_policy })
@@ -231,6 +241,18 @@ impl Install {
         let offer = component::offer(&self.sandbox, self.component.clone(), &policy)?;
         catalog::serve(&self.name, policy.into(), offer, &Settings::read(&self.home)?).await
     }
+}
+
+/// Tells git whether to leave the component out, and keeps any other rule there.
+fn ignore_component(home: &Home, name: &str, is_ignored: bool) -> std::io::Result<()> {
+    const RULE: &str = "/component.wasm";
+    let file = home.capability(name).join(".gitignore");
+    let before = if file.exists() { fs::read_to_string(&file)? } else { String::new() };
+    if before.lines().any(|rule| rule == RULE) == is_ignored {
+        return Ok(());
+    }
+    let rules = before.lines().filter(|rule| *rule != RULE).chain(is_ignored.then_some(RULE));
+    platform::write_atomically(&file, rules.map(|rule| format!("{rule}\n")).collect::<String>().as_bytes())
 }
 
 /// Swaps component and pin together, as far as a running server can tell. A crash between the two

@@ -11,7 +11,7 @@ use tokio::sync::mpsc;
 use url::Url;
 
 use super::{Admin, policy};
-use crate::config::{Document, Policy, PolicyContext, ProviderConfig};
+use crate::config::{Policy, PolicyContext, ProviderConfig};
 use crate::model::limits;
 use crate::provider::upstream::{Login, LoginOptions};
 use crate::store::audit::{Change, Record};
@@ -46,8 +46,7 @@ async fn await_browser(listener: TcpListener, callback: Url, state: Option<Strin
 
 impl Admin {
     fn login_of(&self, name: &str) -> Result<Arc<Login>> {
-        policy::require(&self.home, name)?;
-        let policy = Policy::resolve(Document::read(&self.home.policy(name))?, &PolicyContext::of(&self.home)?)?;
+        let policy = Policy::resolve(policy::read_accepted(&self.home, name)?, &PolicyContext::of(&self.home)?)?;
         let login = if let ProviderConfig::Upstream(config) = &policy.provider {
             Login::of(&self.home, name, config)
         } else {

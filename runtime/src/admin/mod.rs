@@ -9,17 +9,22 @@ mod draft;
 mod import;
 mod import_values;
 mod install;
+mod inventory;
 mod login;
 mod needs;
+mod outdated;
 mod package;
 mod pairing;
 mod pin;
 mod pin_resources;
 mod policy;
+mod previous;
 mod record;
 mod remove;
 mod secrets;
+mod server_json;
 mod source;
+mod sync;
 mod wassette;
 
 use std::fmt;
@@ -33,11 +38,14 @@ use anyhow::{Context as _, Result, bail};
 pub(crate) use self::adopt::{ENTRY, Host, Plan};
 pub(crate) use self::import::{Import, Imported};
 pub(crate) use self::install::Install;
+pub(crate) use self::outdated::{Freshness, Latest, Outdated};
 pub(crate) use self::package::{InstallOptions, PackageRequest};
 pub(crate) use self::pairing::Pairing;
 pub(crate) use self::pin::{Trial, write_pin};
 pub(crate) use self::policy::{Terms, host_path};
+pub(crate) use self::server_json::{RemoteDraft, ServerJson};
 pub(crate) use self::source::{Progress, Source};
+pub(crate) use self::sync::Review;
 use crate::config::Home;
 use crate::platform;
 use crate::store::{LazyStore, Store, StoreError, policies};
@@ -91,10 +99,14 @@ impl Admin {
 
     /// Keeps other processes from changing `what` until the file is dropped.
     async fn lock(&self, what: &str) -> Result<File> {
+        self.lock_for(what, LOCK_WAIT).await
+    }
+
+    async fn lock_for(&self, what: &str, patience: Duration) -> Result<File> {
         let state = self.home.state();
         let cannot_use = || format!("cannot use {}", state.display());
         self.home.prepare_state().with_context(cannot_use)?;
-        match platform::lock_within(&state.join(format!("{what}.lock")), LOCK_WAIT).await {
+        match platform::lock_within(&state.join(format!("{what}.lock")), patience).await {
             Err(error) if error.kind() == std::io::ErrorKind::TimedOut => {
                 bail!("another command is changing the {what}, so nothing was changed\nhelp: resume or end it")
             }

@@ -28,8 +28,7 @@ impl Trial {
 
     /// Connects once, and returns the policy with what its server offers.
     pub(crate) async fn fetch_tool_list(&self, home: &Home, name: &str) -> Result<(Policy, ToolList)> {
-        policy::require(home, name)?;
-        let policy = Policy::parse(Document::read(&home.policy(name))?, &PolicyContext::of(home)?)?;
+        let policy = Policy::parse(policy::read_accepted(home, name)?, &PolicyContext::of(home)?)?;
         let policy = policy.with_context(|| format!("{name} has `enabled = false`; enable it first"))?;
         let offer = self.server(home, name, &policy).await?.fetch_tool_list(self.workspace.clone()).await?;
         Ok((policy, offer))
@@ -93,6 +92,26 @@ fn differences(listed: Option<&Listed>, pinned: Option<&Offered>, tool: &Offered
         lines.push(format!("+ description: {}", tool.description));
     }
     lines
+}
+
+/// How the tools of a new version differ from those that the policy has, a line each.
+pub(super) fn changes(home: &Home, name: &str, policy: &Policy, offer: &ToolList) -> Vec<String> {
+    let pinned = read_definitions(home, name).unwrap_or_default();
+    let mut lines = Vec::new();
+    if let Some(words) = offer.instructions.as_deref().filter(|words| policy.instructions() != Some(words)) {
+        lines.push(format!("~ it now tells the model: {words}"));
+    }
+    for listed in policy.listed_tools() {
+        let remote = &listed.pin.remote;
+        match offer.tools.get(remote).map(|tool| differences(Some(listed), pinned.tools.get(remote), tool)) {
+            Some(found) => lines.extend(found.iter().map(|line| format!("~ {}: {line}", listed.name))),
+            None => lines.push(format!("- {}", listed.name)),
+        }
+    }
+    let added =
+        offer.tools.keys().filter(|remote| !policy.mentions_tool(remote) && !pinned.tools.contains_key(*remote));
+    lines.extend(added.map(|remote| format!("+ {remote}, which stays off until `toolcell upstream pin {name} --all`")));
+    lines.iter().map(|line| text::one_line(line).into_owned()).collect()
 }
 
 pub(crate) struct ChangedTool {

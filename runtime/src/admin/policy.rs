@@ -8,7 +8,7 @@ use toml_edit::Item;
 use super::{Actor, Admin};
 use crate::clients::literal;
 use crate::config::{
-    Diagnostic, Document, Grant, Home, Policy, PolicyContext, PolicyEdit, WORKSPACE, expand_tilde, resolve,
+    Accepted, Diagnostic, Document, Grant, Home, Policy, PolicyContext, PolicyEdit, WORKSPACE, expand_tilde, resolve,
 };
 use crate::model::text;
 use crate::platform;
@@ -26,12 +26,17 @@ pub(super) fn require(home: &Home, name: &str) -> Result<()> {
     if !names.iter().any(|known| known == name) {
         let hint =
             text::nearest(name, names.iter().map(String::as_str)).map(|nearest| format!("did you mean `{nearest}`?"));
-        bail!(
-            "there is no capability {name:?}\nhelp: {}",
-            hint.as_deref().unwrap_or("`toolcell list-tools` shows them")
-        );
+        bail!("there is no capability {name:?}\nhelp: {}", hint.as_deref().unwrap_or("`toolcell list` shows them"));
     }
     Ok(())
+}
+
+/// A policy that a command is about to run something under.
+pub(super) fn read_accepted(home: &Home, name: &str) -> Result<Document> {
+    require(home, name)?;
+    let document = Document::read(&home.policy(name))?;
+    Accepted(home).check(name, &document)?;
+    Ok(document)
 }
 
 /// Checks a policy as a server would, even a disabled one, except that its secrets may be stored later.
@@ -107,6 +112,7 @@ impl Admin {
             ..Record::default()
         };
         self.note_policy(change, name, [Some(&before.text), Some(&after.text)], details)?;
+        self.accept_own_change(name, Some(&before), Some(&after.text))?;
         drop(one_at_a_time);
         self.commit_records().await;
         Ok(Some(after))
@@ -157,6 +163,15 @@ impl Admin {
         revoking.await.map(drop)
     }
 
+    /// Takes back what `grant` would add.
+    pub(crate) async fn revoke_like(&self, name: &str, grant: &Grant) -> Result<()> {
+        let revoking = self.edit_policy(name, Change::Revoked, |policy, _| {
+            ensure!(policy.revoke_like(grant), "{name} has no such grant\nhelp: `toolcell list` shows its grants");
+            Ok(summary(grant))
+        });
+        revoking.await.map(drop)
+    }
+
     /// Adds a grant. If it would take the place of another folder, `replace` is shown that folder, and may refuse.
     pub(crate) async fn grant(
         &self,
@@ -170,7 +185,8 @@ impl Admin {
                 "{name} is a page, or a remote or unconfined server, which is not sandboxed, so no grant applies to it"
             );
             if let Grant::Folder { guest: Some(guest), host, .. } = grant
-                && let Some(other) = policy.folder_at(guest).filter(|other| other != host)
+                && let Some(other) =
+                    policy.folder_at(guest).filter(|other| policy.real_path(other) != policy.real_path(host))
             {
                 replace(&other, guest)?;
             }

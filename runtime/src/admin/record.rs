@@ -16,7 +16,7 @@ use tokio::sync::watch;
 
 use super::Admin;
 use crate::catalog::Snapshot;
-use crate::config::{Document, Home};
+use crate::config::{Accepted, Document, Home};
 use crate::model::{id, json};
 use crate::platform;
 use crate::store::audit::{Change, Record, VerifyError};
@@ -42,8 +42,7 @@ fn policies_on_disk(home: &Home) -> io::Result<BTreeMap<String, Option<String>>>
         let digest = Document::read(&home.policy(&name)).ok().map(|policy| id::sha256(&policy.text));
         (name, digest)
     };
-    let is_there = |name: &String| home.policy(name).try_exists().unwrap_or(true);
-    Ok(home.capability_names()?.into_iter().filter(is_there).map(digest).collect())
+    Ok(home.capability_names()?.into_iter().filter(|name| home.is_registered(name)).map(digest).collect())
 }
 
 impl Admin {
@@ -77,10 +76,18 @@ impl Admin {
         details: Record,
     ) -> Result<()> {
         let Record { time, event, .. } = Record::change(change);
-        self.note_replacing(
-            Record { time, event, capability: Some(name.into()), policy: after.map(id::sha256), ..details },
-            before,
-        )
+        let record = Record { time, event, capability: Some(name.into()), policy: after.map(id::sha256), ..details };
+        self.note_replacing(record, before)
+    }
+
+    /// In a synced home, a command's own change counts as accepted. It must not bring in another that was waiting
+    /// in the policy that it was `based_on`. The caller holds the lock on policies.
+    pub(super) fn accept_own_change(&self, name: &str, based_on: Option<&Document>, after: Option<&str>) -> Result<()> {
+        let accepted = Accepted(&self.home);
+        if accepted.is_in_force() && based_on.is_none_or(|before| accepted.check(name, before).is_ok()) {
+            accepted.set_policy(name, after).context("the change was made, but waits for `toolcell sync`")?;
+        }
+        Ok(())
     }
 
     /// Commits the records that wait. If the store is away, they go on waiting.

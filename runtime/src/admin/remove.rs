@@ -70,6 +70,7 @@ impl Admin {
             if was_registered {
                 let details = Record { reason: Some(name.into()), ..Record::default() };
                 self.note_policy(Change::CapabilityRemoved, name, [before.as_deref(), None], details)?;
+                self.accept_own_change(name, None, None)?;
             }
         }
         self.commit_records().await;
@@ -80,6 +81,7 @@ impl Admin {
         }
         // Its lock file can bring it back.
         let _ = fs::remove_dir_all(home.packages(name));
+        let _ = fs::remove_dir_all(home.previous(name));
         if has_keys {
             let save = |rows: &str| {
                 prepare().and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))

@@ -48,6 +48,10 @@ impl Admin {
         Ok(result)
     }
 
+    pub(crate) fn has_variable(&self, name: &str) -> Result<bool> {
+        Ok(Variables::read(&self.home)?.get(name).is_some())
+    }
+
     pub(crate) async fn set_secret(&self, name: &str, value: &str) -> Result<()> {
         check_variable_name(name)?;
         ensure!(

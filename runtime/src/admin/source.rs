@@ -6,10 +6,10 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use url::Url;
 
-use crate::config::{Home, Settings};
+use crate::config::{Accepted, Document, Home, Settings, resolve};
 use crate::model::id;
 use crate::provider::component::{BUILT_IN, Component, Sandbox, check_component, read_component};
-use crate::registry::{Registry, TrustedKeys};
+use crate::registry::{Reference, Registry, TrustedKeys};
 
 pub(crate) struct Source {
     pub wasm: Vec<u8>,
@@ -17,6 +17,14 @@ pub(crate) struct Source {
     pub name: String,
     /// What to call it in a message. A registry's has its digest, and a URL has no query.
     pub path: PathBuf,
+    /// As a policy's `source` has it.
+    pub origin: String,
+    /// Whether that is enough to get these very bytes again, on any machine.
+    pub can_be_fetched: bool,
+}
+
+pub(super) fn is_file(source: &str) -> bool {
+    !["builtin:", "oci://", "https://", "http://"].iter().any(|scheme| source.starts_with(scheme))
 }
 
 fn name_from(stem: &str) -> String {
@@ -47,10 +55,19 @@ impl Source {
                     BUILT_IN.map(|(name, _)| name).join(", builtin:")
                 );
             };
-            return Ok(Self { wasm: wasm.to_vec(), name: name.into(), path: source.into() });
+            let origin = source.to_owned();
+            return Ok(Self {
+                wasm: wasm.to_vec(),
+                name: name.into(),
+                path: source.into(),
+                origin,
+                can_be_fetched: true,
+            });
         }
         let path = std::path::absolute(source).with_context(|| format!("cannot read {source:?}"))?;
-        Ok(Self { wasm: read_component(Path::new(source))?, name: name_of_file(&path), path: source.into() })
+        let wasm = read_component(Path::new(source))?;
+        let origin = resolve(&path).to_string_lossy().into_owned();
+        Ok(Self { wasm, name: name_of_file(&path), path: source.into(), origin, can_be_fetched: false })
     }
 
     /// Any source. With `trusting`, only one that the home's `[trust]` admits.
@@ -64,6 +81,11 @@ impl Source {
             .map(|home| Settings::read(home).map(|settings| (settings.trust.key_files(home), settings.trust)))
             .transpose()?;
         let trust = trust.filter(|(files, _)| !files.is_empty());
+        if let Some((accepted, (files, _))) = trusting.map(Accepted).filter(Accepted::is_in_force).zip(trust.as_ref())
+            && let Some(file) = files.iter().find(|file| Document::read(file).is_ok_and(|key| !accepted.has_key(&key)))
+        {
+            bail!("the trusted key {} has changed\nhelp: run `toolcell sync`, which asks about it", file.display());
+        }
         let unsigned = "cannot carry a signature, and `keys` under [trust] in toolcell.toml requires one";
         let fetched = if source.starts_with("oci://") {
             Self::pull(source, trust.map(|(files, _)| TrustedKeys::read(files)).transpose()?, progress).await?
@@ -96,7 +118,11 @@ impl Source {
             let wasm = registry.pull(manifest, &|bytes, total| progress.received(bytes, total)).await?;
             check_component(&wasm, "its layer")?;
             let name = pinned.repository.rsplit('/').next().unwrap_or_default().trim_end_matches(".wasm");
-            anyhow::Ok(Self { wasm, name: name_from(name), path: pinned.to_string().into() })
+            let name = name_from(name);
+            // `update` follows the tag, so one who names only a digest stays at it.
+            let tag = pinned.tag.clone().or_else(|| (!source.contains('@')).then(|| "latest".into()));
+            let path = pinned.to_string().into();
+            anyhow::Ok(Self { wasm, name, path, origin: Reference { tag, ..pinned }.to_string(), can_be_fetched: true })
         };
         pulling.await.with_context(|| format!("cannot pull {source}"))
     }
@@ -109,7 +135,15 @@ impl Source {
             .await
             .with_context(|| format!("cannot download {shown}"))?;
         check_component(&wasm, &shown)?;
-        Ok(Self { wasm, name: name_of_file(Path::new(url.path())), path: shown.into() })
+        // A password or a query may be a secret, and so stays out of the policy.
+        let can_be_fetched = url.query().is_none() && url.username().is_empty() && url.password().is_none();
+        Ok(Self {
+            wasm,
+            name: name_of_file(Path::new(url.path())),
+            path: shown.clone().into(),
+            origin: shown,
+            can_be_fetched,
+        })
     }
 
     /// Compiles the component, and runs its `describe` with no grants.

@@ -41,7 +41,8 @@ pub(crate) struct Ended<'a> {
     pub error: Option<Code>,
     pub started: Instant,
     pub subject: Option<Subject<'a>>,
-    pub trace: Option<TraceParent>,
+    pub span: Option<TraceParent>,
+    pub parent: Option<TraceParent>,
 }
 
 impl Audit {
@@ -81,11 +82,16 @@ impl Audit {
         });
     }
 
+    /// The span that a call's work belongs to: its own if spans are made, else its caller's.
+    pub(crate) fn span_for(&self, parent: Option<TraceParent>) -> Option<TraceParent> {
+        if self.traces.is_some() { Some(TraceParent::below(parent)) } else { parent }
+    }
+
     /// Tells the metrics, the traces and the hooks.
-    pub(crate) fn report(&self, Ended { record, door, error, started, subject, trace }: Ended<'_>) {
+    pub(crate) fn report(&self, Ended { record, door, error, started, subject, span, parent }: Ended<'_>) {
         self.metrics.count(record, error.map_or("ok", Code::as_str));
-        if let Some(traces) = &self.traces {
-            traces.add(record, subject, error, started.elapsed(), trace);
+        if let Some((traces, span)) = self.traces.as_ref().zip(span) {
+            traces.add(record, subject, error, started.elapsed(), span, parent);
         }
         self.hooks.tell(|| CallEvent {
             tool: record.tool.clone().unwrap_or_default(),

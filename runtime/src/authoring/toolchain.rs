@@ -16,7 +16,7 @@ const RUST_FLAGS: &str = "CARGO_TARGET_WASM32_WASIP2_RUSTFLAGS";
 /// The script of the SDK with this name, for its interpreter.
 fn script(project: &Project, name: &str, cache: &Path) -> Command {
     let (interpreter, ending) = match project.lang {
-        Language::Python => (if cfg!(windows) { "python" } else { "python3" }, "py"),
+        Language::Python => (platform::PYTHON, "py"),
         _ => ("node", "mjs"),
     };
     let mut command = Command::new(interpreter);

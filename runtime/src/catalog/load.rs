@@ -10,7 +10,9 @@ use futures::FutureExt;
 use tokio::task::JoinError;
 
 use super::{Capability, State, serve};
-use crate::config::{Diagnostic, Document, Home, Policy, PolicyContext, ProviderConfig, Settings, check_name};
+use crate::config::{
+    Accepted, Diagnostic, Document, Home, Policy, PolicyContext, ProviderConfig, Settings, check_name,
+};
 use crate::confine::Confiner;
 use crate::model::id;
 use crate::provider::component::{self, Sandbox};
@@ -73,6 +75,20 @@ impl Loader {
         }
     }
 
+    /// `None` if it is disabled.
+    fn policy_in_force(
+        &self,
+        name: &str,
+        document: Document,
+        context: &Result<PolicyContext, Diagnostic>,
+    ) -> Result<Option<Policy>, Diagnostic> {
+        let accepted = Accepted(&self.home).check(name, &document);
+        match Policy::parse(document, context.as_ref().map_err(Clone::clone)?) {
+            Ok(None) => Ok(None),
+            policy => accepted.and(policy),
+        }
+    }
+
     /// `before` is what the capability served until now.
     pub(super) async fn load(
         &self,
@@ -86,8 +102,7 @@ impl Loader {
         let loading = async {
             #[cfg(test)]
             crate::model::faults::panic_if_due(name);
-            let policy =
-                check_name(name).and_then(|()| Policy::parse(document?, context.as_ref().map_err(Clone::clone)?));
+            let policy = check_name(name).and_then(|()| self.policy_in_force(name, document?, context));
             match policy {
                 Ok(Some(policy)) => self.load_provider(name, policy, before, occasion).await,
                 Ok(None) => Loaded::of(State::Disabled),
@@ -132,7 +147,8 @@ impl Loader {
         let context = PolicyContext::of(&self.home);
         let read = |name: String| {
             let document = Document::read(&self.home.policy(&name)).ok().filter(|policy| policy.text.contains(word))?;
-            Some((name, Policy::parse(document, context.as_ref().ok()?).ok()??.into()))
+            let policy = self.policy_in_force(&name, document, &context).ok()??;
+            Some((name, policy.into()))
         };
         Ok(self.home.capability_names()?.into_iter().filter_map(read).collect())
     }

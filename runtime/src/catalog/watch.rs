@@ -111,6 +111,8 @@ type Mark = Option<(u64, Option<SystemTime>, (u64, i64, i64))>;
 #[derive(Clone, Copy, Default, PartialEq)]
 struct Stamp {
     policy: Mark,
+    accepted: Mark,
+    synced: Mark,
     component: Mark,
     secrets: Mark,
     unconfined: Mark,
@@ -132,6 +134,8 @@ impl Stamp {
         };
         Self {
             policy: mark(home.policy(name), known.policy),
+            accepted: mark(home.accepted_policy(name), known.accepted),
+            synced: mark(home.accepted_settings(), known.synced),
             component: mark(home.component(name), known.component),
             secrets: mark(home.secrets(), known.secrets),
             unconfined: mark(home.unconfined(name), known.unconfined),

@@ -66,6 +66,10 @@ impl Home {
         self.capability(name).join("policy.toml")
     }
 
+    pub(crate) fn is_registered(&self, name: &str) -> bool {
+        self.policy(name).try_exists().unwrap_or(true)
+    }
+
     pub(crate) fn component(&self, name: &str) -> PathBuf {
         self.capability(name).join("component.wasm")
     }
@@ -79,13 +83,42 @@ impl Home {
         self.state().join("console.json")
     }
 
-    /// Makes `state` a folder that only this user can enter, and that git ignores.
+    pub(crate) fn is_read_only(&self) -> bool {
+        use io::ErrorKind::{PermissionDenied, ReadOnlyFilesystem};
+        platform::check_writable(&self.state().join("store"))
+            .is_err_and(|error| matches!(error.kind(), PermissionDenied | ReadOnlyFilesystem))
+    }
+
+    /// Holds what has been accepted of the settings and policies, once the home has been synced.
+    pub(crate) fn accepted(&self) -> PathBuf {
+        self.state().join("accepted")
+    }
+
+    pub(crate) fn accepted_settings(&self) -> PathBuf {
+        self.accepted().join("toolcell.toml")
+    }
+
+    pub(crate) fn accepted_policy(&self, name: &str) -> PathBuf {
+        self.accepted().join(format!("{name}.policy.toml"))
+    }
+
+    /// Holds the version that `update` last replaced.
+    pub(crate) fn previous(&self, name: &str) -> PathBuf {
+        self.state().join("previous").join(name)
+    }
+
+    /// Makes `state` a folder that only this user can enter, and tells git what to leave alone.
     pub(crate) fn prepare_state(&self) -> io::Result<()> {
         platform::private_folder(&self.state())?;
-        let ignored = self.state().join(".gitignore");
-        if !ignored.try_exists()? {
+        let for_git = [
+            (self.state().join(".gitignore"), "*\n"),
+            (self.capabilities().join(".gitignore"), "/*/data/\n"),
+            // Their bytes are pinned, so no checkout may change their line ends.
+            (self.capabilities().join(".gitattributes"), "package-lock.json -text\nrequirements.lock -text\n"),
+        ];
+        for (file, rules) in for_git.iter().filter(|(file, _)| !file.exists()) {
             // A full disk must not keep the store from opening.
-            let _ = platform::write_atomically(&ignored, b"*\n");
+            let _ = platform::write_atomically(file, rules.as_bytes());
         }
         Ok(())
     }
@@ -189,6 +222,27 @@ pub(crate) fn expand_tilde(path: &Path) -> PathBuf {
         (Ok(rest), Some(user)) => user.join(rest),
         _ => path.into(),
     }
+}
+
+/// A real path as a policy in `folder` spells it, so that it means the same in a colleague's account.
+pub(super) fn portable(path: &Path, folder: &Path) -> Option<String> {
+    let folder = resolve(folder);
+    let starts = [
+        (Some(folder.clone()), ""),
+        (
+            folder
+                .ancestors()
+                .nth(2)
+                .filter(|_| folder.parent().is_some_and(|all| all.ends_with("capabilities")))
+                .map(Into::into),
+            "../..",
+        ),
+        (env::home_dir().map(|user| resolve(&user)).filter(|user| user.parent().is_some()), "~"),
+    ];
+    let (rest, start) = starts.into_iter().find_map(|(real, start)| Some((path.strip_prefix(real?).ok()?, start)))?;
+    let parts: Option<Vec<&str>> = rest.iter().map(|part| part.to_str()).collect();
+    let parts = std::iter::once(if start.is_empty() { "." } else { start }).chain(parts?);
+    Some(parts.collect::<Vec<_>>().join("/"))
 }
 
 /// An absolute path with links and `..` resolved, whether or not its end exists yet.

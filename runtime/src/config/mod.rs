@@ -1,5 +1,6 @@
 //! `toolcell.toml` and `policy.toml`, from text into checked values.
 
+mod accepted;
 mod document;
 mod folder_grant;
 mod guards;
@@ -13,6 +14,8 @@ mod page;
 mod policy;
 mod policy_edit;
 mod policy_file;
+mod policy_paths;
+mod policy_revoke;
 mod protected;
 mod settings;
 mod socket_grant;
@@ -20,7 +23,9 @@ mod units;
 mod upstream;
 mod url_rule;
 mod variables;
+mod widening;
 
+pub(crate) use accepted::Accepted;
 pub(crate) use document::{Diagnostic, Document};
 pub(crate) use folder_grant::{FolderGrant, Quota, WORKSPACE, guest_path};
 pub(crate) use guards::Guards;
@@ -38,7 +43,7 @@ pub(crate) use socket_grant::SocketGrant;
 pub(crate) use units::{List, Network, Rate, parse_duration};
 pub(crate) use upstream::{Executable, Launch, Pin, Transport, UpstreamConfig};
 pub(crate) use url_rule::{UrlRule, is_loopback, is_public};
-pub(crate) use variables::{Variables, check_variable_name};
+pub(crate) use variables::{NETWORK_VARIABLES, Variables, check_variable_name};
 
 pub(crate) const DEFAULT_POLICY: &str = "\
 # Whatever is not granted here is denied. `toolcell grant` adds a folder, a URL, a variable or storage.

@@ -19,7 +19,8 @@ pub(crate) struct OAuth {
     pub account_claim: String,
     /// Keeps the issuer's users apart from the accounts that the operator makes.
     pub account_prefix: String,
-    pub scope_claim: String,
+    /// The default is `scope`, or else the `scp` of Entra ID and Okta.
+    pub scope_claim: Option<String>,
     pub tenant_claim: Option<String>,
     /// What clients are told to ask for.
     pub scopes: List<String>,
@@ -36,7 +37,7 @@ impl Default for OAuth {
             algorithms: List(vec![Algorithm::RS256, Algorithm::PS256, Algorithm::ES256, Algorithm::EdDSA]),
             account_claim: "sub".into(),
             account_prefix: "oauth:".into(),
-            scope_claim: "scope".into(),
+            scope_claim: None,
             tenant_claim: None,
             scopes: List::default(),
             allow_anonymous: false,

@@ -12,7 +12,7 @@ pub(crate) enum Registry {
 
 impl Registry {
     /// The name of the lock file beside the policy.
-    pub(crate) fn lock_file(self) -> &'static str {
+    pub(crate) const fn lock_file(self) -> &'static str {
         match self {
             Self::Npm => "package-lock.json",
             Self::Pypi => "requirements.lock",

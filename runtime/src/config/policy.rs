@@ -216,7 +216,7 @@ impl Policy {
         let env = env.collect::<Result<_, _>>()?;
         let (provider, listed, resources_and_prompts) = match (&written.upstream, &written.page) {
             (Some(table), _) => (
-                ProviderConfig::Upstream(UpstreamConfig::resolve(table, &written.limits, &mut values)?.into()),
+                ProviderConfig::Upstream(UpstreamConfig::resolve(table, &written.limits, &files, &mut values)?.into()),
                 listed::tools(&document, &written)?,
                 listed::resources_and_prompts(&document, &written)?,
             ),

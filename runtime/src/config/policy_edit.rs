@@ -1,13 +1,11 @@
 //! Changing a policy's text, and keeping its comments and layout.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
-use super::home::{expand_tilde, resolve};
 use super::{Diagnostic, Document, layout};
-use crate::model::id;
 
 /// One thing to allow.
 #[derive(Clone, Debug)]
@@ -53,17 +51,16 @@ impl Grant {
 
 #[derive(Clone, Default)]
 pub(crate) struct PolicyEdit {
-    edited: DocumentMut,
+    pub(super) edited: DocumentMut,
     before: String,
+    /// Where its relative paths start.
+    pub(super) folder: PathBuf,
 }
-
-/// The lists of grants, each written as `[[tables]]` or as inline ones.
-const LISTS: [&str; 3] = ["files", "network", "sockets"];
 
 impl PolicyEdit {
     pub(crate) fn of(document: &Document) -> Result<Self, Diagnostic> {
         document.parse::<super::policy_file::PolicyFile>()?;
-        Ok(Self { edited: document.editable()?, before: document.text.clone() })
+        Ok(Self { edited: document.editable()?, before: document.text.clone(), folder: document.folder().into() })
     }
 
     /// The text, as if it stood at `path`.
@@ -91,10 +88,20 @@ impl PolicyEdit {
 
     /// The name of each `${NAME}` in its settings and grants. A server's own words are no part of those.
     pub(crate) fn variables(&self) -> Vec<String> {
-        let mut settings = self.edited.clone();
-        settings.retain(|key, _| ["upstream", "env", "files", "network", "sockets"].contains(&key));
+        self.variables_before(&['}', ':'])
+    }
+
+    /// Those of them that have no default.
+    pub(crate) fn required_variables(&self) -> Vec<String> {
+        self.variables_before(&['}'])
+    }
+
+    fn variables_before(&self, ends: &[char]) -> Vec<String> {
+        // Written anew, it has no comments, and no escape that could hide a name.
+        let mut settings: toml::Table = self.edited.to_string().parse().unwrap_or_default();
+        settings.retain(|key, _| ["upstream", "page", "env", "files", "network", "sockets"].contains(&key));
         let text = settings.to_string().replace("$${", "");
-        let names = text.split("${").skip(1).filter_map(|rest| rest.split(['}', ':']).next());
+        let names = text.split("${").skip(1).filter_map(|rest| rest.split(ends).next());
         names.filter(|name| super::check_variable_name(name).is_ok()).map(String::from).collect()
     }
 
@@ -153,37 +160,20 @@ impl PolicyEdit {
         self.is_for_component() || (self.runs_a_process() && !opts_out)
     }
 
+    pub(crate) fn get(&self, key: &str) -> Option<&str> {
+        self.edited.get(key)?.as_str()
+    }
+
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.edited.get("enabled").and_then(Item::as_bool) != Some(false)
+    }
+
     pub(crate) fn has(&self, key: &str) -> bool {
         self.edited.contains_key(key)
     }
 
     pub(crate) fn set(&mut self, key: &str, new: impl Into<Value>) {
         set(self.edited.as_table_mut(), key, new);
-    }
-
-    /// Makes relative folders absolute, so that they mean the same after the policy has moved.
-    /// Returns those inside `folder`, which a server would have made on first use.
-    pub(crate) fn anchor_paths(&mut self, folder: &Path) -> Vec<PathBuf> {
-        let mut own = Vec::new();
-        for grant in self.folders() {
-            let Some(host) = grant.get("host").and_then(Item::as_str).map(String::from) else { continue };
-            let is_relative = |path: &str| expand_tilde(Path::new(path)).is_relative();
-            if let Some(variable) = host.strip_prefix("${") {
-                let default = variable.split_once('}').and_then(|(inside, rest)| Some((inside.split_once(':')?, rest)));
-                if let Some(((name, path), rest)) =
-                    default.map(|((name, path), rest)| ((name, path.trim_start_matches('-')), rest))
-                    && is_relative(path)
-                {
-                    set(grant, "host", format!("${{{name}:{}}}{rest}", resolve(&folder.join(path)).display()));
-                }
-            } else if is_relative(&host) && !host.starts_with(super::WORKSPACE) {
-                let path = resolve(&folder.join(host));
-                set(grant, "host", &*path.to_string_lossy());
-                let fixed: PathBuf = path.iter().take_while(|part| !part.to_string_lossy().contains('{')).collect();
-                own.extend(fixed.starts_with(resolve(folder)).then_some(fixed));
-            }
-        }
-        own
     }
 
     /// Changes a key that is there, and so moves no line.
@@ -202,33 +192,12 @@ impl PolicyEdit {
         }
     }
 
-    /// Gives each granted folder another host path, made from its guest path.
-    pub(crate) fn move_folders(&mut self, mut host_for: impl FnMut(&str) -> String) {
-        for grant in self.folders() {
-            if !grant.contains_key("guest") {
-                let host = grant.get("host").and_then(Item::as_str).unwrap_or_default().replace(['{', '}'], "");
-                set(grant, "guest", format!("/{}", host.trim_start_matches(['~', '.']).trim_start_matches('/')));
-            }
-            let host = host_for(grant.get("guest").and_then(Item::as_str).unwrap_or_default());
-            set(grant, "host", host);
-        }
-    }
-
-    /// The host folder, as written, that is granted at this guest path.
-    pub(crate) fn folder_at(&self, guest: &str) -> Option<String> {
-        self.edited.get("files")?.get(self.find("files", "guest", guest)?)?.get("host")?.as_str().map(String::from)
-    }
-
-    fn folders(&mut self) -> Vec<&mut dyn TableLike> {
-        self.entries_mut("files")
-    }
-
-    fn entries(&self, list: &str) -> impl Iterator<Item = &Item> {
+    pub(super) fn entries(&self, list: &str) -> impl Iterator<Item = &Item> {
         let list = self.edited.get(list);
         (0..).map_while(move |index: usize| list?.get(index))
     }
 
-    fn entries_mut(&mut self, list: &str) -> Vec<&mut dyn TableLike> {
+    pub(super) fn entries_mut(&mut self, list: &str) -> Vec<&mut dyn TableLike> {
         match self.edited.get_mut(list) {
             Some(Item::ArrayOfTables(tables)) => tables.iter_mut().map(|table| table as _).collect(),
             Some(Item::Value(Value::Array(all))) => {
@@ -238,36 +207,14 @@ impl PolicyEdit {
         }
     }
 
-    /// One for each grant, which holds for as long as that is written the same: folders, URLs, sockets, variables and keys.
-    pub(crate) fn grant_ids(&self) -> Vec<String> {
-        let listed = LISTS.into_iter().flat_map(|list| self.entries(list).map(move |entry| entry_id(list, entry)));
-        let variables = self.edited.get("env").and_then(Item::as_table_like).into_iter().flat_map(TableLike::iter);
-        let variables: BTreeSet<String> = variables.map(|(name, _)| format!("env/{name}")).collect();
-        listed.chain(variables).chain(self.has("keyvalue").then(|| "keyvalue/".into())).collect()
-    }
-
-    /// Returns whether there was such a grant.
-    pub(crate) fn revoke(&mut self, id: &str) -> bool {
-        let Some((list, name)) = id.split_once('/').filter(|_| self.grant_ids().iter().any(|known| known == id)) else {
-            return false;
-        };
-        let index = self.entries(list).position(|entry| entry_id(list, entry) == id);
-        match (self.edited.get_mut(list), index) {
-            (Some(Item::ArrayOfTables(tables)), Some(index)) => _ = tables.remove(index),
-            (Some(Item::Value(Value::Array(all))), Some(index)) => layout::remove(all, index),
-            _ if list == "env" => self.remove_in(list, name),
-            _ => _ = self.edited.remove(list),
-        }
-        true
-    }
-
     /// Adds a grant, or widens the one for the same guest path or URL.
     pub(crate) fn grant(&mut self, grant: &Grant) {
         match grant {
             Grant::Folder { host, guest, write, quota } => {
-                let (key, wanted) = guest.as_ref().map_or(("host", host), |guest| ("guest", guest));
+                let host = self.spelling_of(host);
+                let (key, wanted) = guest.as_ref().map_or(("host", &host), |guest| ("guest", guest));
                 let Some(table) = self.entry("files", key, wanted) else { return };
-                set(table, "host", host);
+                set(table, "host", &host);
                 set_optional(
                     table,
                     [("write", write.then(|| true.into())), ("quota", quota.as_ref().map(Value::from))],
@@ -329,7 +276,7 @@ impl PolicyEdit {
         self.edited.entry(key).or_insert_with(toml_edit::table).as_table_like_mut()
     }
 
-    fn find(&self, list: &str, key: &str, wanted: &str) -> Option<usize> {
+    pub(super) fn find(&self, list: &str, key: &str, wanted: &str) -> Option<usize> {
         self.entries(list).position(|table| table.get(key).and_then(Item::as_str) == Some(wanted))
     }
 
@@ -344,11 +291,6 @@ impl PolicyEdit {
         let index = self.find(list, key, wanted)?;
         self.entries_mut(list).into_iter().nth(index)
     }
-}
-
-fn entry_id(list: &str, entry: &Item) -> String {
-    let whole = entry.clone().into_value().map(|value| value.to_string()).unwrap_or_default();
-    format!("{list}/{}", id::sha256(whole.trim()))
 }
 
 /// Sets a key, and keeps the comment beside its old value.

@@ -17,6 +17,7 @@ pub(super) struct PolicyFile {
     pub projects: List<String>,
     pub clients: List<String>,
     pub enabled: Option<bool>,
+    pub source: Option<String>,
     pub sha256: Option<Spanned<String>>,
     pub expose: List<Exposure>,
     pub approval: Approval,

@@ -7,7 +7,7 @@ use serde::Deserialize;
 use toml::Spanned;
 
 use super::units::{List, Network, Size, Time};
-use super::{Diagnostic, Document, Home, OAuth};
+use super::{Accepted, Diagnostic, Document, Home, OAuth};
 
 const fn count(n: u32) -> NonZeroU32 {
     NonZeroU32::MIN.saturating_add(n - 1)
@@ -27,6 +27,7 @@ pub(crate) struct Settings {
     pub audit: Audit,
     pub store: Store,
     pub trust: Trust,
+    pub registry: Registries,
     pub oauth: Option<OAuth>,
     pub telemetry: Telemetry,
 }
@@ -40,6 +41,13 @@ pub(crate) struct Telemetry {
     pub service_name: Option<String>,
     /// Whether `/metrics` needs no token.
     pub public_metrics: bool,
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct Registries {
+    /// Where `add mcp:NAME` looks, if not in the official MCP registry.
+    pub mcp: Option<String>,
 }
 
 /// What `add` accepts.
@@ -227,12 +235,12 @@ impl Default for Store {
 }
 
 impl Settings {
-    /// The home's settings. A home without the file has the defaults.
+    /// The settings that are in force. A home without the file has the defaults.
     pub(crate) fn read(home: &Home) -> Result<Self, Diagnostic> {
-        if home.settings().try_exists().is_ok_and(|exists| !exists) {
-            return Ok(Self::default());
-        }
-        let document = Document::read(&home.settings())?;
+        Self::parse(&Accepted(home).settings_in_force()?)
+    }
+
+    pub(crate) fn parse(document: &Document) -> Result<Self, Diagnostic> {
         let settings: Self = document.parse()?;
         let wrong = |message: String, help: &str| Diagnostic::new(message).help(help).in_file(&document.path);
         if let Some(url) = settings.http.public_url.as_ref().filter(|url| web_url(url.get_ref()).is_none()) {

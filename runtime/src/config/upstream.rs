@@ -6,11 +6,11 @@ use http::HeaderMap;
 use toml::Spanned;
 use url::Url;
 
-use super::home::expand_tilde;
+use super::home::{expand_tilde, resolve};
 use super::network_grant::{is_credential, resolve_headers};
 use super::policy::{Expander, digest};
 use super::policy_file::{WrittenLimits, WrittenUpstream};
-use super::{Diagnostic, Document, Package, PackageSpec, WORKSPACE};
+use super::{Diagnostic, Document, FolderGrant, Package, PackageSpec, WORKSPACE};
 use crate::model::limits;
 use crate::model::{Secrets, text};
 
@@ -138,6 +138,7 @@ impl UpstreamConfig {
     pub(super) fn resolve(
         written: &Spanned<WrittenUpstream>,
         bounds: &WrittenLimits,
+        folders: &[FolderGrant],
         values: &mut Expander<'_>,
     ) -> Result<Self, Diagnostic> {
         let document = values.document;
@@ -165,6 +166,16 @@ impl UpstreamConfig {
             }
             Ok::<_, Diagnostic>(text)
         };
+        // A confined process has a home of its own, so it could not find a granted folder in the user's.
+        let in_user_home = |text: String| {
+            let real = text.starts_with("~/").then(|| resolve(&expand_tilde(Path::new(&text))));
+            let is_granted = |real: &PathBuf| {
+                folders
+                    .iter()
+                    .any(|folder| !folder.is_in_workspace() && folder.guest.is_none() && real.starts_with(&folder.base))
+            };
+            real.filter(is_granted).and_then(|real| real.into_os_string().into_string().ok()).unwrap_or(text)
+        };
         let for_child =
             !table.args.is_empty() || !table.env.is_empty() || table.cwd.is_some() || table.confined.is_some();
         let executable = match (&table.command, &table.package) {
@@ -190,11 +201,15 @@ impl UpstreamConfig {
         let transport = match (executable, &table.url) {
             (Some(executable), None) if table.headers.is_empty() => Transport::Child(Launch {
                 executable,
-                args: table.args.iter().map(|argument| expand("", argument)).collect::<Result<_, _>>()?,
+                args: table
+                    .args
+                    .iter()
+                    .map(|argument| expand("", argument).map(in_user_home))
+                    .collect::<Result<_, _>>()?,
                 env: table
                     .env
                     .iter()
-                    .map(|(name, value)| Ok((name.clone(), expand(name, value)?)))
+                    .map(|(name, value)| Ok((name.clone(), in_user_home(expand(name, value)?))))
                     .collect::<Result<_, _>>()?,
                 cwd: table.cwd.as_ref().map(|cwd| expand("", cwd)).transpose()?,
                 folder: document.folder().into(),

@@ -6,6 +6,20 @@ use std::{env, fs, io};
 use super::{Diagnostic, Home};
 use crate::model::Secrets;
 
+/// What tells a program of a company's proxy and certificate authority.
+pub(crate) const NETWORK_VARIABLES: [&str; 10] = [
+    "HTTPS_PROXY",
+    "HTTP_PROXY",
+    "ALL_PROXY",
+    "NO_PROXY",
+    "https_proxy",
+    "http_proxy",
+    "all_proxy",
+    "no_proxy",
+    "SSL_CERT_FILE",
+    "SSL_CERT_DIR",
+];
+
 /// Where a policy's variables come from: the environment, then what `secret set` stored.
 #[derive(Clone, Default, PartialEq)]
 pub(crate) struct Variables {

@@ -7,6 +7,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use super::preview::Asking;
+use super::rerun::Racing;
 use crate::approvals::{Approved, Awaiting};
 use crate::budgets::MessageRoom;
 use crate::catalog::{Hidden, Served, View};
@@ -15,6 +16,7 @@ use crate::store::StoreError;
 use crate::store::audit::{Decision, Record};
 use crate::store::tasks::Task;
 use crate::tasks::AsTask;
+use crate::telemetry::TraceParent;
 
 /// A call as a door hands it in.
 pub(crate) struct Call {
@@ -150,10 +152,13 @@ pub(super) struct CallState {
     /// Whether it has waited since its tool was looked up.
     pub has_waited: bool,
     pub started: Instant,
+    pub span: Option<TraceParent>,
+    /// Only for a call that may be run again if it loses a race for its keys.
+    pub racing: Option<Box<Racing>>,
 }
 
 impl CallState {
-    pub(super) fn new(call: Call) -> Self {
+    pub(super) fn new(call: Call, span: Option<TraceParent>) -> Self {
         let record = Record {
             id: Some(id::unique()),
             door: Some(call.view.door),
@@ -173,6 +178,8 @@ impl CallState {
             outflow: None,
             has_waited: false,
             started: Instant::now(),
+            span,
+            racing: None,
         }
     }
 

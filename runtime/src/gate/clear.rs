@@ -59,6 +59,9 @@ impl Gate {
             } else {
                 state.asking = None;
             }
+            if authorized.served().grants.keyvalue.is_some() && authorized.served().tool.kind.writes() {
+                Box::pin(self.join_race(&authorized, state)).await?;
+            }
             let is_new = !std::mem::replace(&mut state.is_counted, true);
             let admitting = pin!(async {
                 let slot = self.admit(&authorized, state.call.view.door, is_new).await?;
@@ -119,7 +122,8 @@ impl Gate {
                 state.call.task.take_if(|wish| !wish.required && served.tool.kind != Kind::Job);
             }
             Clearance::PreviewFirst { may_land: true } if asking.turn.is_none() => {
-                let turn = tokio::time::timeout(self.admission.patience, self.turns.wait(authorized));
+                let turn = self.edit_turns.wait((authorized.caller().owner(), served.capability.clone()));
+                let turn = tokio::time::timeout(self.admission.patience, turn);
                 asking.turn = self.unless_stopped(&state.call.cancel, async { Ok(turn.await.ok()) }).await?;
             }
             Clearance::PreviewFirst { .. } => {}

@@ -13,7 +13,9 @@ mod permit;
 mod pipeline;
 mod preview;
 mod repeat;
+mod rerun;
 mod run;
+mod turns;
 mod validate;
 
 use std::sync::Arc;
@@ -56,7 +58,8 @@ pub(crate) struct Gate {
     admission: Admission,
     revisions: Revisions,
     noted_reads: outflow::NotedReads,
-    turns: preview::Turns,
+    edit_turns: turns::Turns,
+    key_turns: turns::Turns,
 }
 
 impl Gate {
@@ -67,7 +70,8 @@ impl Gate {
             admission: Admission::new(settings),
             revisions: Revisions::default(),
             noted_reads: Default::default(),
-            turns: Default::default(),
+            edit_turns: Default::default(),
+            key_turns: Default::default(),
         }
     }
 

@@ -97,6 +97,7 @@ impl Gate {
             log: state.call.log.take_if(|_| has_effect),
             asker: state.call.asker.take_if(|_| has_effect),
             outflow: state.outflow.take(),
+            span: state.span,
             stop: stop.clone(),
         });
         Ok(Some(Permitted { permit, authorized, slot, stop, on_disk }))

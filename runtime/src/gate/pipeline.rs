@@ -22,8 +22,9 @@ impl Gate {
     /// Takes a call through the gate. Once polled, it goes on and is recorded even if this future is dropped.
     pub(crate) fn call(self: &Arc<Self>, call: Call) -> impl Future<Output = Answer> + use<> {
         let gate = self.clone();
+        let span = self.services.audit.span_for(call.view.trace);
         // Boxed, so that the futures around it stay small.
-        let mut state = Box::new(CallState::new(call));
+        let mut state = Box::new(CallState::new(call, span));
         async move {
             let (reply, answer) = oneshot::channel();
             let tracked = gate.services.shutdown.calls.token();
@@ -40,17 +41,21 @@ impl Gate {
     }
 
     async fn pass(&self, state: &mut CallState, reply: oneshot::Sender<Answer>) {
-        let checked = unless_panicked(pin!(self.check(state, &|| reply.is_closed()))).await;
-        let answer = match checked.unwrap_or_else(|| Err(host_failed().into())) {
-            Err(EarlyAnswer(answer)) => self.record_unrun(state, *answer),
-            Ok(permitted) => match permitted.task().cloned() {
-                None => Answer::Done(self.run_and_record(permitted, state).await),
-                Some(task) => {
-                    let _ = reply.send(Answer::Task(task));
-                    Box::pin(self.run_and_record(permitted, state)).await;
-                    return;
-                }
-            },
+        let answer = loop {
+            let checked = unless_panicked(pin!(self.check(state, &|| reply.is_closed()))).await;
+            let permitted = match checked.unwrap_or_else(|| Err(host_failed().into())) {
+                Ok(permitted) => permitted,
+                Err(EarlyAnswer(answer)) => break self.record_unrun(state, *answer),
+            };
+            if let Some(task) = permitted.task() {
+                let _ = reply.send(Answer::Task(task.clone()));
+                Box::pin(self.run_and_record(permitted, state)).await;
+                return;
+            }
+            match self.run_and_record(permitted, state).await {
+                Some(done) => break Answer::Done(done),
+                None => state.start_over(),
+            }
         };
         let _ = reply.send(answer);
     }
@@ -67,8 +72,11 @@ impl Gate {
             Box::pin(self.unless_stopped(&state.call.cancel, reloading)).await?;
             state.has_waited = true;
         }
-        self.answer_host_tools(&caller, state).await?;
-        state.record.arguments_sha256 = Some(json::digest(&state.call.arguments));
+        // A call that starts over has come this far before.
+        if state.record.arguments_sha256.is_none() {
+            self.answer_host_tools(&caller, state).await?;
+            state.record.arguments_sha256 = Some(json::digest(&state.call.arguments));
+        }
         loop {
             let authorized = self.authorize(&caller, state, is_abandoned).await?;
             let cleared = self.clear(authorized, state, is_abandoned).await?;
@@ -82,11 +90,12 @@ impl Gate {
         }
     }
 
-    async fn run_and_record(&self, permitted: Permitted, state: &mut CallState) -> Done {
+    /// `None` if it lost a race for its keys, and has left nothing.
+    async fn run_and_record(&self, permitted: Permitted, state: &mut CallState) -> Option<Done> {
         // A call that is on disk commits its record as it ends. After a panic, the housekeeping does.
         let is_on_disk = permitted.is_on_disk();
         let done = unless_panicked(pin!(self.run(permitted, state))).await;
-        let done = done.unwrap_or_else(|| Done { ran: true, ..host_failed().into() });
+        let done = done.unwrap_or_else(|| Some(Done { ran: true, ..host_failed().into() }))?;
         let failure = done.outcome.as_ref().err();
         if !is_on_disk {
             state.note_duration();
@@ -94,7 +103,7 @@ impl Gate {
             self.services.audit.queue(&state.record);
         }
         self.report(state, failure.map(|failure| failure.code));
-        done
+        Some(done)
     }
 
     fn record_unrun(&self, state: &mut CallState, mut answer: Answer) -> Answer {
@@ -126,7 +135,7 @@ impl Gate {
         answer
     }
 
-    fn report(&self, CallState { call, record, served, started, .. }: &CallState, error: Option<Code>) {
+    fn report(&self, CallState { call, record, served, started, span, .. }: &CallState, error: Option<Code>) {
         let subject =
             served.as_ref().map(|served| Subject { feature: served.tool.role.feature(), name: &served.listed_name });
         self.services.audit.report(Ended {
@@ -135,7 +144,8 @@ impl Gate {
             error,
             started: *started,
             subject,
-            trace: call.view.trace,
+            span: *span,
+            parent: call.view.trace,
         });
     }
 

@@ -1,16 +1,12 @@
 //! Running a call in an overlay before anyone is asked, and taking up its changes once it is approved.
 
 use std::pin::pin;
-use std::sync::{Arc, Weak};
-
-use foldhash::HashMap;
-use parking_lot::Mutex;
-use tokio::sync::OwnedMutexGuard;
 
 use super::authorize::Authorized;
 use super::call::CallState;
 use super::permit::Permitted;
 use super::run::note_usage;
+use super::turns::Turn;
 use super::{Gate, validate};
 use crate::approvals::Preview;
 use crate::model::{Access, Accesses, Code, Failure, Usage};
@@ -27,25 +23,8 @@ pub(super) struct Asking {
     pub preview: Option<(Authorized, Preview)>,
     /// What lets it through.
     pub standing: Option<Box<Standing>>,
-    pub turn: Option<OwnedMutexGuard<()>>,
-}
-
-/// An agent sends several edits of one file at once. Under a standing approval they take turns, and so do not conflict.
-#[derive(Default)]
-pub(super) struct Turns(Mutex<HashMap<OwnerAndCapability, Weak<Turn>>>);
-
-type OwnerAndCapability = (Option<String>, Arc<str>);
-type Turn = tokio::sync::Mutex<()>;
-
-impl Turns {
-    pub(super) fn wait(&self, authorized: &Authorized) -> impl Future<Output = OwnedMutexGuard<()>> + use<> {
-        let mut turns = self.0.lock();
-        turns.retain(|_, turn| turn.strong_count() > 0);
-        let known = turns.entry((authorized.caller().owner(), authorized.served().capability.clone())).or_default();
-        let turn = known.upgrade().unwrap_or_default();
-        *known = Arc::downgrade(&turn);
-        turn.lock_owned()
-    }
+    /// An agent sends several edits of one file at once. Under a standing approval they take turns, and so do not conflict.
+    pub turn: Option<Turn>,
 }
 
 impl CallState {

@@ -18,7 +18,8 @@ use crate::store::audit::Record;
 use crate::store::keyvalue::KeyTransaction;
 
 impl Gate {
-    pub(super) async fn run(&self, permitted: Permitted, state: &mut CallState) -> Done {
+    /// `None` if the call is to start over.
+    pub(super) async fn run(&self, permitted: Permitted, state: &mut CallState) -> Option<Done> {
         let Permitted { permit, authorized, mut slot, stop, mut on_disk } = permitted;
         let served = authorized.served();
         #[cfg(test)]
@@ -45,9 +46,9 @@ impl Gate {
         log(served, &usage, &printed);
         note_usage(usage, &mut state.record);
         if let Some(on_disk) = on_disk {
-            outcome = Box::pin(self.land_and_finish(on_disk, outcome, folders, keys, state)).await;
+            outcome = Box::pin(self.land_and_finish(on_disk, outcome, folders, keys, state)).await?;
         }
-        Done { ran: true, room, ..outcome.into() }
+        Some(Done { ran: true, room, ..outcome.into() })
     }
 
     /// Waits for a provider, and stops it if there is a reason to.
@@ -130,7 +131,7 @@ impl Gate {
         folders: Vec<Changes>,
         keys: Option<KeyTransaction>,
         state: &mut CallState,
-    ) -> Outcome {
+    ) -> Option<Outcome> {
         if folders.is_empty() {
             return self.finish(on_disk, outcome, keys, state).await;
         }
@@ -154,16 +155,16 @@ impl Gate {
         outcome: Outcome,
         keys: Option<KeyTransaction>,
         state: &mut CallState,
-    ) -> Outcome {
+    ) -> Option<Outcome> {
         let store = &self.services.store;
         let begun = &mut on_disk.begun;
         state.note_duration();
         begun.call.record = state.record.clone();
-        let outcome = store.finish(begun, outcome, keys.as_ref()).await.unwrap_or_else(|error| {
+        let outcome = store.finish(begun, outcome, keys.as_ref(), state.may_rerun()).await.unwrap_or_else(|error| {
             // The call's row stays, and becomes an `interrupted` record once the store is back.
             let message = format!("the call ran, but its end could not be recorded: {error}. Its effect is unknown; check before calling again.");
-            Err(Failure::new(Code::Interrupted, message))
-        });
+            Some(Err(Failure::new(Code::Interrupted, message)))
+        })?;
         state.record.credits = begun.call.record.credits.filter(|_| outcome.is_ok());
         let changes = state.call.task.as_ref().and_then(|wish| wish.changes.clone());
         if let Some((changes, owner)) = changes.zip(begun.call.owner.as_ref())
@@ -171,7 +172,7 @@ impl Gate {
         {
             changes(task);
         }
-        outcome
+        Some(outcome)
     }
 }
 

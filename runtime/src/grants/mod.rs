@@ -10,6 +10,7 @@ mod outflow;
 mod response;
 mod scrubber;
 mod size;
+mod tunnel;
 
 use std::sync::Arc;
 

@@ -1,5 +1,6 @@
 //! Which requests may be sent, and with which headers.
 
+use std::error::Error;
 use std::net::SocketAddr;
 use std::sync::Arc;
 
@@ -74,10 +75,10 @@ impl CallGrants {
 }
 
 impl AllowedRequest {
-    /// The tool's headers, without those that could get round the grant, and with the grant's own.
-    pub(crate) fn headers(&self, mut headers: HeaderMap) -> HeaderMap {
+    /// It has the tool's headers, without those that could get round the grant, and with the grant's own.
+    pub(crate) fn outgoing(&self, mut headers: HeaderMap) -> reqwest::Request {
         let grant = &self.grant;
-        for name in OVERRIDES.into_iter().chain(["host", "content-length"]) {
+        for name in OVERRIDES.into_iter().chain(["host", "content-length", "proxy-authorization"]) {
             headers.remove(name);
         }
         if grant.secrets.longest() > 0 {
@@ -94,25 +95,26 @@ impl AllowedRequest {
             .entry(header::USER_AGENT)
             .or_insert(HeaderValue::from_static(concat!("toolcell/", env!("CARGO_PKG_VERSION"))));
         headers.extend(grant.headers.clone());
-        headers
+        let mut request = reqwest::Request::new(self.method.clone(), self.url.clone());
+        *request.headers_mut() = headers;
+        request
     }
 }
 
 #[derive(Debug, thiserror::Error)]
-#[error("the name leads to an address that is not public")]
+#[error("the name is not known to lead only to public addresses")]
 pub(crate) struct NotPublic;
 
-/// Resolves names, and refuses one with any address that is not public.
+/// Refuses a name with any address that is not public.
+pub(super) async fn public_addresses(name: &str) -> Result<Vec<SocketAddr>, Box<dyn Error + Send + Sync>> {
+    let found: Vec<SocketAddr> = tokio::net::lookup_host((name, 0)).await?.collect();
+    if found.iter().all(|address| is_public(address.ip())) { Ok(found) } else { Err(NotPublic.into()) }
+}
+
 pub(super) struct PublicOnly;
 
 impl Resolve for PublicOnly {
     fn resolve(&self, name: Name) -> Resolving {
-        Box::pin(async move {
-            let found: Vec<SocketAddr> = tokio::net::lookup_host((name.as_str(), 0)).await?.collect();
-            if !found.iter().all(|address| is_public(address.ip())) {
-                return Err(NotPublic.into());
-            }
-            Ok(Box::new(found.into_iter()) as Addrs)
-        })
+        Box::pin(async move { Ok(Box::new(public_addresses(name.as_str()).await?.into_iter()) as Addrs) })
     }
 }

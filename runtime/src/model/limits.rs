@@ -142,6 +142,8 @@ pub(crate) const VALUE_BYTES: usize = MIB;
 /// Keys that one call may touch, and bytes that it may write: both are held until it ends.
 pub(crate) const CALL_KEYS: usize = 10_000;
 pub(crate) const CALL_VALUE_BYTES: usize = 16 * MIB;
+/// How often a call that lost a race for its keys is run again. In its turn it races only with other processes.
+pub(crate) const RERUNS: usize = 64;
 
 // Upstreams.
 

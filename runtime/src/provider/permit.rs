@@ -8,6 +8,7 @@ use crate::config::{Grants, Limits, Pin};
 use crate::grants::Outflow;
 use crate::model::{Asker, Caller, Kind, LogSink, ProgressSink, Role};
 use crate::store::keyvalue::KeyTransaction;
+use crate::telemetry::TraceParent;
 
 /// Everything that a call is given, beside its input.
 pub(crate) struct Invocation {
@@ -25,6 +26,7 @@ pub(crate) struct Invocation {
     pub log: Option<LogSink>,
     pub asker: Option<Asker>,
     pub outflow: Option<Box<Outflow>>,
+    pub span: Option<TraceParent>,
     pub stop: CancellationToken,
 }
 

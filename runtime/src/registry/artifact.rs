@@ -32,6 +32,11 @@ impl Registry {
         Ok((manifest, self.pinned(digest)))
     }
 
+    pub(crate) async fn tags(&self) -> Result<Vec<String>> {
+        let tags = self.list("tags/list", "tags").await?.unwrap_or_default();
+        Ok(tags.iter().filter_map(Value::as_str).map(String::from).collect())
+    }
+
     pub(crate) async fn pull(&self, mut manifest: Value, progress: Progress<'_>) -> Result<Vec<u8>> {
         if let Some(own) =
             entries(&manifest.clone(), "manifests").find(|entry| entry["platform"]["architecture"] == "wasm")

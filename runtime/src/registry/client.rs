@@ -13,8 +13,8 @@ use reqwest::Response;
 use serde_json::Value;
 use url::Url;
 
-use super::Reference;
 use super::reference::is_digest;
+use super::{Reference, credentials};
 use crate::model::{id, json, limits, text};
 use crate::transfer::{self, Progress};
 
@@ -23,6 +23,8 @@ const ACCEPTED: &str = "application/vnd.oci.image.manifest.v1+json, application/
     application/vnd.docker.distribution.manifest.v2+json";
 /// A manifest, a token or a signature. It is the size of manifest that registries must accept.
 pub(super) const DOCUMENT_BYTES: usize = 4 * limits::MIB;
+/// Of one list of referrers or tags.
+const PAGES: usize = 100;
 
 pub(crate) struct Registry {
     pub(super) reference: Reference,
@@ -30,6 +32,8 @@ pub(crate) struct Registry {
     client: reqwest::Client,
     /// What the last challenge was answered with.
     authorization: Mutex<Option<HeaderValue>>,
+    /// Why the stored credential could not be read.
+    without_credential: Mutex<Option<String>>,
 }
 
 pub(super) fn digest_of(bytes: &[u8]) -> String {
@@ -40,15 +44,25 @@ async fn document(response: Response) -> Result<Vec<u8>> {
     transfer::body(response, DOCUMENT_BYTES, &|_, _| ()).await
 }
 
-fn credential(host: &str) -> Option<DockerCredential> {
-    let key = if host == "docker.io" { "https://index.docker.io/v1/" } else { host };
-    docker_credential::get_credential(key).or_else(|_| docker_credential::get_podman_credential(host)).ok()
+/// Where the next page of a list is, by RFC 8288.
+fn next_page(response: &Response) -> Option<Url> {
+    let links = response.headers().get_all(header::LINK).iter().filter_map(|links| links.to_str().ok());
+    let (place, _) = (links.flat_map(|links| links.split('<')))
+        .filter_map(|link| link.split_once('>'))
+        .find(|(_, relation)| relation.replace('"', "").contains("rel=next"))?;
+    response.url().join(place).ok()
 }
 
 impl Registry {
     pub(crate) fn new(reference: Reference) -> Result<Self> {
         let base = reference.base()?;
-        Ok(Self { client: transfer::client(&base)?, base, reference, authorization: Mutex::new(None) })
+        Ok(Self {
+            client: transfer::client(&base)?,
+            base,
+            reference,
+            authorization: Mutex::default(),
+            without_credential: Mutex::default(),
+        })
     }
 
     /// Sends a request, and once more if that takes answering a challenge. `route` may be a whole URL.
@@ -88,7 +102,10 @@ impl Registry {
 
     async fn answer(&self, challenge: &str) -> Result<Option<String>> {
         let challenges = http_auth::parse_challenges(challenge).unwrap_or_default();
-        let credential = credential(&self.reference.host);
+        // What is public can be pulled all the same.
+        let credential = credentials::stored_for(&self.reference.host)
+            .map_err(|error| *self.without_credential.lock() = Some(error.to_string()))
+            .unwrap_or_default();
         let Some(bearer) = challenges.iter().find(|challenge| challenge.scheme.eq_ignore_ascii_case("bearer")) else {
             let Some(DockerCredential::UsernamePassword(user, password)) = credential else { return Ok(None) };
             return Ok(Some(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}")))));
@@ -130,8 +147,9 @@ impl Registry {
         let words =
             text::one_line(text::cut(refusal["errors"][0]["message"].as_str().unwrap_or("no reason given"), 300))
                 .into_owned();
-        match status.as_u16() {
-            401 | 403 => bail!(
+        match (status.as_u16(), self.without_credential.lock().clone()) {
+            (401 | 403, Some(why)) => bail!("{why}\nnote: without it, the registry answered {status}: {words}"),
+            (401 | 403, None) => bail!(
                 "the registry answered {status}: {words}\nhelp: sign in with `docker login {}`",
                 self.reference.host
             ),
@@ -153,6 +171,30 @@ impl Registry {
             "the manifest was tampered with: its digest is {digest}, not the one asked for"
         );
         Ok(Some((json::parse_request(&bytes).ok().context("the registry's manifest is not JSON")?, digest)))
+    }
+
+    /// The items under `key` on every page of a list. `None` if the registry has none there.
+    pub(super) async fn list(&self, route: &str, key: &str) -> Result<Option<Vec<Value>>> {
+        let mut route = route.to_owned();
+        let mut items = Vec::new();
+        let mut room = DOCUMENT_BYTES;
+        for page in 0..PAGES {
+            let response = self.send(Method::GET, &route, None).await?;
+            // A registry that lacks the route refuses it in one of several ways.
+            if page == 0 && [400, 404, 405, 406].contains(&response.status().as_u16()) {
+                return Ok(None);
+            }
+            let next = next_page(&response);
+            let bytes = transfer::body(self.succeeded(response).await?, room, &|_, _| ()).await?;
+            room -= bytes.len();
+            let listed = json::parse_request(&bytes).ok().context("the registry's list is not JSON")?;
+            items.extend(listed[key].as_array().into_iter().flatten().cloned());
+            match next {
+                Some(next) => route = next.into(),
+                None => return Ok(Some(items)),
+            }
+        }
+        bail!("the registry's list has more than {PAGES} pages")
     }
 
     pub(super) async fn listed_manifest(&self, descriptor: &Value) -> Result<Value> {

@@ -3,6 +3,7 @@
 
 mod artifact;
 mod client;
+mod credentials;
 mod reference;
 mod signature;
 

@@ -95,15 +95,17 @@ impl TrustedKeys {
                 return Ok(key.clone());
             }
         }
-        let referrers = match registry.manifest(&format!("referrers/{digest}")).await {
-            Ok(Some(index)) => index,
-            _ => registry.manifest(&format!("manifests/{tag}")).await?.unwrap_or_default(),
+        let mut referrers = match registry.list(&format!("referrers/{digest}"), "manifests").await {
+            Ok(Some(listed)) => listed,
+            without_api => {
+                unread = unread.or(without_api.err());
+                registry.list(&format!("manifests/{tag}"), "manifests").await?.unwrap_or_default()
+            }
         };
-        let mut referrers: Vec<&Value> = entries(&referrers.0, "manifests").collect();
         // Scans and bills of materials pile up. A list need not say what each is, so none is ruled out.
         referrers
             .sort_by_key(|listed| (listed["annotations"][PREDICATE] != SIGNED, !is_bundle(&listed["artifactType"])));
-        for referrer in referrers.into_iter().take(MOST) {
+        for referrer in referrers.iter().take(MOST) {
             let Ok(listed) = registry.listed_manifest(referrer).await.map_err(|error| unread = Some(error)) else {
                 continue;
             };

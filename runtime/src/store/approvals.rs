@@ -395,7 +395,7 @@ mod tests {
             let record = Record { approval: ask(store, "ada").await, ..Record::event("call") };
             let call = serde_json::from_value(json!({"id": "c", "process": "p", "record": record, "task": false}));
             let (mut begun, _) = store.begin(call.unwrap(), None).await;
-            store.finish(&mut begun, Ok(Default::default()), None).await.unwrap().unwrap();
+            store.finish(&mut begun, Ok(Default::default()), None, false).await.unwrap().unwrap().unwrap();
             assert!(store.approval("ada").await.unwrap().is_none());
             assert!(store.approval_outcome("ada", "ada").await.unwrap().unwrap().is_ok());
         })

@@ -97,6 +97,10 @@ pub(crate) enum Change {
     Revoked,
     Pinned,
     PolicyEdited,
+    /// By `sync`, for this machine.
+    Accepted,
+    /// By `sync`.
+    Fetched,
     /// For this machine alone.
     Unconfined,
     Confined,

@@ -14,7 +14,7 @@ use super::interface::{ATTEMPTS, Seen, Verdict, Write, contended, damaged_row, d
 use super::keyvalue::KeyTransaction;
 use super::tasks::{Status, Task, outcome_key, task_key};
 use super::{Store, StoreError, Transaction};
-use crate::model::{Failure, Outcome, Output, id, json, limits, text};
+use crate::model::{Code, Failure, Outcome, Output, id, json, limits, text};
 
 pub(super) const RUNNING: &str = "running/";
 /// Marks a call whose changes to files stand, until their journal is gone.
@@ -221,24 +221,30 @@ impl Store {
 
     /// Takes back a `begin` that failed, in case it has landed all the same.
     pub(crate) async fn withdraw(&self, call: &Running) -> Result<(), StoreError> {
+        self.take_back(call, Seen::of(Some(json::to_text(call).as_bytes()))).await.map(drop)
+    }
+
+    /// Returns whether its row was still as `stored`.
+    async fn take_back(&self, call: &Running, stored: Seen) -> Result<bool, StoreError> {
         let mut transaction = Transaction { urgent: true, ..Transaction::new() };
-        transaction.check(call.key(), Seen::of(Some(json::to_text(call).as_bytes())));
+        transaction.check(call.key(), stored);
         let task = call.owner.as_ref().filter(|_| call.task).map(|owner| task_key(owner, &call.id));
         for key in [Some(call.key()), call.request_row(None).map(|(key, _)| key), task].into_iter().flatten() {
             transaction.write(key, Write::Delete);
         }
         call.charge.iter().for_each(|charge| charge.release(&mut transaction));
-        self.commit(transaction).await.map(drop)
+        Ok(self.commit(transaction).await? == Verdict::Committed)
     }
 
     /// Ends a call, and returns the outcome that stands: a cancellation or a lost race for a key
-    /// overrules the guest's.
+    /// overrules the guest's. One that loses such a race and `may_rerun` is withdrawn instead, and has none.
     pub(crate) async fn finish(
         &self,
         begun: &mut Begun,
         mut outcome: Outcome,
         keys: Option<&KeyTransaction>,
-    ) -> Result<Outcome, StoreError> {
+        may_rerun: bool,
+    ) -> Result<Option<Outcome>, StoreError> {
         let Begun { call, is_landing, stored } = begun;
         let mut is_overruled = false;
         for _ in 0..ATTEMPTS {
@@ -287,10 +293,14 @@ impl Store {
             call.record.conclude(&outcome);
             transaction.record(&call.record);
             match self.commit(transaction).await? {
-                Verdict::Committed => return Ok(outcome),
-                Verdict::Changed(key) if key == call.key() => return Ok(Err(Failure::interrupted())),
+                Verdict::Committed => return Ok(Some(outcome)),
+                Verdict::Changed(key) if key == call.key() => return Ok(Some(Err(Failure::interrupted()))),
                 verdict => {
                     let refusal = keys.and_then(|keys| keys.failure(&verdict));
+                    if may_rerun && refusal.as_ref().is_some_and(|refusal| refusal.code == Code::Conflict) {
+                        let is_withdrawn = self.take_back(call, *stored).await?;
+                        return Ok((!is_withdrawn).then(|| Err(Failure::interrupted())));
+                    }
                     is_overruled |= refusal.is_some();
                     outcome = refusal.map_or(outcome, Err);
                 }
@@ -344,7 +354,7 @@ impl Store {
                 abandoned.push(Begun { call, is_landing: false, stored: Seen::of(Some(&row)) });
             }
         }
-        let endings = abandoned.iter_mut().map(|begun| self.finish(begun, Err(Failure::interrupted()), None));
+        let endings = abandoned.iter_mut().map(|begun| self.finish(begun, Err(Failure::interrupted()), None, false));
         futures::future::try_join_all(endings).await.map(drop)
     }
 

@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 
 use super::chain::Link;
-use super::embedded::Embedded;
+use super::embedded::{Embedded, ReadOnly};
 use super::interface::{
     ATTEMPTS, Backend, Op, Recovered, Reply, Seen, SetUp, Span, StoreError, Transaction, Verdict, contended, decode,
 };
@@ -57,6 +57,9 @@ fn row_of<T: DeserializeOwned>(key: &str, value: Option<Vec<u8>>) -> Result<(Opt
 
 impl Store {
     pub(crate) async fn open(home: &Home, settings: &Settings) -> Result<Self, StoreError> {
+        if settings.store.url.is_none() && home.is_read_only() {
+            return Err(ReadOnly::refusal());
+        }
         let unusable = |error| StoreError(format!("cannot use {}: {error}", home.state().display()));
         home.prepare_state().map_err(unusable)?;
         let Some(url) = &settings.store.url else {
@@ -65,6 +68,11 @@ impl Store {
         let url = Variables::fill(home, url).map_err(|error| StoreError(error.to_string()))?;
         let database = Postgres::open(&url, settings.store.connections.get() as usize, &home.root).await?;
         Ok(Self { is_shared: true, ..Self::on(database) })
+    }
+
+    /// The embedded store of a home that cannot be written, as it stands now.
+    pub(crate) async fn open_read_only(home: &Home) -> Result<Self, StoreError> {
+        ReadOnly::open(&home.state()).await.map(Self::on)
     }
 
     fn on(backend: impl Backend + 'static) -> Self {

@@ -114,7 +114,13 @@ async fn begin(store: &Store, request: Option<&str>, ttl_ms: Option<u64>) -> (Be
 /// Ends a call that wrote these keys, and returns its error code.
 async fn land(store: &Store, keys: &KeyTransaction) -> Option<Code> {
     let mut begun = begin(store, None, None).await.1;
-    store.finish(&mut begun, Ok(Output::default()), Some(keys)).await.unwrap().err().map(|failure| failure.code)
+    store
+        .finish(&mut begun, Ok(Output::default()), Some(keys), false)
+        .await
+        .unwrap()
+        .unwrap()
+        .err()
+        .map(|failure| failure.code)
 }
 
 async fn a_failed_check_changes_nothing(open: impl AsyncFn() -> Pair) {
@@ -212,7 +218,7 @@ async fn a_request_id_is_claimed_once(open: impl AsyncFn() -> Pair) {
         join_all([&pair.one, &pair.other].repeat(8).into_iter().map(|store| begin(store, Some("r/1"), None))).await;
     let mut won: Vec<_> = claims.into_iter().filter(|(began, _)| *began == Began::Yes).collect();
     assert_eq!(won.len(), 1);
-    pair.one.finish(&mut won[0].1, Ok(Output::default()), None).await.unwrap().unwrap();
+    pair.one.finish(&mut won[0].1, Ok(Output::default()), None, false).await.unwrap().unwrap().unwrap();
     assert_eq!(pair.other.request("a@", "r/1").await.unwrap().unwrap().outcome, Some(Ok(Output::default())));
     assert!(pair.other.request("b@", "r/1").await.unwrap().is_none());
 }
@@ -257,7 +263,7 @@ async fn an_abandoned_task_is_interrupted_then_expires(open: impl AsyncFn() -> P
     pair.other.close().await;
     pair.one.finish_abandoned().await.unwrap();
     assert_eq!(task(&begun.call.id).await, Some((Status::Failed, Some(Code::Interrupted))));
-    let late = pair.one.finish(&mut begun, Ok(Output::default()), None).await.unwrap();
+    let late = pair.one.finish(&mut begun, Ok(Output::default()), None, false).await.unwrap().unwrap();
     assert_eq!((late.unwrap_err().code, pair.one.span().await.unwrap().head.seq), (Code::Interrupted, 1));
     tokio::time::sleep(std::time::Duration::from_millis(550)).await;
     pair.one.delete_expired().await.unwrap();

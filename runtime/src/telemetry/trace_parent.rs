@@ -13,7 +13,19 @@ fn bytes<const N: usize>(text: &str) -> Option<[u8; N]> {
         .then_some(bytes)
 }
 
+impl std::fmt::Display for TraceParent {
+    fn fmt(&self, out: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(out, "00-{}-{}-{:02x}", hex::encode(self.trace), hex::encode(self.span), u8::from(self.sampled))
+    }
+}
+
 impl TraceParent {
+    /// A new span, in the parent's trace or in a new one.
+    pub(crate) fn below(parent: Option<Self>) -> Self {
+        let span = rand::random();
+        parent.map_or_else(|| Self { trace: rand::random(), span, sampled: true }, |parent| Self { span, ..parent })
+    }
+
     /// One that is malformed is ignored, as the standard asks.
     pub(crate) fn parse(text: &str) -> Option<Self> {
         let mut fields = text.trim().split('-');

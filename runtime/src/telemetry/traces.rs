@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Context as _, Result, bail};
 use http::{HeaderMap, HeaderName, HeaderValue};
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, mpsc};
@@ -24,6 +24,10 @@ const BACKLOG: usize = 8_192;
 const BATCH: usize = 1_024;
 const GATHERING: Duration = Duration::from_millis(500);
 const SEND_TIME: Duration = Duration::from_secs(5);
+/// The pauses before a batch is sent again double from the first, unless the collector names one.
+const RETRIES: u32 = 5;
+const FIRST_PAUSE: Duration = Duration::from_millis(250);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// How long the last spans may hold up a stop.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 /// OTLP's numbers for a server's span, and for a status of error.
@@ -76,16 +80,17 @@ impl Traces {
         Ok(Some(Self { spans, dropped, closing, sending: Mutex::new(sending) }))
     }
 
-    /// A caller's trace is continued, and is not recorded if the caller does not record it.
+    /// A span is not recorded if its caller's is not.
     pub(crate) fn add(
         &self,
         record: &Record,
         subject: Option<Subject<'_>>,
         error: Option<Code>,
         took: Duration,
+        own: TraceParent,
         parent: Option<TraceParent>,
     ) {
-        if parent.is_some_and(|parent| !parent.sampled) {
+        if !own.sampled {
             return;
         }
         let Ok(room) = self.spans.try_reserve() else { return self.dropped.store(true, Ordering::Relaxed) };
@@ -100,8 +105,8 @@ impl Traces {
         };
         let tool = Some(name).filter(|name| feature == Feature::Tool && !name.is_empty());
         room.send(json!({
-            "traceId": id::hex(&parent.map_or_else(rand::random, |parent| parent.trace)),
-            "spanId": id::hex(&rand::random::<[u8; 8]>()),
+            "traceId": id::hex(&own.trace),
+            "spanId": id::hex(&own.span),
             "parentSpanId": parent.map(|parent| id::hex(&parent.span)).unwrap_or_default(),
             "name": format!("{method} {name}").trim_end(),
             "kind": SERVER,
@@ -125,6 +130,28 @@ impl Traces {
     }
 }
 
+/// Sends it again after the failures that OTLP calls retryable.
+async fn send(request: &reqwest::RequestBuilder, batch: &Value) -> Result<()> {
+    let mut failures = 0;
+    loop {
+        let response = request.try_clone().context("the request cannot be repeated")?.json(batch).send().await;
+        let asked = match response.map_err(reqwest::Error::without_url) {
+            Ok(response) if response.status().is_success() => return Ok(()),
+            Ok(response) if failures < RETRIES && [429, 502, 503, 504].contains(&response.status().as_u16()) => {
+                response
+                    .headers()
+                    .get(http::header::RETRY_AFTER)
+                    .and_then(|seconds| seconds.to_str().ok()?.parse().ok())
+            }
+            Ok(response) => bail!("it answered {}", response.status()),
+            Err(_) if failures < RETRIES => None,
+            Err(error) => return Err(error.into()),
+        };
+        tokio::time::sleep(asked.map_or(FIRST_PAUSE * (1 << failures), Duration::from_secs).min(LONGEST_PAUSE)).await;
+        failures += 1;
+    }
+}
+
 async fn send_all(
     mut queued: mpsc::Receiver<Value>,
     dropped: Arc<AtomicBool>,
@@ -141,14 +168,8 @@ async fn send_all(
             1.. = queued.recv_many(&mut spans, BATCH) => {}
             () = closing.cancelled() => return,
         }
-        let sending = async {
-            let batch = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "toolcell"}, "spans": spans}]}]});
-            let response = request.try_clone().context("the request cannot be repeated")?.json(&batch).send().await;
-            let status = response.map_err(reqwest::Error::without_url)?.status();
-            ensure!(status.is_success(), "it answered {status}");
-            Ok(())
-        };
-        let sent = sending.await;
+        let batch = json!({"resourceSpans": [{"resource": resource, "scopeSpans": [{"scope": {"name": "toolcell"}, "spans": spans}]}]});
+        let sent = send(&request, &batch).await;
         if let (Err(error), false) = (&sent, std::mem::replace(&mut was_failing, sent.is_err())) {
             tracing::warn!("spans are dropped, because the collector does not take them: {error:#}");
         }
@@ -181,7 +202,8 @@ mod tests {
         let traces = Traces::start(&Telemetry { otlp_endpoint, ..Telemetry::default() }, &home).unwrap().unwrap();
 
         // The runtime has one thread, so nothing is sent meanwhile.
-        (0..10_000).for_each(|_| traces.add(&Record::default(), None, None, Duration::ZERO, None));
+        (0..10_000)
+            .for_each(|_| traces.add(&Record::default(), None, None, Duration::ZERO, TraceParent::below(None), None));
         traces.closing.cancel();
         traces.sending.into_inner().await.unwrap();
 

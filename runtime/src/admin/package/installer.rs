@@ -27,7 +27,7 @@ use crate::provider::upstream::{Installation, PACKAGE_PLACE, Running};
 /// Lines of a failed step's output that are shown.
 const LAST_LINES: usize = 15;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct InstallOptions {
     /// Whether packages may run their own code as they are installed.
     pub scripts: bool,
@@ -98,7 +98,8 @@ pub(super) fn locate(program: &str) -> Result<PathBuf> {
 /// What a package manager says of the user's settings. It runs as the user would run it, outside any project.
 pub(super) fn ask_settings(program: &Path, args: &[&str]) -> Result<String> {
     let output = Command::new(program).args(args).current_dir("/").stdin(Stdio::null()).output()?;
-    ensure!(output.status.success(), "`{} {}` failed", program.display(), args.join(" "));
+    // Its own words may quote the registry's password.
+    ensure!(output.status.success(), "`{} {}` failed\nhelp: run it to see why", program.display(), args.join(" "));
     Ok(String::from_utf8(output.stdout)?)
 }
 

@@ -8,13 +8,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::Path;
 
-use anyhow::{Result, ensure};
+use anyhow::{Context as _, Result, ensure};
 
 pub(crate) use self::installer::InstallOptions;
 use self::installer::{Installed, Installer};
 use super::draft::{Draft, Leftovers, LockedPackage, reach};
 use super::import_values::Values;
-use super::pin::write_instructions;
+use super::pin::{changes, write_instructions};
 use super::{Admin, Progress, Trial, write_pin};
 use crate::config::{Grant, Home, Package, PackageSpec, Policy, PolicyEdit, Registry, check_name, is_credential};
 use crate::model::id;
@@ -37,6 +37,8 @@ pub(crate) struct PackageRequest {
     pub grants: Vec<Grant>,
     pub approval: Option<String>,
     pub options: InstallOptions,
+    /// Its name in an MCP registry, as a policy's `source` has it.
+    pub source: Option<String>,
 }
 
 /// A package that is installed and has listed its tools.
@@ -47,6 +49,8 @@ pub(crate) struct TriedPackage {
     pub served: BTreeSet<String>,
     /// What it can reach, in words.
     pub reach: Vec<String>,
+    /// How its tools differ from those of the version that it replaces.
+    pub changes: Vec<String>,
 }
 
 pub(super) fn set_known_variables(policy: &mut PolicyEdit, spec: &PackageSpec) {
@@ -57,7 +61,41 @@ pub(super) fn set_known_variables(policy: &mut PolicyEdit, spec: &PackageSpec) {
     }
 }
 
+/// The package that a policy names.
+pub(super) fn package_of(policy: &PolicyEdit) -> Result<Option<Package>> {
+    let written = |key| policy.get_in("upstream", key).and_then(|value| value.as_str());
+    let Some(spec) = written("package").map(PackageSpec::parse).transpose()? else { return Ok(None) };
+    let lock_sha256 = written("lock_sha256").map(|pin| pin.trim().trim_start_matches("sha256:").to_ascii_lowercase());
+    let lock_sha256 = lock_sha256.filter(|pin| hex::decode(pin).is_ok_and(|digest| digest.len() == 32));
+    Ok(Some(Package { spec, bin: written("bin").map(String::from), lock_sha256 }))
+}
+
+/// Its registry's latest version. Nothing of the package is downloaded or run.
+pub(super) async fn latest(spec: &PackageSpec) -> Result<PackageSpec> {
+    let asked = spec.clone();
+    let asking = tokio::task::spawn_blocking(move || match asked.registry {
+        Registry::Npm => npm::latest(&asked),
+        Registry::Pypi => pypi::latest(&asked),
+    });
+    let version = asking.await?.with_context(|| format!("cannot find the latest version of {}", spec.name))?;
+    Ok(PackageSpec::parse(&PackageSpec { version: Some(version), ..spec.clone() }.to_string())?)
+}
+
 impl PackageRequest {
+    /// Keeps all else that the capability has.
+    pub(crate) fn for_version(name: &str, spec: PackageSpec, options: InstallOptions) -> Self {
+        Self {
+            spec,
+            name: name.into(),
+            bin: None,
+            args: Vec::new(),
+            grants: Vec::new(),
+            approval: None,
+            options,
+            source: None,
+        }
+    }
+
     /// `npm:@modelcontextprotocol/server-memory` is `memory`, and `npm:@playwright/mcp` is `playwright`.
     pub(crate) fn default_name(spec: &PackageSpec) -> String {
         let telling = |name: &str| {
@@ -74,6 +112,7 @@ impl PackageRequest {
         let mut values = Values::of(&self.name);
         policy.remove_in("upstream", "command");
         policy.set_in("upstream", "package", self.spec.to_string().into());
+        self.source.iter().for_each(|source| policy.set("source", source));
         self.bin.iter().for_each(|bin| policy.set_in("upstream", "bin", bin.into()));
         if !self.args.is_empty() {
             policy.set_in("upstream", "args", values.arguments(&self.args).into());
@@ -188,6 +227,45 @@ impl Draft {
 }
 
 impl Admin {
+    /// Installs exactly what the policy pins, by the lock file in `folder`, and starts nothing. Returns whether it was missing.
+    pub(super) async fn install_pinned(
+        &self,
+        name: &str,
+        policy: &PolicyEdit,
+        folder: &Path,
+        options: &InstallOptions,
+        trial: &Trial,
+        progress: &dyn Progress,
+    ) -> Result<bool> {
+        let home = &self.home;
+        let Some(package) = package_of(policy)? else { return Ok(false) };
+        let spec = &package.spec;
+        let path = folder.join(spec.registry.lock_file());
+        let lock = fs::read(&path).ok().filter(|lock| package.lock_sha256 == Some(id::sha256(lock)));
+        let lock = lock.with_context(|| {
+            format!(
+                "{} is missing, or is not the one that the policy pins\nhelp: restore it, or run `toolcell add {spec} --name {name}`",
+                path.display()
+            )
+        })?;
+        if Installation::find(home, name, &package).is_ok() {
+            return Ok(false);
+        }
+        let installer = Installer::new(home, name, trial, options, progress).await?;
+        let mut unless_installed = Leftovers(Vec::new());
+        install(home, name, &installer, package.clone(), Some(lock), &mut unless_installed).await?;
+        Installation::find(home, name, &package).ok().context("its lock file is for another version")?;
+        unless_installed.0.clear();
+        Ok(true)
+    }
+
+    pub(super) fn remove_other_installations(&self, name: &str, policy: &PolicyEdit) {
+        let pin = package_of(policy).ok().flatten().and_then(|package| package.lock_sha256);
+        let Some(used) = pin.map(|pin| Installation::folder(&self.home, name, &pin)) else { return };
+        let all = fs::read_dir(self.home.packages(name)).into_iter().flatten().flatten().map(|entry| entry.path());
+        drop(Leftovers(all.filter(|folder| *folder != used).collect()));
+    }
+
     /// Installs the package, and starts it under the policy that it would have.
     pub(crate) async fn try_package(
         &self,
@@ -206,6 +284,7 @@ impl Admin {
         );
         let lock = pinned_lock(home, name, &draft.policy, &request.spec);
         let is_same_version = lock.is_some();
+        draft.is_new_version = draft.before.is_some() && !is_same_version;
         draft.secrets = request.write_to(&mut draft.policy);
         if draft.before.is_none() {
             draft.policy.set_in("upstream", "optional", true.into());
@@ -220,6 +299,7 @@ impl Admin {
         // A policy that lists tools has been reviewed, so none is added to it.
         let is_reviewed = draft.policy.has("tools");
         let served = offer.tools.keys().filter(|remote| !is_reviewed || listed.contains(remote)).cloned().collect();
+        let changes = if is_reviewed && !is_same_version { changes(home, name, &resolved, &offer) } else { Vec::new() };
         if !is_reviewed {
             draft.pin_all(&offer)?.iter().for_each(|note| progress.step(format_args!("{note}")));
         } else if is_same_version {
@@ -227,7 +307,7 @@ impl Admin {
         } else {
             pin_again(&mut draft.policy, &resolved, &offer);
         }
-        Ok(TriedPackage { draft, offer, served, reach: reach(server.confinement, &resolved) })
+        Ok(TriedPackage { draft, offer, served, changes, reach: reach(server.confinement, &resolved) })
     }
 }
 

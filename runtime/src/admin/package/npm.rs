@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use anyhow::{Context as _, Result};
 use serde_json::{Value, json};
@@ -48,6 +48,13 @@ fn registries(npm: &Path) -> Result<Registries> {
     Ok(Registries { sources, options })
 }
 
+pub(super) fn latest(spec: &PackageSpec) -> Result<String> {
+    let latest = format!("{}@latest", spec.name);
+    let question =
+        ["view", &latest, "version", "--json=false", "--prefer-online", "--fetch-retries=1", "--fetch-timeout=30000"];
+    Ok(ask_settings(&locate("npm")?, &question)?.trim().into())
+}
+
 /// With a `lock`, it installs exactly that.
 pub(super) async fn install(installer: &Installer<'_>, spec: &PackageSpec, lock: Option<Vec<u8>>) -> Result<Installed> {
     let npm = locate("npm")?;
@@ -91,7 +98,9 @@ pub(super) async fn install(installer: &Installer<'_>, spec: &PackageSpec, lock:
     let own = &locked["packages"][format!("node_modules/{}", spec.name)];
     let exact = PackageSpec::parse(&format!("npm:{}@{}", spec.name, own["version"].as_str().unwrap_or_default()))?;
     let bins = own["bin"].as_object().into_iter().flat_map(|bins| bins.keys()).filter(|bin| !bin.contains(['/', '\\']));
-    let programs = bins.map(|bin| (bin.clone(), vec![PathBuf::from("node_modules/.bin").join(bin)])).collect();
+    let file =
+        |bin: &str| Path::new("node_modules/.bin").join(if cfg!(windows) { format!("{bin}.cmd") } else { bin.into() });
+    let programs = bins.map(|bin| (bin.clone(), vec![file(bin)])).collect();
     let installation = Installation { package: exact.to_string(), runtime: locate("node")?, programs };
     Ok(Installed { spec: exact, lock, installation, skipped_scripts: with_scripts })
 }

@@ -9,12 +9,15 @@ use serde_json::Value;
 
 use super::installer::{Installed, Installer, Registries, Source, Step, ask_settings, locate};
 use crate::config::PackageSpec;
+use crate::platform;
 use crate::provider::upstream::Installation;
 
 const PYPI: &str = "https://pypi.org/simple";
 /// Where PyPI keeps its files.
 const PYPI_FILES: &str = "https://files.pythonhosted.org";
-const PYTHON: &str = "bin/python";
+/// Where a virtual environment has its programs, and its Python.
+const PROGRAMS: &str = if cfg!(windows) { "Scripts" } else { "bin" };
+const PYTHON: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/python" };
 const REPORT: &str = "report.json";
 
 /// `settings` is what `pip config list` prints.
@@ -86,6 +89,7 @@ fn programs(installer: &Installer<'_>, name: &str) -> Result<BTreeMap<String, Ve
             .collect()
     };
     let python = names_in(Path::new("lib")).into_iter().find(|folder| folder.starts_with("python")).unwrap_or_default();
+    // On Windows it has no folder for the version, and one `..` fewer leads out.
     let packages = Path::new("lib").join(python).join("site-packages");
     let is_its_own = |folder: &String| {
         folder
@@ -97,22 +101,44 @@ fn programs(installer: &Installer<'_>, name: &str) -> Result<BTreeMap<String, Ve
     let record = String::from_utf8(installer.read(packages.join(own).join("RECORD"))?)?;
     let names = record
         .lines()
-        .filter_map(|line| line.strip_prefix("../../../bin/")?.split(',').next())
+        .filter_map(|line| {
+            line.strip_prefix("../../")?
+                .trim_start_matches("../")
+                .strip_prefix(PROGRAMS)?
+                .strip_prefix('/')?
+                .split(',')
+                .next()
+        })
         .filter(|name| !name.contains('/'));
     let command = |name: &str| {
-        let program = Path::new("bin").join(name);
+        let program = Path::new(PROGRAMS).join(name);
         // A script's first line names the folder that it was installed in.
         let is_python = installer.read(&program).is_ok_and(|text| {
-            text.starts_with(b"#!") && memchr::memmem::find(&text[..text.len().min(4_096)], b"python").is_some()
+            let is_script =
+                text.starts_with(b"#!") && memchr::memmem::find(&text[..text.len().min(4_096)], b"python").is_some();
+            // On Windows it is a launcher with that line and an archive, which Python can run too.
+            is_script || (cfg!(windows) && memchr::memmem::find(&text, b"__main__.py").is_some())
         });
-        (name.to_owned(), is_python.then(|| PYTHON.into()).into_iter().chain([program]).collect())
+        (
+            name.trim_end_matches(".exe").to_owned(),
+            is_python.then(|| PYTHON.into()).into_iter().chain([program]).collect(),
+        )
     };
     Ok(names.map(command).collect())
 }
 
+pub(super) fn latest(spec: &PackageSpec) -> Result<String> {
+    let question =
+        ["-I", "-m", "pip", "index", "versions", spec.short_name(), "--retries=1", "--disable-pip-version-check"];
+    let answer = ask_settings(&locate(platform::PYTHON)?, &question)?;
+    // Its first line is "NAME (VERSION)".
+    let version = answer.split_once('(').and_then(|(_, rest)| rest.split_once(')'));
+    Ok(version.context("pip names no version")?.0.into())
+}
+
 /// With a `lock`, it installs exactly that.
 pub(super) async fn install(installer: &Installer<'_>, spec: &PackageSpec, lock: Option<Vec<u8>>) -> Result<Installed> {
-    let python = fs::canonicalize(locate("python3")?)?;
+    let python = fs::canonicalize(locate(platform::PYTHON)?)?;
     installer.progress.step(format_args!("Installing {spec}"));
     let args = ["-I", "-m", "venv", "."].map(String::from).into();
     let making = installer.run(Step { runtime: &python, inside: None, args, registries: &Registries::default() }).await;

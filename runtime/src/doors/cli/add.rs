@@ -8,11 +8,11 @@ use anyhow::{Result, ensure};
 use super::add_package::{self, PackageFlags};
 use super::terminal::{self, Download};
 use super::{Context, consent, secret, wit_docs};
-use crate::admin::{Install, Source};
-use crate::config::{PackageSpec, Variables, guest_path};
+use crate::admin::{Install, ServerJson, Source};
+use crate::config::{PackageSpec, guest_path};
 use crate::model::Feature;
 
-/// Add a component, or an MCP server from npm or PyPI, as a capability; or update one
+/// Add a component, or an MCP server from npm, PyPI or an MCP registry, as a capability; or update one
 ///
 /// At a terminal it shows the tools and asks about each thing that the component needs. Elsewhere
 /// it grants only what the flags or the given policy say.
@@ -21,7 +21,7 @@ use crate::model::Feature;
     after_help = "Example:\n  toolcell add npm:@modelcontextprotocol/server-filesystem --read ~/notes -- ~/notes\n  toolcell add ./weather.wasm\n  toolcell add builtin:files --folder /data=~/notes\n  toolcell add ./weather.wasm --policy weather.toml --yes"
 )]
 pub(super) struct Add {
-    /// npm:PACKAGE[@VERSION], pypi:PACKAGE[@VERSION], a .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
+    /// npm:PACKAGE[@VERSION], pypi:PACKAGE[@VERSION], mcp:NAME[@VERSION], a server.json, a .wasm file, builtin:NAME, oci://REGISTRY/REPOSITORY[:TAG][@DIGEST] or https://…
     pub source: String,
     /// The capability's name [default: from the source's]
     #[arg(long)]
@@ -75,13 +75,17 @@ impl Add {
     }
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        if PackageSpec::is_one(&self.source) {
+        if PackageSpec::is_one(&self.source) || ServerJson::is_one(&self.source) {
             return Box::pin(add_package::run(self, context)).await;
         }
         ensure!(
             self.package == PackageFlags::default(),
             "these options are for npm: and pypi: packages\nhelp: add the component, then use `toolcell grant`"
         );
+        self.add_component(context).await
+    }
+
+    pub(super) async fn add_component(self, context: &Context) -> Result<()> {
         let home = context.home()?;
         let admin = context.admin()?;
         let source = Source::fetch(&self.source, self.sha256.as_deref(), Some(&home), &Download::default()).await?;
@@ -117,15 +121,11 @@ impl Add {
             names.join(", "),
             home.policy(&install.name).display()
         ));
-        let stored = Variables::read(&home)?;
         for variable in &install.secrets {
-            if stored.get(variable).is_some() {
+            if admin.has_variable(variable)? {
                 self.say(format_args!("It gets the value that {variable} has already."));
-            } else if self.asks() && terminal::confirm(&format!("Store the secret {variable} now?"), true)? {
-                secret::set(&admin, variable).await?;
-            } else {
-                self.say(format_args!("It stays off until you run `toolcell secret set {variable}`."));
             }
+            secret::offer(&admin, &install.name, variable, self.asks()).await?;
         }
         Ok(())
     }
@@ -146,7 +146,7 @@ impl Add {
         );
         ensure!(
             self.yes || (self.asks() && terminal::confirm(&question, false)?),
-            "{name} exists, and was left as it is\nhelp: pass --yes to replace it, or --name to add this one beside it"
+            "{name} exists, and was left as it is\nhelp: pass --yes to replace it, or `add` this one beside it with --name"
         );
         Ok(())
     }

@@ -35,9 +35,10 @@ impl Export {
         if !self.secrets && !std::mem::take(&mut secrets).is_empty() {
             terminal::say("The stored secrets are left out; --secrets includes them.");
         }
+        let scratch = if home.is_read_only() { std::env::temp_dir() } else { home.state() };
         let export = async |out: &mut dyn Write| {
             let mut out = BufWriter::new(out);
-            context.with_store(async |store| Ok(store.export(&home.state(), &secrets, &mut out).await?)).await?;
+            context.with_store(async |store| Ok(store.export(&scratch, &secrets, &mut out).await?)).await?;
             anyhow::Ok(out.flush()?)
         };
         let Some(path) = self.file.filter(|path| path != "-") else { return export(&mut io::stdout()).await };

@@ -77,8 +77,9 @@ pub(super) fn lost_state(kept: &[String]) -> Option<String> {
 /// What differs between two versions, a line each.
 pub(super) fn changes(old: &Manifest, new: &Manifest) -> Vec<String> {
     let find = |manifest: &Manifest, tool: &Tool| manifest.offered().find(|own| own.label() == tool.label()).cloned();
-    let mut lines: Vec<String> =
-        old.offered().filter(|tool| find(new, tool).is_none()).map(|tool| format!("- {}", tool.label())).collect();
+    let [was, is] = [old, new].map(|manifest| manifest.version.as_deref().unwrap_or("none"));
+    let mut lines = Vec::from_iter((was != is).then(|| format!("~ the version was {was}, and is now {is}")));
+    lines.extend(old.offered().filter(|tool| find(new, tool).is_none()).map(|tool| format!("- {}", tool.label())));
     for tool in new.offered() {
         let Some(before) = find(old, tool) else {
             lines.push(format!("+ {} ({}): {}", tool.label(), kind_of(tool), terminal::gist(&tool.description)));

@@ -110,7 +110,14 @@ impl Context {
 
     /// Opens the store for the length of `work`, and hands it on in good order.
     pub(super) async fn with_store<T>(&self, work: impl AsyncFnOnce(&Store) -> Result<T>) -> Result<T> {
-        let store = self.store.get(&self.home()?).await?;
+        let home = self.home()?;
+        if home.is_read_only() && Settings::read(&home)?.store.url.is_none() {
+            let store = Store::open_read_only(&home).await?;
+            let result = work(&store).await;
+            store.close().await;
+            return result;
+        }
+        let store = self.store.get(&home).await?;
         self.admin()?.commit_records().await;
         let result = work(&store).await;
         self.close().await;

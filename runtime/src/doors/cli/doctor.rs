@@ -61,8 +61,7 @@ impl Doctor {
         );
         for journal in crate::overlay::unsettled(&home) {
             let problem = format!("the changes that {} lists may have landed in part", journal.display());
-            let fix =
-                "check those files, and any `.toolcell-draft-*` beside them, which hold what was there; then delete it";
+            let fix = "check those files, and any `.toolcell-draft-*` or `toolcell-kept-*` beside them, which hold what was there; then delete it";
             findings.add_error("approvals", &problem, fix);
         }
         let folder = self.generated.clone().unwrap_or_else(|| generate::default_folder(&home));

@@ -1,4 +1,4 @@
-//! `toolcell grant`
+//! `toolcell grant` and `toolcell revoke`
 
 use std::path::{Path, PathBuf};
 
@@ -7,15 +7,35 @@ use clap::ArgGroup;
 
 use super::{Context, terminal};
 use crate::admin::host_path;
-use crate::config::{Document, Grant, Policy, PolicyContext, PolicyEdit, WORKSPACE, guest_path};
+use crate::config::{Accepted, Document, Grant, Policy, PolicyContext, PolicyEdit, WORKSPACE, guest_path};
 
 /// Add one grant to a capability's policy
 #[derive(clap::Args)]
 #[command(
-    group(ArgGroup::new("what").required(true).args(["read", "write", "url", "socket", "env", "keyvalue"])),
     after_help = "Example:\n  toolcell grant files --read ~/notes --at /data\n  toolcell grant shop --url https://api.example.com/v1/ --method GET --method POST --header 'Authorization=Bearer ${SHOP_TOKEN}'"
 )]
 pub(super) struct GrantCommand {
+    #[command(flatten)]
+    flags: GrantFlags,
+}
+
+/// Take back a grant, named with the flags of `grant`
+///
+/// A folder goes whole, whether --read or --write names it. Of a URL, only the methods, headers
+/// and switches go that are named, if any are.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Example:\n  toolcell revoke files --read ~/notes\n  toolcell revoke shop --url https://api.example.com/v1/ --method POST"
+)]
+#[command(mut_arg("header", |arg| arg.value_name("NAME").value_parser(header_name).help("No longer add this header")))]
+pub(super) struct Revoke {
+    #[command(flatten)]
+    flags: GrantFlags,
+}
+
+#[derive(clap::Args)]
+#[command(group(ArgGroup::new("what").required(true).args(["read", "write", "url", "socket", "env", "keyvalue"])))]
+struct GrantFlags {
     /// The capability
     name: String,
     /// Let it read this folder
@@ -64,6 +84,10 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
         .ok_or("write it like 'Authorization=Bearer ${TOKEN}'")
 }
 
+fn header_name(text: &str) -> Result<(String, String), &'static str> {
+    header(&format!("{text}="))
+}
+
 /// `NAME=VALUE`, or `NAME` for the secret of that name.
 pub(super) fn variable(typed: &str) -> Grant {
     let (name, value) =
@@ -71,8 +95,8 @@ pub(super) fn variable(typed: &str) -> Grant {
     Grant::Env { name: name.into(), value }
 }
 
-impl GrantCommand {
-    fn grant(&self, is_for_component: bool) -> Result<Grant> {
+impl GrantFlags {
+    fn grant(&self, needs_guest: bool) -> Result<Grant> {
         let quota = self.quota.clone();
         Ok(if let Some(folder) = self.read.as_ref().or(self.write.as_ref()) {
             let host = host_path(folder)?;
@@ -82,7 +106,7 @@ impl GrantCommand {
                     Path::new(&host).file_name().unwrap_or_default().to_string_lossy().trim_matches(['{', '}'])
                 )
             };
-            let guest = self.at.clone().or_else(|| (is_for_component && !host.starts_with(WORKSPACE)).then(named));
+            let guest = self.at.clone().or_else(|| (needs_guest && !host.starts_with(WORKSPACE)).then(named));
             Grant::Folder {
                 guest: guest.as_deref().map(guest_path).transpose()?,
                 host,
@@ -105,35 +129,51 @@ impl GrantCommand {
             Grant::KeyValue { quota }
         })
     }
+}
 
+impl Revoke {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let Self { flags } = self;
+        ensure!(flags.quota.is_none(), "taking a quota away would allow more\nhelp: set another with `toolcell grant`");
+        context.admin()?.revoke_like(&flags.name, &flags.grant(false)?).await?;
+        terminal::say(format_args!("Revoked, in {}.", context.home()?.policy(&flags.name).display()));
+        Ok(())
+    }
+}
+
+impl GrantCommand {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let Self { flags } = self;
         let home = context.home()?;
-        let policy = Document::read(&home.policy(&self.name)).and_then(|document| PolicyEdit::of(&document));
-        let grant = self.grant(policy.map_or(true, |policy| policy.is_for_component()))?;
+        let policy = Document::read(&home.policy(&flags.name)).and_then(|document| PolicyEdit::of(&document));
+        let grant = flags.grant(policy.map_or(true, |policy| policy.is_for_component()))?;
         let replace = |other: &str, guest: &str| {
             ensure!(
-                self.at.is_some(),
+                flags.at.is_some(),
                 "it sees {other} as {guest} already\nhelp: pass --at, with another path or with this one to replace that folder"
             );
             terminal::say(format_args!("This replaces {other}."));
             Ok(())
         };
-        context.admin()?.grant(&self.name, &grant, replace).await?;
-        let path = home.policy(&self.name);
+        context.admin()?.grant(&flags.name, &grant, replace).await?;
+        let path = home.policy(&flags.name);
         let seen_at = if let Grant::Folder { guest: Some(guest), .. } = &grant {
             format!(" It sees the folder as {guest}.")
         } else {
             String::new()
         };
         terminal::say(format_args!("Granted, in {}.{seen_at}", path.display()));
-        if home.unconfined(&self.name).exists() {
+        if home.unconfined(&flags.name).exists() {
             terminal::say(format_args!(
                 "warning: no grant holds on this machine until you run `toolcell upstream confine {}`",
-                self.name
+                flags.name
             ));
         }
-        if let Err(unset) = Policy::parse(Document::read(&path)?, &PolicyContext::of(&home)?) {
-            terminal::say(format_args!("warning: {} is off for now: {unset}", self.name));
+        let document = Document::read(&path)?;
+        if let Err(unset) =
+            Accepted(&home).check(&flags.name, &document).and(Policy::parse(document, &PolicyContext::of(&home)?))
+        {
+            terminal::say(format_args!("warning: {} is off for now: {unset}", flags.name));
         }
         Ok(())
     }

@@ -10,7 +10,7 @@ use super::init::Init;
 use super::remote::Remote;
 use super::{Context, terminal};
 use crate::clients::{Client, ClientFile, Entry};
-use crate::config::{Document, Home, PolicyEdit, Variables};
+use crate::config::{Document, Home, NETWORK_VARIABLES, PolicyEdit, Variables};
 
 /// Register Toolcell with an MCP client, and keep the rest of its file as it is
 #[derive(clap::Args)]
@@ -68,19 +68,33 @@ fn entry(context: &Context, name: &str, words: Vec<String>) -> Result<Entry> {
     if env::var_os("TOOLCELL_CACHE").is_some() {
         variables.push(("TOOLCELL_CACHE".into(), text_of(&home.cache)?));
     }
+    // Nor has it the shell's proxy. A password does not belong in its file.
+    let network = NETWORK_VARIABLES.into_iter().filter_map(|name| Some((name.to_owned(), env::var(name).ok()?)));
+    let (with_password, plain): (Vec<_>, Vec<_>) =
+        network.partition(|(name, value)| !name.starts_with("SSL_") && value.contains('@'));
+    variables.extend(plain);
+    let passed: Vec<String> = with_password.into_iter().map(|(name, _)| name).collect();
+    if !passed.is_empty() {
+        terminal::say(format_args!(
+            "warning: {} holds a password, and so is not written; start the client where it is set",
+            passed.join(", ")
+        ));
+    }
     if binary.iter().any(|part| part == "archive-v0") {
         terminal::say(
             "warning: this binary is in uv's cache, which may be cleaned; install it with `uv tool install`, then run this again",
         );
     }
     let args = ["--home".into(), text_of(&home.root)?].into_iter().chain(words).collect();
-    Ok(Entry { name: name.into(), command: text_of(&binary)?, args, env: variables, ..Entry::default() })
+    Ok(Entry { name: name.into(), command: text_of(&binary)?, args, env: variables, passed, ..Entry::default() })
 }
 
 /// An entry that serves this home.
 pub(super) fn local_entry(context: &Context, name: &str, facade: bool) -> Result<Entry> {
     let words = ["serve", "--stdio"].into_iter().chain(facade.then_some("--facade")).map(String::from).collect();
-    Ok(Entry { passed: variables_from_outside(&context.locate()?), ..entry(context, name, words)? })
+    let mut entry = entry(context, name, words)?;
+    entry.passed.extend(variables_from_outside(&context.locate()?));
+    Ok(entry)
 }
 
 impl Install {
@@ -114,10 +128,11 @@ impl Install {
             Init { empty: false }.run(context).await?;
         }
         file.save()?;
-        if self.client == Client::ClaudeDesktop && !entry.passed.is_empty() {
+        let unset = variables_from_outside(&context.locate()?);
+        if self.client == Client::ClaudeDesktop && self.remote.is_none() && !unset.is_empty() {
             terminal::say(format_args!(
                 "warning: this client has none of your shell's variables, so run `toolcell secret set NAME` for {}",
-                entry.passed.join(", ")
+                unset.join(", ")
             ));
         }
         terminal::say(format_args!(

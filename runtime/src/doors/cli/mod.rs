@@ -20,6 +20,7 @@ mod grant;
 mod init;
 mod inspect;
 mod install;
+mod list;
 mod list_tools;
 mod log;
 mod login;
@@ -31,9 +32,11 @@ mod remote;
 mod remove;
 mod secret;
 mod serve;
+mod sync;
 mod terminal;
 mod test;
 mod token;
+mod update;
 mod upstream;
 mod upstream_import;
 mod usage;
@@ -72,7 +75,12 @@ enum Command {
     Inspect(inspect::Inspect),
     Add(add::Add),
     Grant(grant::GrantCommand),
+    Revoke(grant::Revoke),
     Remove(remove::Remove),
+    List(list::List),
+    Sync(sync::SyncCommand),
+    Outdated(update::OutdatedCommand),
+    Update(update::Update),
     ListTools(list_tools::ListTools),
     Call(call::CallCommand),
     Serve(serve::Serve),
@@ -154,6 +162,11 @@ async fn dispatch(context: &Context, command: Command) -> Result<()> {
         Command::Add(command) => command.run(context).await,
         Command::Grant(command) => command.run(context).await,
         Command::Remove(command) => command.run(context).await,
+        Command::Revoke(command) => command.run(context).await,
+        Command::List(command) => command.run(context).await,
+        Command::Sync(command) => command.run(context).await,
+        Command::Outdated(command) => command.run(context).await,
+        Command::Update(command) => command.run(context).await,
         Command::ListTools(command) => command.run(context).await,
         Command::Call(command) => command.run(context).await,
         Command::Serve(command) => command.run(context).await,

@@ -46,6 +46,20 @@ pub(super) async fn set(admin: &Admin, name: &str) -> Result<()> {
     Ok(())
 }
 
+/// Asks for a variable that a capability needs, or else says how to set it. Returns whether it has a value now.
+pub(super) async fn offer(admin: &Admin, capability: &str, variable: &str, asks: bool) -> Result<bool> {
+    if admin.has_variable(variable)? {
+        return Ok(true);
+    }
+    let is_wanted = asks && terminal::confirm(&format!("Store the secret {variable} for {capability} now?"), true)?;
+    if is_wanted {
+        set(admin, variable).await?;
+    } else {
+        terminal::say(format_args!("{capability} stays off until you run `toolcell secret set {variable}`."));
+    }
+    Ok(is_wanted)
+}
+
 impl Secret {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let home = context.home()?;

@@ -44,7 +44,7 @@ pub(super) enum Token {
     /// End a token, in every running server within a second
     #[command(after_help = "Example:\n  toolcell token revoke 3fa94c01be27")]
     Revoke {
-        /// Its id, as `token list` shows it
+        /// Its id, as `token list` shows it, or the token itself
         id: String,
     },
 }

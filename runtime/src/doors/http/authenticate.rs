@@ -42,9 +42,9 @@ pub(super) async fn credential(
     oauth: Option<&ResourceServer>,
 ) -> Result<Credential, Failure> {
     match (bearer(request), oauth) {
-        (Some(token), Some(oauth)) if token.contains('.') => {
-            Box::pin(oauth.verify(token)).await.map(|(caller, expires_ms)| Credential::Until(caller.into(), expires_ms))
-        }
+        (Some(token), Some(oauth)) if token.contains('.') => Box::pin(oauth.verify(token, request.uri.path()))
+            .await
+            .map(|(caller, expires_ms)| Credential::Until(caller.into(), expires_ms)),
         (Some(token), _) => Ok(Credential::bearer(token)),
         (None, Some(oauth)) if door == Door::McpHttp && !oauth.settings.allow_anonymous => {
             Err(Failure::new(Code::Unauthenticated, "this server needs a token. Sign in as WWW-Authenticate says."))

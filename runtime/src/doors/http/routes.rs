@@ -122,9 +122,9 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(host: Arc<Host>, mount: M
     let resource =
         settings.http.public_url().and_then(|url| format!("{}{base}", url.as_str().trim_end_matches('/')).parse().ok());
     let oauth = settings.oauth.clone().zip(resource).filter(|_| mount.authenticator.is_none());
-    let oauth = oauth.map(|(oauth, resource)| Arc::new(ResourceServer::new(oauth, resource)));
-    if let Some(metadata) = oauth.as_ref().map(|oauth| oauth.metadata()) {
-        let answer = get(async move || reply::json(http::StatusCode::OK, &metadata));
+    let oauth = oauth.map(|(oauth, resource)| Arc::new(ResourceServer::new(oauth, resource, base)));
+    if let Some(oauth) = oauth.clone() {
+        let answer = get(async move |uri: http::Uri| reply::json(http::StatusCode::OK, &oauth.metadata(uri.path())));
         routes = routes
             .route(&format!("{}/{{*resource}}", ResourceServer::METADATA), answer.clone())
             .route(ResourceServer::METADATA, answer);

@@ -131,9 +131,11 @@ pub(super) async fn guard(State(state): State<Arc<RouteState>>, request: Request
     let origin = request.headers().get(header::ORIGIN).cloned();
     let answer = async |request: Request| {
         let had_token = request.headers().contains_key(header::AUTHORIZATION);
+        let oauth = state.oauth.as_ref().map(|oauth| (oauth, request.uri().clone()));
         let mut response = next.run(request).await;
-        let oauth = state.oauth.as_ref().filter(|_| response.status() == StatusCode::UNAUTHORIZED);
-        if let Some(challenge) = oauth.and_then(|oauth| HeaderValue::try_from(oauth.challenge(had_token)).ok()) {
+        if let Some((oauth, uri)) = oauth.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
+            && let Ok(challenge) = HeaderValue::try_from(oauth.challenge(uri.path(), had_token))
+        {
             response.headers_mut().insert(header::WWW_AUTHENTICATE, challenge);
         }
         response

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 use tokio::task::spawn_blocking;
 
@@ -95,12 +95,15 @@ pub(crate) async fn load(load: Load<'_>, sandbox: &Arc<Sandbox>) -> Result<Offer
     let loaded = match reading.await? {
         Ok((digest, _)) if !is_pinned(&digest) => bail!(
             "the component is not the one that the policy pins: its digest is {digest}\n  --> {}\n\
-             help: if you trust the new one, register it with `toolcell add FILE --name {}`",
+             help: run `toolcell sync` for the pinned one; or if you trust this one, `toolcell add FILE --name {}`",
             path.display(),
             load.name
         ),
         Ok((digest, wasm)) => {
             sandbox.load(&path, &digest, &wasm).await.with_context(|| format!("cannot load {}", path.display()))
+        }
+        Err(error) if !path.exists() => {
+            Err(anyhow!("{error:#}\nhelp: if its policy has a `source`, run `toolcell sync`"))
         }
         Err(error) => Err(error),
     };

@@ -34,7 +34,11 @@ impl Upstream {
         answers: Value,
         conversation: &Arc<Conversation>,
     ) -> Result<Value, Failure> {
-        let Invocation { role, pin, kind, destructive, .. } = call;
+        let Invocation { role, pin, kind, destructive, span, .. } = call;
+        let traced = |mut params: Value| {
+            span.iter().for_each(|span| params["_meta"]["traceparent"] = span.to_string().into());
+            params
+        };
         let server = &self.target.server;
         for _ in 0..2 {
             let (session, offer) = self.ready().await.ok_or_else(|| server.not_reached())?;
@@ -47,9 +51,10 @@ impl Upstream {
                 let changed = "the tool's server has changed it, so it is off until the operator has reviewed that.";
                 let tool = offer.pinned(&pin.remote, pin.schema_sha256.as_deref()).ok().filter(is_no_worse);
                 let tool = tool.ok_or_else(|| Failure::new(Code::Unavailable, changed))?;
-                session.call(tool, arguments, answers.clone(), conversation.listener(&session)).await
+                session.call(tool, arguments, traced(answers.clone()), conversation.listener(&session)).await
             } else {
-                session.fetch(resources::request(role, &pin.remote, arguments)).await
+                let (method, params) = resources::request(role, &pin.remote, arguments);
+                session.fetch(method, traced(params)).await
             };
             match answer {
                 Ok(result) => return Ok(result),

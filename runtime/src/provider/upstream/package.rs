@@ -42,7 +42,9 @@ impl Installation {
     pub(crate) fn find(home: &Home, name: &str, package: &Package) -> Result<(Self, PathBuf)> {
         let spec = &package.spec;
         let missing = || {
-            anyhow!("{spec} is not installed\nhelp: run `toolcell add {spec} --name {name}`, which keeps its grants")
+            anyhow!(
+                "{spec} is not installed\nhelp: run `toolcell sync`, or `toolcell add {spec} --name {name}`, which keeps its grants"
+            )
         };
         let folder = Self::folder(home, name, package.lock_sha256.as_deref().ok_or_else(missing)?);
         let text = fs::read(folder.join("installation.json")).map_err(|_| missing())?;

@@ -5,11 +5,12 @@ use std::process::{Command, ExitStatus, Stdio};
 
 use anyhow::{Context as _, Result, anyhow};
 
+use crate::config::NETWORK_VARIABLES;
 use crate::confine::{self, Pipes};
 use crate::platform::ProcessTree;
 
-/// What an unconfined child inherits: enough to find programs, a home, a language and certificates.
-const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR LANG LC_ALL TZ SSL_CERT_FILE NODE_EXTRA_CA_CERTS \
+/// What an unconfined child inherits: enough to find programs, a home, a language and the network.
+const INHERITED: &str = "PATH HOME USER LOGNAME SHELL TERM TMPDIR LANG LC_ALL TZ NODE_EXTRA_CA_CERTS REQUESTS_CA_BUNDLE \
     APPDATA LOCALAPPDATA USERPROFILE SYSTEMROOT SYSTEMDRIVE COMSPEC PATHEXT PROGRAMFILES TEMP TMP";
 
 /// A process and everything that it has started.
@@ -21,7 +22,10 @@ pub(crate) enum Running {
 impl Running {
     /// With `env` and little else in its environment.
     pub(crate) fn unconfined(mut command: Command, env: &[(String, String)]) -> Result<(Self, Pipes)> {
-        let inherited = INHERITED.split_whitespace().filter_map(|name| Some((name, std::env::var_os(name)?)));
+        let inherited = INHERITED
+            .split_whitespace()
+            .chain(NETWORK_VARIABLES)
+            .filter_map(|name| Some((name, std::env::var_os(name)?)));
         command.env_clear().envs(inherited).envs(env.iter().cloned());
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let program = Path::new(command.get_program()).display().to_string();

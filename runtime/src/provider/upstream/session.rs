@@ -231,13 +231,17 @@ impl Session {
         &self,
         method: &str,
         params: &mut Value,
-        headers: HeaderMap,
+        mut headers: HeaderMap,
         listener: Listener,
     ) -> Result<Value, LinkError> {
+        let span = params.pointer("/_meta/traceparent").and_then(|span| span.as_str()?.parse().ok());
+        headers.extend(span.map(|span| (http::HeaderName::from_static("traceparent"), span)));
         let id = self.next_id.fetch_add(1, Relaxed);
         if self.modern {
-            let capabilities = "io.modelcontextprotocol/clientCapabilities";
-            params["_meta"] = json!({VERSION_KEY: MODERN, capabilities: self.capabilities(), "io.modelcontextprotocol/clientInfo": client_info()});
+            let meta = &mut params["_meta"];
+            meta[VERSION_KEY] = MODERN.into();
+            meta["io.modelcontextprotocol/clientCapabilities"] = self.capabilities();
+            meta["io.modelcontextprotocol/clientInfo"] = client_info();
         }
         if listener.wants_progress {
             params["_meta"]["progressToken"] = id.into();
@@ -279,7 +283,7 @@ impl Session {
     }
 
     /// A request for a resource, a prompt or a completion.
-    pub(super) async fn fetch(&self, (method, params): (&str, Value)) -> Result<Value, LinkError> {
+    pub(super) async fn fetch(&self, method: &str, params: Value) -> Result<Value, LinkError> {
         let _in_flight = self.calls.subscribe();
         self.ask(method, params).await
     }

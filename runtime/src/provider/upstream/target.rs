@@ -51,6 +51,11 @@ fn copy_git_identity(home: &Path) -> Option<()> {
     fs::File::create_new(file).ok()?.write_all(text.as_bytes()).ok()
 }
 
+fn search_path(env: &[(String, String)]) -> OsString {
+    let written = env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
+    written.or_else(|| std::env::var_os("PATH")).unwrap_or_default()
+}
+
 impl Target {
     /// Logs and audits what it has reached for outside any call.
     pub(super) fn report_activity(&self) {
@@ -142,7 +147,9 @@ impl Target {
         let Settings { args, env, cwd } = self.settings(launch, || self.private_home())?;
         let mut command = match &launch.executable {
             Executable::Command(program) => {
-                let mut command = Command::new(program);
+                // Windows itself would look only for an `.exe`, and `npx` is `npx.cmd`.
+                let found = which::which_in(program, Some(search_path(&env)), cwd.as_ref().unwrap_or(&launch.folder));
+                let mut command = Command::new(found.ok().filter(|_| cfg!(windows)).unwrap_or_else(|| program.clone()));
                 // A policy that is only being tried has no folder yet.
                 command.current_dir(launch.folder.ancestors().find(|folder| folder.is_dir()).unwrap_or(&launch.folder));
                 command
@@ -169,8 +176,7 @@ impl Target {
         if folders.iter().any(|folder| folder.write) {
             copy_git_identity(&own_home.host);
         }
-        let written_path = env.iter().find(|(name, _)| name == "PATH").map(|(_, path)| OsString::from(path));
-        let search_path = written_path.or_else(|| std::env::var_os("PATH")).unwrap_or_default();
+        let search_path = search_path(&env);
         let start = cwd.as_ref().unwrap_or(&launch.folder);
         let mut program = match &launch.executable {
             Executable::Command(command) => confiner.find_program(command, &args, &search_path, start, &folders)?,

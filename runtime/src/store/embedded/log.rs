@@ -12,7 +12,7 @@ use crate::platform;
 use crate::store::chain::Link;
 use crate::store::interface::Span;
 
-const FOLDER: &str = "audit";
+pub(super) const FOLDER: &str = "audit";
 /// A file is closed at this size. Reading a record reads all before it in its file.
 const FILE_BYTES: u64 = 2 << 20;
 const READ_BYTES: usize = 64 << 10;

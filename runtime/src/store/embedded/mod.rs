@@ -1,6 +1,7 @@
 //! The embedded back end. sled admits one process, so whichever holds the lock serves the others
 //! over a socket, and when it ends another takes over.
 
+mod copy;
 mod database;
 mod files;
 mod frames;
@@ -26,6 +27,7 @@ use futures::future::BoxFuture;
 use tokio::sync::Mutex;
 use tokio_util::task::AbortOnDropHandle;
 
+pub(super) use self::copy::ReadOnly;
 use self::presence::Presence;
 use self::socket::Client;
 use self::worker::Worker;

@@ -88,13 +88,15 @@ fn salvage(folder: &Path, kept: &Path, recovered: &mut Recovered) -> io::Result<
     Files::with_new_journal(folder, rows, log, number)
 }
 
-fn copy_into(path: &Path, folder: &Path) -> io::Result<()> {
+/// The copy can be written, whatever the mode of the original.
+pub(super) fn copy_into(path: &Path, folder: &Path) -> io::Result<()> {
     let copy: PathBuf = folder.join(path.file_name().unwrap_or_default());
     fs::create_dir_all(folder)?;
     match fs::metadata(path) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         Ok(found) if found.is_dir() => fs::read_dir(path)?.try_for_each(|entry| copy_into(&entry?.path(), &copy)),
-        _ => fs::copy(path, copy)
+        _ => fs::File::open(path)
+            .and_then(|mut file| io::copy(&mut file, &mut fs::File::create(copy)?))
             .map(drop)
             .or_else(|error| if platform::is_bad_block(&error) { Ok(()) } else { Err(error) }),
     }

@@ -1,19 +1,15 @@
 //! From `store.url` to a pool of connections, and to tables of this release's format.
 
 use std::path::Path;
-use std::sync::Arc;
 
 use deadpool_postgres::{Hook, HookError, Manager, Object, Pool, PoolError};
-use rustls::pki_types::CertificateDer;
-use rustls::pki_types::pem::PemObject;
-use rustls_platform_verifier::ConfigVerifierExt;
 use tokio_postgres::config::{Host, SslMode};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::DatabaseError;
+use super::tls::{self, Trust};
 use crate::config::is_loopback;
 use crate::model::{json, limits};
-use crate::platform;
 use crate::store::StoreError;
 use crate::store::interface::Span;
 
@@ -32,12 +28,17 @@ const SESSION: &str = "SET idle_in_transaction_session_timeout = '4s'; SET tcp_u
 /// The database counts the time that a statement takes to arrive as idle.
 pub(super) const UPLOADING: &str = "SET LOCAL idle_in_transaction_session_timeout = '10s'";
 
-/// The connection's settings, and the file of `sslrootcert`. TLS always checks the server's
+/// The connection's settings, and whom it trusts. TLS always checks the server's
 /// certificate, and is off only on this machine or where the URL says so.
-fn settings(url: &str) -> Result<(tokio_postgres::Config, Option<String>), String> {
+fn settings(url: &str) -> Result<(tokio_postgres::Config, Trust), String> {
     let (start, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
+    // The driver lacks `primary`. A server that takes writes is one.
+    let pairs = query.split('&').map(|pair| match pair {
+        "target_session_attrs=primary" => "target_session_attrs=read-write",
+        pair => pair,
+    });
     let (tls, others): (Vec<&str>, Vec<&str>) =
-        query.split('&').partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
+        pairs.partition(|pair| pair.starts_with("sslmode=") || pair.starts_with("sslrootcert="));
     let given = |name: &str| tls.iter().find_map(|pair| pair.strip_prefix(name)).map(crate::model::text::unsegment);
     // The parser's words could quote the password.
     let wrong = "it is not like postgres://USER:PASSWORD@HOST:PORT/DATABASE, or has an unknown parameter";
@@ -53,31 +54,20 @@ fn settings(url: &str) -> Result<(tokio_postgres::Config, Option<String>), Strin
         Some(_) => return Err("its sslmode is not one of PostgreSQL's".into()),
     });
     config.application_name("toolcell").connect_timeout(limits::CONNECT_TIME).tcp_user_timeout(limits::STORE_TIME);
-    Ok((config, root.filter(|root| root != "system")))
-}
-
-fn tls(mode: SslMode, root: Option<&Path>) -> anyhow::Result<rustls::ClientConfig> {
-    platform::choose_tls_provider();
-    let mut roots = rustls::RootCertStore::empty();
-    match root {
-        Some(file) => {
-            for certificate in CertificateDer::pem_file_iter(file)? {
-                roots.add(certificate?)?;
-            }
-        }
-        None if mode == SslMode::Disable => {}
-        None => return Ok(rustls::ClientConfig::with_platform_verifier()?),
-    }
-    let config = rustls::ClientConfig::builder_with_provider(crate::platform::tls_provider().into());
-    Ok(config.with_safe_default_protocol_versions()?.with_root_certificates(Arc::new(roots)).with_no_client_auth())
+    let trust = match root.filter(|root| root != "system") {
+        _ if config.get_ssl_mode() == SslMode::Disable => Trust::Nobody,
+        Some(file) => Trust::File { file, checks_name: given("sslmode=").as_deref() != Some("verify-ca") },
+        // Anyone can have a certificate from a public authority, so its name is always checked.
+        None => Trust::System,
+    };
+    Ok((config, trust))
 }
 
 /// A relative `sslrootcert` starts at `folder`.
 pub(super) fn pool(url: &str, size: usize, folder: &Path) -> Result<Pool, StoreError> {
     let wrong = |why: String| StoreError(format!("`url` under [store] cannot be used: {why}"));
-    let (config, root) = settings(url).map_err(wrong)?;
-    let tls = tls(config.get_ssl_mode(), root.map(|file| folder.join(file)).as_deref());
-    let tls = tls.map_err(|error| wrong(format!("its root certificates cannot be read: {error}")))?;
+    let (config, trust) = settings(url).map_err(wrong)?;
+    let tls = trust.client(folder).map_err(|error| wrong(format!("its root certificates cannot be read: {error}")))?;
     let prepare = Hook::async_fn(|client, _| {
         Box::pin(async move { client.batch_execute(SESSION).await.map_err(HookError::Backend) })
     });
@@ -90,7 +80,7 @@ pub(super) async fn get(pool: &Pool) -> Result<Object, DatabaseError> {
         // Whatever keeps a connection from being made may pass, and is the operator's to read.
         PoolError::Backend(error) | PoolError::PostCreateHook(HookError::Backend(error)) => {
             let (DatabaseError::Away(why) | DatabaseError::Refused(why)) = error.into();
-            DatabaseError::Away(why)
+            DatabaseError::Away(tls::with_cure(why))
         }
         _ => DatabaseError::Refused("the server is stopping".into()),
     })

@@ -5,6 +5,7 @@ mod connect;
 mod log;
 mod presence;
 mod rows;
+mod tls;
 
 use std::pin::pin;
 use std::sync::Arc;

@@ -174,27 +174,25 @@ impl Network {
         cut_off: CancellationToken,
     ) -> Result<reqwest::Response, Refusal> {
         let (parts, body) = request.into_parts();
-        let mut headers = allowed.headers(end_to_end(parts.headers));
+        let mut outgoing = allowed.outgoing(end_to_end(parts.headers));
+        let headers = outgoing.headers_mut();
         if wants_websocket {
-            upgrade_to_websocket(&mut headers);
+            upgrade_to_websocket(headers);
         }
         let has_body = !body.is_end_stream() || matches!(parts.method, Method::POST | Method::PUT | Method::PATCH);
         headers.extend(
             body.size_hint().exact().filter(|_| has_body).map(|length| (header::CONTENT_LENGTH, length.into())),
         );
-        let client = self.clients.get(allowed.grant.private).await.map_err(failed)?;
-        let mut outgoing = client.request(parts.method, allowed.url.clone()).headers(headers);
         if has_body {
             let frames = BodyStream::new(body).map(move |frame| match cut_off.is_cancelled() {
                 true => Err(io::Error::other("it may now carry private data")),
                 false => frame.map_err(io::Error::other),
             });
-            outgoing = outgoing.body(reqwest::Body::wrap(StreamBody::new(frames)));
+            *outgoing.body_mut() = Some(reqwest::Body::wrap(StreamBody::new(frames)));
         }
         // Noted before it is sent, since a request that is abandoned may still arrive.
         self.grants.note_granted(allowed.method.as_str(), &allowed.target);
-        outgoing.send().await.map_err(|error| {
-            let error = anyhow::Error::from(error.without_url());
+        self.clients.send(allowed, outgoing).await.map_err(|error| {
             if error.chain().any(|cause| cause.is::<NotPublic>()) {
                 self.grants.note_private_address(allowed);
                 return denied();

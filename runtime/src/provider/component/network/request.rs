@@ -111,36 +111,38 @@ async fn send(
     if !grants.may_send(&allowed).await {
         return Err(Error::HttpRequestDenied);
     }
-    let client = clients.get(grant.private).await.map_err(|error| {
-        tracing::warn!("cannot make outbound requests: {error:#}");
-        Error::ConfigurationError
-    })?;
     let asks_for_coding = parts.headers.contains_key(header::ACCEPT_ENCODING);
-    let mut outgoing = client.request(parts.method.clone(), url.clone()).headers(allowed.headers(parts.headers));
+    let mut outgoing = allowed.outgoing(parts.headers);
     if !body.is_empty() || matches!(parts.method, Method::POST | Method::PUT | Method::PATCH) {
-        outgoing = outgoing.header(header::CONTENT_LENGTH, body.len()).body(body);
+        outgoing.headers_mut().insert(header::CONTENT_LENGTH, body.len().into());
+        *outgoing.body_mut() = Some(body.into());
     }
     // Noted before it is sent, since a request that is abandoned may still arrive.
     grants.note_granted(parts.method.as_str(), target);
-    let response = outgoing.send().await.map_err(|error| classify(&error));
+    let response = clients.send(&allowed, outgoing).await.map_err(|error| classify(&error));
     if matches!(response, Err(Error::DestinationIpProhibited)) {
         grants.note_private_address(&allowed);
     }
     response::for_guest(crate::grants::decompressed(response?, &allowed, asks_for_coding), grant.clone(), socket)
 }
 
-fn classify(error: &reqwest::Error) -> Error {
-    let causes = || std::iter::successors(Some(error as &dyn std::error::Error), |error| error.source());
-    let mentions = |word: &str| causes().skip(1).any(|cause| cause.to_string().contains(word));
-    if causes().any(|cause| cause.is::<NotPublic>()) {
+fn classify(error: &anyhow::Error) -> Error {
+    let mentions = |word: &str| error.chain().any(|cause| cause.to_string().contains(word));
+    let of_client = error.downcast_ref::<reqwest::Error>();
+    if error.chain().any(|cause| cause.is::<NotPublic>()) {
         Error::DestinationIpProhibited
-    } else if error.is_timeout() {
+    } else if of_client.is_some_and(reqwest::Error::is_builder) {
+        Error::ConfigurationError
+    } else if of_client.is_some_and(reqwest::Error::is_timeout) {
         Error::ConnectionTimeout
     } else if mentions("dns error") {
         Error::DnsError { rcode: None, info_code: None }
     } else if mentions("certificate") {
         Error::TlsCertificateError
-    } else if error.is_connect() {
+    } else if mentions("tunnel error") {
+        tracing::warn!("the proxy did not pass a tool's request on: {}", error.root_cause());
+        Error::DestinationUnavailable
+    } else if of_client.is_some_and(reqwest::Error::is_connect) {
         Error::ConnectionRefused
     } else {
         Error::HttpProtocolError
