@@ -115,10 +115,10 @@ export async function route(owner, url) {
   return Object.assign(link, { url: url.replace(`:${target.port}`, `:${server.address().port}`) });
 }
 
-/** Writes `NAME.crt` and `NAME.key` for 127.0.0.1, signed by `issuer`, or else those of an authority. */
-export async function certify(folder, name, issuer) {
+/** Writes `NAME.crt` and `NAME.key` for `names`, signed by `issuer`, or else those of an authority. */
+export async function certify(folder, name, issuer, names = ["IP:127.0.0.1"]) {
   const key = `-newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout ${name}.key`;
-  const extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=CA:FALSE";
+  const extensions = `${names.length ? `-addext subjectAltName=${names} ` : ""}-addext basicConstraints=CA:FALSE`;
   const signed = issuer ? ` -CA ${issuer}.crt -CAkey ${issuer}.key ${extensions}` : "";
   const words = `req -x509 -days 2 -subj /CN=${name} ${key} -out ${name}.crt${signed}`;
   succeeded(await run("openssl", words.split(" "), { cwd: folder, env: { PATH } }));

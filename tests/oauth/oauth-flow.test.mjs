@@ -135,8 +135,9 @@ test("with oidc-provider", async (t) => {
     });
   }
 
-  await t.test("the facade takes a token for the same resource", async (t) => {
-    const { connect } = await signIn(t, CLIENTS.at(-1), `${resource}/facade`);
+  await t.test("a client of the facade signs in for the facade's own URL", async (t) => {
+    const { kept, connect } = await signIn(t, CLIENTS.at(-1), `${resource}/facade`);
+    assert.equal(kept.authorization.searchParams.get("resource"), `${resource}/facade`);
     const { tools } = await (await connect()).listTools();
     assert.deepEqual(tools.map((tool) => tool.name).sort(), ["toolcell_approval_status", "toolcell_describe", "toolcell_invoke"]);
   });

@@ -17,6 +17,7 @@ import {
 
 const RSA = newKey("RS256");
 const METADATA = "/.well-known/oauth-protected-resource";
+const ENDPOINTS = ["/mcp", "/mcp/facade", "/mcp/sites/probe"];
 
 async function setUp(t, settings, { keys, policy } = {}) {
   const issuer = await mockIssuer(t, keys);
@@ -26,14 +27,14 @@ async function setUp(t, settings, { keys, policy } = {}) {
 describe("OAuth", { concurrency: 3 }, () => {
   it("tells a client without a token where to sign in", async (t) => {
     const { issuer, server } = await setUp(t, `scopes = ["read", "write"]`);
-    for (const route of ["/mcp", "/mcp/facade", "/mcp/sites/probe"]) {
+    for (const route of ENDPOINTS) {
       const { status, challenge } = await request(server, route);
-      const expected = `Bearer realm="toolcell", resource_metadata="${PUBLIC_URL}${METADATA}/mcp", scope="read write"`;
+      const expected = `Bearer realm="toolcell", resource_metadata="${PUBLIC_URL}${METADATA}${route}", scope="read write"`;
       assert.deepEqual([status, challenge], [401, expected]);
     }
-    for (const route of [METADATA, `${METADATA}/mcp`]) {
-      assert.deepEqual((await request(server, route)).body, {
-        resource: `${PUBLIC_URL}/mcp`,
+    for (const route of ["", ...ENDPOINTS]) {
+      assert.deepEqual((await request(server, METADATA + route)).body, {
+        resource: PUBLIC_URL + (route || "/mcp"),
         resource_name: "Toolcell",
         authorization_servers: [issuer.url],
         bearer_methods_supported: ["header"],
@@ -42,6 +43,35 @@ describe("OAuth", { concurrency: 3 }, () => {
     }
     assert.equal((await request(server, `/mcp?access_token=${issuer.token()}`)).status, 401);
     assert.deepEqual(await identity(server), [null, null, []]);
+  });
+
+  it("takes a token for /mcp at every endpoint, and one for another endpoint only there", async (t) => {
+    const { issuer, server } = await setUp(t);
+    const routes = [...ENDPOINTS, "/mcp/sites/other", "/tools"];
+    for (const audience of ENDPOINTS) {
+      const [token, admitted] = [issuer.token({ aud: PUBLIC_URL + audience }), []];
+      for (const route of routes) if ((await request(server, route, token)).status !== 401) admitted.push(route);
+      assert.deepEqual(admitted, audience === "/mcp" ? routes : [audience]);
+    }
+  });
+
+  it("reads scopes from `scp` where there is no `scope`, as in Entra ID's tokens", async (t) => {
+    const aud = "6e74172b-be56-4843-9ff4-e66a39bb12e3";
+    const { issuer, server } = await setUp(t, `audience = "${aud}"`, { policy: OPEN.replace("public = true", 'scopes = ["read"]') });
+    const scopes = async (claims) => (await identity(server, issuer.token({ aud, ...claims }, { typ: "JWT" })))[2];
+    assert.deepEqual(await scopes({ scp: "read write" }), ["read", "write"]);
+    assert.deepEqual(await scopes({ scp: "read write", scope: "read" }), ["read"]);
+  });
+
+  it("warns of a refused token and of one without scopes, and quotes neither", async (t) => {
+    const { issuer, server } = await setUp(t);
+    const [foreign, bare] = [issuer.token({ aud: "other" }), issuer.token({ roles: ["read"] })];
+    await assertRefused(server, foreign, /another audience/);
+    await identity(server, bare);
+    await server.stop();
+    assert.match(server.log, /warning: .*another audience/);
+    assert.match(server.log, /warning: .*scope_claim/);
+    for (const part of `${foreign}.${bare}`.split(".")) assert.ok(!server.log.includes(part), server.log);
   });
 
   it("admits an anonymous caller to MCP if allowed, but never takes a wrong token for none", async (t) => {

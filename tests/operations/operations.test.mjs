@@ -8,7 +8,10 @@ import http from "node:http";
 import path from "node:path";
 import { test } from "node:test";
 
-import { BINARY, CACHE, CLIENTS, DOORS, hostFor, until } from "../support/harness.mjs";
+import { toNodeHandler } from "@modelcontextprotocol/node";
+import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
+
+import { BINARY, CACHE, CLIENT_INFO, CLIENTS, DOORS, hostFor, REPOSITORY, until } from "../support/harness.mjs";
 import { start, tokenFor } from "./operations-harness.mjs";
 import { program, run, succeeded } from "../support/programs.mjs";
 
@@ -225,7 +228,8 @@ test("a collector that hangs up, fails or never answers harms no call and no sto
   const hangUp = (_, request) => request.socket.destroy();
   let unanswered;
   const hold = (response) => (unanswered = response);
-  for (const answer of [hangUp, (response) => response.writeHead(503).end(), collector.answer, hold]) {
+  const fail = (status) => (response) => response.writeHead(status).end();
+  for (const answer of [hangUp, fail(503), fail(400), fail(400), collector.answer, hold]) {
     const seen = collector.requests.length;
     collector.answer = answer;
     await echo();
@@ -235,6 +239,71 @@ test("a collector that hangs up, fails or never answers harms no call and no sto
   assert.equal(unanswered.destroyed, false, "the calls waited until the batch was given up");
   assert.equal(await server.stop(), 0);
   assert.equal(server.log().match(/spans are dropped/g).length, 1, server.log());
+});
+
+for (const [status, verdict, expected] of [[503, "is sent again", 2], [400, "is not sent again", 1]]) {
+  test(`a batch that the collector answers with ${status} ${verdict}`, async (t) => {
+    const collector = await collectorFor(t);
+    collector.answer = (response) => response.writeHead(collector.requests.length === 1 ? status : 200).end("{}");
+    const host = probeHost(t, collector.settings);
+    const [token, server] = [await tokenFor(host, "alice"), await start(t, host)];
+    // Batches go in order, so the first is done with when the second comes.
+    for (const trace of [TRACE, "1".repeat(32)]) {
+      await server.call(token, "probe_echo", {}, traceparent(trace));
+      await collector.span(trace);
+    }
+    assert.equal(collector.spans().filter(({ traceId }) => traceId === TRACE).length, expected);
+  });
+}
+
+/** Serves a stdio and an HTTP upstream. The function returned calls both, and gives each `traceparent` that they got. */
+async function tracedUpstreams(t, settings) {
+  let heard;
+  const handle = toNodeHandler(
+    createMcpHandler(() => {
+      const upstream = new McpServer(CLIENT_INFO);
+      upstream.registerTool("run", { description: "Does nothing." }, ({ mcpReq }) => {
+        heard.meta = mcpReq._meta?.traceparent;
+        return { content: [] };
+      });
+      return upstream;
+    }),
+  );
+  const web = http.createServer((request, response) => {
+    heard = { header: request.headers.traceparent };
+    handle(request, response);
+  });
+  await once(web.listen(0, "127.0.0.1"), "listening");
+  t.after(() => web.close().closeAllConnections());
+  const host = hostFor(t, "http", settings);
+  const command = `command = "/usr/bin/python3"\nargs = ["${path.join(REPOSITORY, "tests/servers/unruly.py")}"]\nconfined = false`;
+  for (const [name, keys] of Object.entries({ near: command, far: `url = "http://127.0.0.1:${web.address().port}/mcp"` })) {
+    fs.mkdirSync(path.join(host.home, "capabilities", name));
+    fs.writeFileSync(path.join(host.home, "capabilities", name, "policy.toml"), `${POLICY}[upstream]\n${keys}\n`);
+    await host.run("upstream", "pin", name, "--all", "--yes");
+  }
+  const [token, server] = [await tokenFor(host, "alice"), await start(t, host)];
+  return async (headers) => {
+    const code = 'result = sys.modules["__main__"].message["params"].get("_meta", {})';
+    const [near, far] = [await server.call(token, "near_run", { code }, headers), await server.call(token, "far_run", {}, headers)];
+    assert.deepEqual([near.status, far.status], [200, 200], near.text + far.text);
+    return { stdio: near.json().result.result.traceparent, ...heard };
+  };
+}
+
+test("an upstream continues the caller's trace, under the call's own span", async (t) => {
+  const collector = await collectorFor(t);
+  const sent = await (await tracedUpstreams(t, collector.settings))(traceparent());
+  await until("both spans", () => collector.spans().length === 2);
+  const [near, far] = collector.spans().map(({ spanId }) => `00-${TRACE}-${spanId}-01`);
+  assert.deepEqual(sent, { stdio: near, meta: far, header: far });
+});
+
+test("without a collector an upstream gets the caller's traceparent as it is, or none", async (t) => {
+  const call = await tracedUpstreams(t);
+  for (const headers of [traceparent(), traceparent(TRACE, "00"), {}]) {
+    assert.deepEqual(await call(headers), { stdio: headers.traceparent, meta: headers.traceparent, header: headers.traceparent });
+  }
 });
 
 test("every line of the JSON log parses, a fatal error's too", async (t) => {

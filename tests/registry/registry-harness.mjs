@@ -48,6 +48,13 @@ export class Home {
     fs.writeFileSync(path.join(this.#user, "config.json"), JSON.stringify({ auths: { [address]: entry } }));
   }
 
+  /** Leaves Docker's credentials to a helper, which runs these lines of shell. */
+  useHelper(script) {
+    fs.writeFileSync(path.join(this.#user, "config.json"), JSON.stringify({ credsStore: "tests" }));
+    fs.writeFileSync(path.join(this.#user, "docker-credential-tests"), `#!/bin/sh\nread -r host\n${script}\n`, { mode: 0o755 });
+    this.env.PATH = this.#user;
+  }
+
   /** Pushes a component, and returns the reference that is printed and its digest. */
   async push(target, wasm = TEXT) {
     const file = path.join(this.#user, "pushed.wasm");

@@ -102,6 +102,22 @@ test("a bundle is found through the referrers API, behind others and one that ca
   assert.match(await home.assertAdds(`${modern.name}:1`), /signed with/);
 });
 
+test("a bundle is found on the second page of referrers", async (t) => {
+  const { home, repository, signer, pinned, digest } = await published(t);
+  await signer.sign(pinned, BUNDLE);
+  const [route, referrers] = [`/v2/team/text/referrers/${digest}`, await repository.json(`manifests/${BUNDLE.tag(digest)}`)];
+  const scan = { ...descriptor(MANIFEST, await repository.bytes("manifests/1")), artifactType: "application/sarif+json" };
+  const paging = await mockFor(t, ({ url }, response) => {
+    const page = (manifests, headers) => response.writeHead(200, { "content-type": INDEX, ...headers }).end(JSON.stringify({ ...referrers, manifests }));
+    if (url === `${route}?last=scan`) page(referrers.manifests);
+    else if (url.startsWith(route)) page([scan], { link: `<${route}?last=scan>; rel="next"` });
+    else if (url.includes(BUNDLE.tag(digest))) response.writeHead(404).end();
+    else repository.bytes(url).then((bytes) => response.writeHead(200, { "content-type": MANIFEST }).end(bytes));
+  });
+
+  assert.match(await home.assertAdds(`${paging.name}:1`), /signed with/);
+});
+
 test("any one of the listed keys is enough, and one that cannot be read admits nothing", async (t) => {
   const { home, signer, tagged, pinned } = await published(t, '[trust]\nkeys = ["first.pub", "cosign.pub"]\n');
   const first = path.join(home.folder, "first.pub");

@@ -90,6 +90,22 @@ test("a token is also given for an identity token, or for nothing", async (t) =>
   assert.equal(anonymous.service.requests[0].headers.authorization, undefined);
 });
 
+test("a credential helper that fails is quoted, and one that has nothing leaves the pull anonymous", async (t) => {
+  let isPublic = false;
+  const issue = (request, response) => (isPublic ? grantToken(request, response) : response.writeHead(401).end());
+  const { home, registry, service } = await behindTokens(t, { login: null, issue });
+  for (const stream of [1, 2]) {
+    home.useHelper(`echo "the keyring is locked" >&${stream}; exit 1`);
+    await home.assertRefuses(registry.name, /the keyring is locked/);
+  }
+
+  home.useHelper('echo "credentials not found in native keychain"; exit 1');
+  assert.doesNotMatch(await home.assertRefuses(registry.name, /401[^]*docker login/), /keychain/);
+  isPublic = true;
+  await home.assertAdds(registry.name);
+  assert.equal(service.requests.at(-1).headers.authorization, undefined);
+});
+
 test("a token that the registry rejects is not printed, nor asked for again and again", async (t) => {
   const { home, registry, service } = await behindTokens(t, { answer: (_, response) => challenge(response, service.origin) });
   assertNoSecret(await home.assertRefuses(registry.name, /401/));
