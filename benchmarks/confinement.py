@@ -11,26 +11,20 @@ from functools import partial
 from pathlib import Path
 
 from generator import MODERN, Call, first_result_us, over_stdio
-from home import POLICY, ROOT, Home, scratch
+from home import ROOT, Home, scratch
 from processes import Command
+from samples import FILESYSTEM, SMALL_SERVER
 from tables import digits, hardware, table
 
-FILESYSTEM = ROOT / "node_modules/@modelcontextprotocol/server-filesystem/dist/index.js"
-SMALL_SERVER = ROOT / "tests/servers/unruly.py"
 TIERS = {"namespaces": [], "Landlock": [sys.executable, str(ROOT / "tests/servers/without_namespaces.py")]}
 
 
 def serving(folder: Path, tree: Path, words: list[str], machine: list[str], confined: bool) -> Command:
     """Toolcell with one upstream, which may write in `tree`."""
     home = Home(folder, {})
-    (home.path / "capabilities/up").mkdir()
     grant = f"[[files]]\nhost = {json.dumps(str(tree))}\nwrite = true" if confined else "confined = false"
-    upstream = f"[upstream]\ncommand = {json.dumps(words[0])}\nargs = {json.dumps(words[1:])}\noptional = true"
-    home.add_to_policy("up", f"{POLICY}{upstream}\n{grant}\n")
-    home.run("upstream", "pin", "up", "--all", "--yes")
-    policy = home.path / "capabilities/up/policy.toml"
     # An action's two syncs would hide much of the difference.
-    policy.write_text(policy.read_text().replace("\nschema_sha256", '\nkind = "query"\nschema_sha256'))
+    home.add_upstream("up", words, grant, "query")
     server = home.serve("stdio")
     return Command([*machine, *server.words], server.env)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from generator import Figures
 
 OURS = "Toolcell"
+# Another build of Toolcell, which is a rival like any peer.
+BASELINE = "baseline"
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,11 @@ class Spread:
 
 # For each figure, what each server scored.
 Scores = dict[str, dict[str, Spread]]
+
+
+def in_era(name: str, era: str) -> str:
+    """The name under which a server's score in one era is kept too."""
+    return f"{name} in {era}"
 
 
 def badness(figure: str, value: float) -> float:
@@ -64,6 +71,7 @@ def contest(entrants: list[Entrant], figure: str, seconds: float, quick: bool) -
             values = [sample[name] for sample in samples]
             spread = Spread(entrant.era, statistics.median(values), min(values), max(values))
             known = scores.setdefault(name, {}).setdefault(entrant.name, spread)
+            scores[name][in_era(entrant.name, entrant.era)] = spread
             if badness(name, spread.median) > badness(name, known.median):
                 scores[name][entrant.name] = spread
     return scores

@@ -7,6 +7,7 @@ import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 from processes import Command
@@ -16,6 +17,17 @@ TOOLCELL = os.environ.get("BENCHMARK_TOOLCELL", str(ROOT / "target/optimised/too
 # Not the system's temporary folder, which may be in memory, where a sync costs nothing.
 WORK = ROOT / "target/benchmark"
 POLICY = 'expose = ["mcp", "http"]\n[access]\naccounts = ["local", "other"]\n'
+
+
+@dataclass(frozen=True)
+class Build:
+    """A binary of Toolcell, and its compile cache."""
+
+    program: str
+    cache: Path
+
+
+THIS_BUILD = Build(TOOLCELL, WORK / "cache")
 
 
 def guest(name: str) -> bytes:
@@ -40,10 +52,11 @@ def scratch() -> Iterator[Path]:
 class Home:
     """A home with default settings. Each server needs its own, or one would reach the store through the other."""
 
-    def __init__(self, parent: Path, components: dict[str, bytes], grants: str = "") -> None:
+    def __init__(self, parent: Path, components: dict[str, bytes], grants: str = "", build: Build = THIS_BUILD) -> None:
+        self.build = build
         self.path = Path(tempfile.mkdtemp(dir=parent))
         self.run("init")
-        for builtin in (self.path / "capabilities").iterdir():
+        for builtin in filter(Path.is_dir, (self.path / "capabilities").iterdir()):
             self.run("remove", builtin.name, "--purge")
         for name, component in components.items():
             folder = self.path / "capabilities" / name
@@ -62,8 +75,18 @@ class Home:
         with (self.path / "capabilities" / capability / "policy.toml").open("a") as policy:
             policy.write(tables)
 
+    def add_upstream(self, name: str, words: list[str], more: str, kind: str) -> None:
+        """An optional server, with all of its tools pinned as this kind. `more` follows the keys of `[upstream]`."""
+        policy = self.path / "capabilities" / name / "policy.toml"
+        policy.parent.mkdir()
+        upstream = f"[upstream]\ncommand = {json.dumps(words[0])}\nargs = {json.dumps(words[1:])}\noptional = true"
+        policy.write_text(f"{POLICY}{upstream}\n{more}\n")
+        self.run("upstream", "pin", name, "--all", "--yes")
+        policy.write_text(policy.read_text().replace("\nschema_sha256", f'\nkind = "{kind}"\nschema_sha256'))
+
     def command(self, *arguments: str) -> Command:
-        return Command([TOOLCELL, *arguments], {"TOOLCELL_HOME": str(self.path), "TOOLCELL_CACHE": str(WORK / "cache")})
+        env = {"TOOLCELL_HOME": str(self.path), "TOOLCELL_CACHE": str(self.build.cache)}
+        return Command([self.build.program, *arguments], env)
 
     def run(self, *arguments: str) -> str:
         return self.command(*arguments).output()

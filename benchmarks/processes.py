@@ -75,6 +75,36 @@ def peak_mib(pid: int) -> float:
     return status(pid, "VmHWM") / 1024
 
 
+def family(pid: int) -> list[int]:
+    """The process and its descendants."""
+    children: dict[int, list[int]] = {}
+    for process in Path("/proc").glob("[0-9]*"):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            parent = (process / "stat").read_bytes().rpartition(b")")[2].split()[1]
+            children.setdefault(int(parent), []).append(int(process.name))
+    members = [pid]
+    for member in members:
+        members += children.get(member, [])
+    return members
+
+
+def proportional_mib(pid: int) -> float:
+    """PSS, in which a shared page is divided among its users. A process that hides it counts with its whole RSS."""
+    try:
+        return int(Path(f"/proc/{pid}/smaps_rollup").read_text().split("\nPss:")[1].split()[0]) / 1024
+    except PermissionError:
+        return resident_mib(pid)
+
+
+def context_switches(pid: int) -> dict[int, int]:
+    """For each thread."""
+    counts = {}
+    for thread in map(int, os.listdir(f"/proc/{pid}/task")):
+        with suppress(FileNotFoundError, ProcessLookupError):
+            counts[thread] = status(thread, "voluntary_ctxt_switches") + status(thread, "nonvoluntary_ctxt_switches")
+    return counts
+
+
 def processor_seconds(pid: int) -> float:
     user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
     return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -1,12 +1,15 @@
 """How each peer is started. Their sources are in `peers/`."""
 
 import json
+from pathlib import Path
 
+from contest import BASELINE
 from home import ROOT, TOOLCELL, WORK
 from processes import Command
 
 TYPESCRIPT, PYTHON, ACT = "TypeScript SDK", "Python SDK", "ACT"
 PEERS = {"typescript": TYPESCRIPT, "python": PYTHON, "act": ACT}
+NATIVE, RIPGREP = "native", "rg -j1"
 SOURCES = ROOT / "benchmarks/peers"
 PROGRAMS = ROOT / ".local/peers/bin"
 
@@ -24,16 +27,24 @@ def act(door: str) -> Command:
     return Command([str(PROGRAMS / "act"), "run", "--mcp", "--no-audit", *listen, str(component)], env)
 
 
+def ripgrep(query: str, tree: Path) -> Command:
+    """On one thread, and with no rules or settings but the tree's own."""
+    rules = ["--no-config", "--no-ignore-parent", "--no-ignore-global", "--no-require-git"]
+    return Command([str(PROGRAMS / "rg"), "-j1", *rules, "--fixed-strings", "--line-number", query, str(tree)])
+
+
 def echo_server(peer: str, door: str, era: str) -> Command:
     python = Command([str(PROGRAMS / "python"), str(SOURCES / "python_sdk.py"), door])
     return {TYPESCRIPT: typescript(door, era, "echo"), PYTHON: python, ACT: act(door)}[peer]
 
 
-def versions(peers: list[str]) -> list[str]:
+def versions(peers: list[str], with_ripgrep: bool, baseline: Path | None) -> list[str]:
     def last_word(*words: object) -> str:
         return Command([str(word) for word in words]).output().split()[-1]
 
     found = [f"Toolcell {last_word(TOOLCELL, '--version')}"]
+    if baseline:
+        found.append(f"{BASELINE} {last_word(baseline, '--version')}")
     if TYPESCRIPT in peers:
         package = json.loads((ROOT / "node_modules/@modelcontextprotocol/server/package.json").read_text())
         found.append(f"{TYPESCRIPT} {package['version']} on Node {last_word('node', '--version').lstrip('v')}")
@@ -42,4 +53,6 @@ def versions(peers: list[str]) -> list[str]:
         found.append(f"{PYTHON} {sdk} on Python {last_word(PROGRAMS / 'python', '--version')}")
     if ACT in peers:
         found.append(f"{ACT} {last_word(PROGRAMS / 'act', '--version')}")
+    if with_ripgrep:
+        found.append(Command([str(PROGRAMS / "rg"), "--version"]).output().splitlines()[0])
     return found

@@ -2,8 +2,10 @@
 
 import itertools
 import json
+import re
 import socket
 import subprocess
+import sys
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -17,6 +19,7 @@ from generator import HANDSHAKE, HELLO, MODERN, Call, hear, tell
 from home import Home, guest
 from overload import LIMIT
 from processes import Fault
+from samples import SMALL_SERVER
 
 Errand = Callable[[], object]
 
@@ -37,6 +40,27 @@ CALLS: list[tuple[dict[str, object], set[str | None]]] = [
     (probe("tight_query", {"sleep": 60_000}), {"timeout"}),
     ({"name": "probe_echo", "arguments": {"text": 1}}, {"invalid_input"}),
 ]
+# A confined server, the Python that it is to run, and what its answer must match.
+CONFINED = [
+    ("reader", "result = open(os.environ['GRANTED']).read()", '"result": "some text"'),
+    ("writer", "with open(os.environ['GRANTED'], 'r+') as file: result = file.write('some text')", '"result": 9'),
+    ("reader", "open(os.environ['CANARY'])", '"error": "(Permission|FileNotFound)Error'),
+    ("writer", "open(os.environ['CANARY'], 'r+')", '"error": "(Permission|FileNotFound)Error'),
+    ("reader", "open(os.environ['GRANTED'], 'r+')", '"error": "(PermissionError|OSError.*Read-only)'),
+]
+
+
+def add_confined(home: Home, folder: Path) -> None:
+    """Two servers that are granted one file's folder, and not the canary beside that."""
+    granted, canary = folder / "confined/file", folder / "canary"
+    granted.parent.mkdir()
+    granted.write_text("some text")
+    canary.write_text("not granted")
+    env = f"env = {{ GRANTED = {json.dumps(str(granted))}, CANARY = {json.dumps(str(canary))} }}\n"
+    files = f"[[files]]\nhost = {json.dumps(str(granted.parent))}\n"
+    words = [sys.executable, "-S", str(SMALL_SERVER)]
+    home.add_upstream("reader", words, env + files, "query")
+    home.add_upstream("writer", words, f"{env}{files}write = true", "action")
 
 
 def soak_home(folder: Path) -> Home:
@@ -46,12 +70,21 @@ def soak_home(folder: Path) -> Home:
     files = f'[[files]]\nhost = {json.dumps(str(data))}\nguest = "/data"\nwrite = true\n'
     home.add_to_policy("probe", f"{files}[keyvalue]\n[limits]\nconcurrency = {LIMIT}\n")
     home.add_to_policy("tight", '[limits]\nfuel = 50_000_000\ntimeout = "100ms"\n')
+    add_confined(home, folder)
     return home
 
 
 def check(holds: bool, request: object, answer: object) -> None:
     if not holds:
         raise Fault(f"{str(request)[:300]} was answered with {str(answer)[:300]}")
+
+
+def confined_errands(call: Callable[[object], object]) -> list[Errand]:
+    def run(server: str, code: str, pattern: str) -> None:
+        answer = call({"name": f"{server}_run", "arguments": {"code": code}})
+        check(bool(re.search(pattern, json.dumps(answer))), code, answer)
+
+    return [partial(run, *case) for case in CONFINED]
 
 
 def message(method: str, params: object, number: int = 1) -> dict[str, object]:
@@ -88,7 +121,8 @@ def stdio_errands(server: subprocess.Popen[bytes]) -> tuple[list[Errand], list[E
 
     ask("initialize", HELLO)
     tell(server, {"jsonrpc": "2.0", "method": "notifications/initialized"})
-    return [echo], [*(partial(call, *case) for case in CALLS), cancel, act_once, partial(ask, "tools/list", {})]
+    calls: list[Errand] = [*(partial(call, *case) for case in CALLS), *confined_errands(partial(ask, "tools/call"))]
+    return [echo], [*calls, cancel, act_once, partial(ask, "tools/list", {})]
 
 
 @contextmanager
@@ -136,6 +170,7 @@ def http_errands(address: str, bearer: dict[str, str]) -> Iterator[tuple[list[Er
     with Client(address, bearer) as client:
         rough: list[Errand] = [
             *(partial(call, *case) for case in CALLS),
+            *confined_errands(partial(client.ask, "/tool")),
             *(partial(client.ask, path) for path in ("/tools", "/tasks", "/health")),
             partial(client.finish_task, probe("probe_job", {"progress": [2, 5]}), ttl_ms=1_000),
             partial(refused, "not a call", bearer, 400),

@@ -22,6 +22,7 @@ async function act({ text }) {
 
 function* filesBelow(folder) {
   for (const entry of readdirSync(folder, { withFileTypes: true })) {
+    if (entry.name.startsWith(".")) continue;
     if (entry.isDirectory()) yield* filesBelow(join(folder, entry.name));
     else yield join(folder, entry.name);
   }
