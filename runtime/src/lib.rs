@@ -13,6 +13,8 @@
 //! # }
 //! ```
 
+#![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only Linux confines processes"))]
+
 mod admin;
 mod approvals;
 mod audit;

@@ -9,7 +9,7 @@ mod unix;
 mod windows;
 
 use std::io::{self, Write};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::{fs, process};
 
 pub(crate) use suspension::Suspension;
@@ -30,7 +30,15 @@ pub(crate) fn write_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
 
 /// Does the slow part of [`write_atomically`], and returns the step that replaces the file.
 pub(crate) fn prepare_write(path: &Path, bytes: &[u8]) -> io::Result<impl FnOnce() -> io::Result<()> + use<>> {
-    let path = fs::canonicalize(path).unwrap_or_else(|_| path.into());
+    prepare_replace(fs::canonicalize(path).unwrap_or_else(|_| path.into()), bytes)
+}
+
+/// As [`write_atomically`], but a link is replaced, not followed. It is for a place that a `git pull` can put one in.
+pub(crate) fn replace_atomically(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    prepare_replace(path.into(), bytes)?()
+}
+
+pub(crate) fn prepare_replace(path: PathBuf, bytes: &[u8]) -> io::Result<impl FnOnce() -> io::Result<()> + use<>> {
     let mut file = tempfile::NamedTempFile::new_in(parent_of(&path))?;
     file.write_all(bytes)?;
     if let Ok(existing) = fs::metadata(&path) {
@@ -68,7 +76,7 @@ pub(crate) fn choose_tls_provider() {
 }
 
 /// A path that starts this very binary, even after an upgrade has replaced its file.
-pub(crate) fn own_binary() -> io::Result<std::path::PathBuf> {
+pub(crate) fn own_binary() -> io::Result<PathBuf> {
     let kernel_link = Path::new("/proc/self/exe");
     if cfg!(target_os = "linux") && kernel_link.exists() { Ok(kernel_link.into()) } else { std::env::current_exe() }
 }

@@ -248,6 +248,7 @@ fn a_child_gets_little_of_the_environment_and_its_credentials_stay_hidden() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn no_child_or_grandchild_outlives_toolcell() {
     let home = with_child(&["a"], "");
     for signal in ["TERM", "KILL"] {

@@ -36,14 +36,11 @@ const upstream = (more = "", command = "true") => `[upstream]\ncommand = "${comm
 /** Pairs of policies, of which the second allows more. */
 const WIDER = {
   folder: ["", READ_NOTES],
-  "outer-folder": [READ_NOTES.replace("~/notes", "~/notes/inner"), READ_NOTES],
   write: [READ_NOTES, `${READ_NOTES}write = true`],
   hide: [`${READ_NOTES}hide = [".env", "*.pem"]`, `${READ_NOTES}hide = [".env"]`],
   writable: [`${READ_NOTES}write = true`, `${READ_NOTES}write = true\nwritable = [".mcp.json"]`],
   url: ["", url("v1/")],
-  "shorter-url": [url("v1/"), url("")],
   method: [url("v1/"), url("v1/", 'methods = ["GET", "HEAD", "POST"]')],
-  header: [url("v1/"), url("v1/", 'headers = { X-Path = "${PATH}" }')],
   queries: [url("v1/"), url("v1/", "queries = true")],
   "after-private": [url("v1/", 'after_private = "deny"'), url("v1/", 'after_private = "allow"')],
   variable: ["", '[env]\nSEEN = "${PATH}"'],
@@ -54,8 +51,6 @@ const WIDER = {
   door: ["", 'expose = ["mcp", "http"]'],
   project: ['projects = ["~/notes"]', ""],
   approval: ['approval = "always"', 'approval = "writes"'],
-  "tool-approval": ['approval = "always"', 'approval = "always"\n[tools.stays]\napproval = false'],
-  "tool-access": ["", `${LOCAL}[tools.stays]\naccess = { public = true }`],
   "tool-enabled": ["[tools.stays]\nenabled = false", ""],
   enabled: ["enabled = false", ""],
   unpinned: [`sha256 = "${hexOf(FIRST)}"`, ""],
@@ -65,6 +60,11 @@ const WIDER = {
 
 /** Pairs of policies that run something else, or give it something else. */
 const OTHER = {
+  "outer-folder": [READ_NOTES.replace("~/notes", "~/notes/inner"), READ_NOTES],
+  "shorter-url": [url("v1/"), url("")],
+  header: [url("v1/"), url("v1/", 'headers = { X-Path = "${PATH}" }')],
+  "tool-approval": ['approval = "always"', 'approval = "always"\n[tools.stays]\napproval = false'],
+  "tool-access": ["", `${LOCAL}[tools.stays]\naccess = { public = true }`],
   pin: [`sha256 = "${hexOf(FIRST)}"`, `sha256 = "${hexOf(SECOND)}"`],
   source: ["a", "b"].map((file) => `source = "~/${file}.wasm"\nsha256 = "${hexOf(FIRST)}"`),
   "other-folder": [READ_NOTES, READ_NOTES.replace("~/notes", "~/other")],
@@ -157,11 +157,59 @@ it("a pulled link does not lead an accepted folder elsewhere", async (t) => {
   await member.fail("call", "linked_stays");
 });
 
+it("nor does one that takes the folder's place while a server runs", async (t) => {
+  const author = await Person.author(t);
+  await author.run("add", "builtin:files", "--grant-needs");
+  const member = await author.share();
+  await member.run("sync", "--yes");
+  member.write("notes/data/canary", "private");
+  const server = await member.connect();
+  const read = () => server.call("files_read", { path: "/data/canary" });
+  await read();
+  fs.rmSync(member.path("toolcell/capabilities/files/data"), { recursive: true });
+  fs.symlinkSync("../../../notes", member.path("toolcell/capabilities/files/data"));
+  assert.equal((await read()).isError, true);
+});
+
+it("sync replaces a pulled link, and not what it leads to", async (t) => {
+  const author = await Person.author(t);
+  await author.run("add", "builtin:text");
+  const member = await author.share();
+  member.write("canary", "as it was");
+  fs.symlinkSync("../../../canary", member.path("toolcell/capabilities/text/component.wasm"));
+  await member.run("sync", "--yes");
+  assert.equal(fs.readFileSync(member.path("canary"), "utf8"), "as it was");
+});
+
+it("a committed component needs a signature too", async (t) => {
+  const { author, member } = await team(t, { first: "" });
+  author.write("toolcell/cosign.pub", generateKeyPairSync("ec", { namedCurve: "P-256" }).publicKey.export({ type: "spki", format: "pem" }));
+  author.write(SETTINGS, '[trust]\nkeys = ["cosign.pub"]\n');
+  put(author, "unsigned", `sha256 = "${hexOf(FIRST)}"`);
+  await member.pullFrom(author);
+  assertHas(await member.fail("sync", "--yes"), "unsigned", "signature");
+  assert.deepEqual(await member.waiting(), ["unsigned"]);
+});
+
+it("what is revoked while another change waits does not come back either", async (t) => {
+  const { member } = await team(t, { revoked: READ_NOTES });
+  member.setPolicy("revoked", `${member.policy("revoked")}[keyvalue]\n`);
+  await member.run("revoke", "revoked", "--read", "~/notes");
+  await member.git("restore", ".");
+  assert.deepEqual(await member.waiting(), ["revoked"]);
+});
+
 it("one person's acceptance is not another's, even if it is committed", async (t) => {
   const { author, member } = await team(t, { wide: "" });
   put(author, "wide", READ_NOTES);
   await author.run("sync", "--yes");
   await author.git("add", "--force", "state/accepted");
+  await member.pullFrom(author);
+  assertHas(await member.fail("call", "wide_stays"), "git tracks files in state/");
+  assertHas(await member.fail("sync", "--yes"), "git tracks files in state/");
+
+  // A pull that takes the record away does not make the home one that was never synced.
+  await author.git("rm", "-r", "state/accepted");
   await member.pullFrom(author);
   assert.deepEqual(await member.waiting(), ["wide"]);
 });

@@ -196,7 +196,7 @@ export class Person {
     const find = async (name) => (await client.listTools()).tools.find((tool) => tool.name === name);
     return {
       find,
-      call: (name) => client.callTool({ name, arguments: {} }),
+      call: (name, input = {}) => client.callTool({ name, arguments: input }),
       serves: (name) => until(`${name} to be served`, () => find(name)),
       drops: (name) => until(`${name} to be off`, async () => !(await find(name))),
     };

@@ -152,7 +152,7 @@ impl Admin {
             offer.iter().try_for_each(|offer| write_definitions(home, name, offer, &draft.unreviewed))?;
             let place_policy = platform::prepare_write(&home.policy(name), text.as_bytes())?;
             if let Some(LockedPackage { spec, lock, .. }) = &draft.package {
-                platform::write_atomically(&home.capability(name).join(spec.registry.lock_file()), lock)?;
+                platform::replace_atomically(&home.capability(name).join(spec.registry.lock_file()), lock)?;
             }
             place_policy()
         };

@@ -10,6 +10,7 @@ use anyhow::{Context as _, Result, bail, ensure};
 
 use super::needs::{self, Proposal};
 use super::policy::{check_policy, check_unchanged, host_path, read_accepted};
+use super::source::is_file;
 use super::wassette::Translation;
 use super::{Admin, Source, previous, remove};
 use crate::catalog::{self, Capability};
@@ -123,7 +124,11 @@ impl Admin {
     pub(crate) async fn install(&self, install: &Install) -> Result<Installed> {
         let Install { name, home, source, component, is_update, .. } = install;
         let mut policy = install.policy.clone();
-        policy.set("source", policy.portable(&source.origin).unwrap_or_else(|| source.origin.clone()));
+        let old_version = (policy.get("source").map(String::from), policy.pin());
+        match &source.origin {
+            Some(origin) => policy.set("source", policy.portable(origin).unwrap_or_else(|| origin.clone())),
+            None => policy.remove("source"),
+        }
         policy.set("sha256", &component.digest);
         policy.make_portable();
         let document = policy.document(&home.policy(name));
@@ -141,10 +146,12 @@ impl Admin {
         install.before.iter().try_for_each(check_unchanged)?;
         let old_policy =
             (install.is_policy_given && *is_update).then(|| remove::keep_policy(home, name)).transpose()?;
-        let is_new_version = install.before.as_ref().is_some_and(|before| !before.text.contains(&component.digest));
+        let is_new_version = *is_update && old_version != (policy.get("source").map(String::from), policy.pin());
         (if is_new_version { previous::keep(home, name, &document.text) } else { Ok(()) })
             .and_then(|()| write_files(home, name, &source.wasm, &document))
-            .and_then(|()| ignore_component(home, name, source.can_be_fetched))
+            .and_then(|()| {
+                ignore_component(home, name, source.origin.as_deref().is_some_and(|origin| !is_file(origin)))
+            })
             .with_context(|| format!("cannot write to {}", home.capability(name).display()))?;
         let change = if *is_update { Change::CapabilityUpdated } else { Change::CapabilityAdded };
         let details = Record {
@@ -247,12 +254,12 @@ impl Install {
 fn ignore_component(home: &Home, name: &str, is_ignored: bool) -> std::io::Result<()> {
     const RULE: &str = "/component.wasm";
     let file = home.capability(name).join(".gitignore");
-    let before = if file.exists() { fs::read_to_string(&file)? } else { String::new() };
+    let before = if file.exists() && !file.is_symlink() { fs::read_to_string(&file)? } else { String::new() };
     if before.lines().any(|rule| rule == RULE) == is_ignored {
         return Ok(());
     }
     let rules = before.lines().filter(|rule| *rule != RULE).chain(is_ignored.then_some(RULE));
-    platform::write_atomically(&file, rules.map(|rule| format!("{rule}\n")).collect::<String>().as_bytes())
+    platform::replace_atomically(&file, rules.map(|rule| format!("{rule}\n")).collect::<String>().as_bytes())
 }
 
 /// Swaps component and pin together, as far as a running server can tell. A crash between the two
@@ -271,7 +278,7 @@ fn write_files(home: &Home, name: &str, wasm: &[u8], policy: &Document) -> std::
         fs::rename(new.path(), folder)?;
         return platform::sync_folder(&home.capabilities());
     }
-    let place_component = platform::prepare_write(&home.component(name), wasm)?;
+    let place_component = platform::prepare_replace(home.component(name), wasm)?;
     let place_policy = platform::prepare_write(&policy.path, &policy.bytes_as_saved())?;
     place_component().and_then(|()| place_policy())
 }

@@ -14,6 +14,7 @@ use crate::confine::Tier;
 use crate::provider::Confinement;
 use crate::provider::component::{Component, Sandbox};
 use crate::provider::upstream::Installation;
+use crate::registry::Reference;
 
 #[derive(Default, Serialize)]
 pub(crate) struct Holding {
@@ -31,7 +32,7 @@ pub(crate) struct Holding {
 
 impl Admin {
     /// What its policy asks for. Which tier would confine it is not looked into.
-    pub(super) fn confinement_of(&self, name: &str, policy: &Policy) -> Confinement {
+    fn confinement_of(&self, name: &str, policy: &Policy) -> Confinement {
         match &policy.provider {
             ProviderConfig::Component { .. } => Confinement::Component,
             ProviderConfig::Page(_) => Confinement::Page,
@@ -41,6 +42,15 @@ impl Admin {
                 Some(_) => Confinement::Confined(Tier::Namespaces),
             },
         }
+    }
+
+    pub(super) fn grants_in_words(&self, name: &str, policy: &Policy) -> Vec<String> {
+        let mut lines = words::granted(self.confinement_of(name, policy), &policy.grants, true, None);
+        if let ProviderConfig::Upstream(config) = &policy.provider {
+            let variables = config.launch().into_iter().flat_map(|launch| &launch.env);
+            lines.extend(variables.map(|(name, _)| format!("See the variable {name}")));
+        }
+        lines
     }
 
     /// The variables that a policy needs, and that have no value here.
@@ -71,18 +81,20 @@ impl Admin {
         holding.source =
             written.get("source").map(String::from).or(package.as_ref().map(|package| package.spec.to_string()));
         holding.version = package.as_ref().and_then(|package| package.spec.version.clone());
+        let tag = written.get("source").and_then(|source| source.parse::<Reference>().ok()?.tag);
+        holding.version = holding.version.take().or(tag.filter(|tag| tag != "latest"));
         holding.digest = package.as_ref().and_then(|package| package.lock_sha256.clone());
         let policy = check_policy(&self.home, document.clone())?;
         let confinement = self.confinement_of(name, &policy);
         holding.confinement = Some(confinement.as_str());
-        holding.grants = words::reach(confinement, &policy.grants, true, None);
+        holding.grants = self.grants_in_words(name, &policy);
         holding.digest = holding.digest.take().or(policy.sha256().map(String::from));
         let accepted = Accepted(&self.home).check(name, &document);
         if confinement.is_per_call() && accepted.is_ok() {
             let component = self.component_of(name, sandbox).await?;
             let is_pinned = policy.sha256().is_none_or(|pin| pin == component.digest);
             anyhow::ensure!(is_pinned, "its component is not the one that the policy pins; run `toolcell sync`");
-            holding.version = component.manifest.version.clone();
+            holding.version = holding.version.take().or(component.manifest.version.clone());
             holding.digest = Some(component.digest.clone());
         }
         anyhow::ensure!(written.is_enabled(), "its policy has `enabled = false`");

@@ -62,8 +62,9 @@ async fn in_registry(own: Reference) -> Result<Freshness> {
     let tags = if numbers(tag).is_some() { Registry::new(own.clone())?.tags().await? } else { Vec::new() };
     let followed = Reference { tag: Some(highest_like(tag, &tags).into()), digest: None, ..own.clone() };
     let (_, latest) = Registry::new(followed)?.resolve().await?;
-    let name = |Reference { tag, digest, .. }: &Reference| {
-        format!("{} ({})", tag.as_deref().unwrap_or_default(), short(digest.as_deref().unwrap_or("unpinned")))
+    let name = |Reference { tag, digest, .. }: &Reference| match latest.tag == own.tag {
+        true => short(digest.as_deref().unwrap_or("unpinned")),
+        false => tag.clone().unwrap_or_default(),
     };
     Ok(if latest == own {
         Freshness::Current
@@ -102,7 +103,7 @@ impl Admin {
             },
             Some(origin) => origin.into(),
         };
-        let own = policy.get("sha256").map(|pin| pin.trim().trim_start_matches("sha256:").to_ascii_lowercase());
+        let own = policy.pin();
         let own = own.or_else(|| std::fs::read(self.home.component(name)).ok().map(id::sha256)).unwrap_or_default();
         let latest = id::sha256(Source::fetch(&origin, None, None, progress).await?.wasm);
         Ok(if latest == own {

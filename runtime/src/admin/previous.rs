@@ -7,7 +7,7 @@ use anyhow::{Context as _, Result, ensure};
 
 use super::policy::{check_unchanged, read_accepted};
 use super::{Admin, InstallOptions, Progress, Trial};
-use crate::config::{Document, Home, PolicyEdit, Registry};
+use crate::config::{Document, Home, PolicyEdit, Registry, resolve};
 use crate::model::id;
 use crate::platform;
 use crate::store::audit::{Change, Record};
@@ -25,8 +25,10 @@ const FILES: [&str; 6] = [
 const REPLACED_BY: &str = "replaced-by";
 
 fn copy_files(from: &Path, to: &Path) -> io::Result<()> {
+    // Only a policy may be a link to a file elsewhere.
+    let place_of = |file| if file == "policy.toml" { resolve(&to.join(file)) } else { to.join(file) };
     let present = FILES.into_iter().filter(|file| from.join(file).exists());
-    let prepared = present.map(|file| platform::prepare_write(&to.join(file), &fs::read(from.join(file))?));
+    let prepared = present.map(|file| platform::prepare_replace(place_of(file), &fs::read(from.join(file))?));
     prepared.collect::<io::Result<Vec<_>>>()?.into_iter().try_for_each(|place| place())
 }
 
@@ -72,7 +74,7 @@ impl Admin {
         check_unchanged(&now)?;
         copy_files(&place, &home.capability(name))
             .with_context(|| format!("cannot write to {}", home.capability(name).display()))?;
-        let component = policy.get("sha256").map(String::from);
+        let component = policy.pin();
         let details = Record { component, reason: Some(format!("{name}: the update was undone")), ..Record::default() };
         self.note_policy(Change::CapabilityUpdated, name, [Some(&now.text), Some(&earlier.text)], details)?;
         self.accept_own_change(name, Some(&now), Some(&earlier.text))?;

@@ -84,10 +84,14 @@ impl Admin {
     /// in the policy that it was `based_on`. The caller holds the lock on policies.
     pub(super) fn accept_own_change(&self, name: &str, based_on: Option<&Document>, after: Option<&str>) -> Result<()> {
         let accepted = Accepted(&self.home);
-        if accepted.is_in_force() && based_on.is_none_or(|before| accepted.check(name, before).is_ok()) {
-            accepted.set_policy(name, after).context("the change was made, but waits for `toolcell sync`")?;
+        if !accepted.is_in_force() {
+            return Ok(());
         }
-        Ok(())
+        let is_accepted =
+            |text: &str| accepted.check(name, &Document { path: self.home.policy(name), text: text.into() }).is_ok();
+        // Otherwise nothing stays accepted, or a pull could bring back what the command has revoked.
+        let after = after.filter(|after| based_on.is_none_or(|before| is_accepted(&before.text) || is_accepted(after)));
+        accepted.set_policy(name, after).context("the change was made, but waits for `toolcell sync`")
     }
 
     /// Commits the records that wait. If the store is away, they go on waiting.

@@ -232,15 +232,16 @@ impl Admin {
         approval: Option<&str>,
     ) -> Result<RemoteDraft> {
         let Some(remote) = server.remotes.iter().flatten().find(|remote| remote.r#type == "streamable-http") else {
-            let packages = server
-                .packages
-                .iter()
-                .flatten()
-                .map(|package| format!("{} over {}", package.registry_type, package.transport.r#type));
-            let offered: Vec<String> =
-                packages.chain(server.remotes.iter().flatten().map(|remote| remote.r#type.clone())).collect();
+            let packages = server.packages.iter().flatten().map(|package| match package.registry_type.as_str() {
+                "oci" => "an OCI container image".into(),
+                kind => format!("a package of type {kind} for {}", package.transport.r#type),
+            });
+            let offered: Vec<String> = packages
+                .chain(server.remotes.iter().flatten().map(|remote| format!("an address for {}", remote.r#type)))
+                .collect();
             bail!(
-                "it has neither an npm or PyPI package for stdio, nor a Streamable HTTP address, but only: {}",
+                "{} comes only as {}\nnote: Toolcell takes an npm or PyPI package for stdio, or a Streamable HTTP address",
+                text::one_line(&server.name),
                 text::one_line(&text::brief(&offered.join(", "), 300))
             );
         };

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use anyhow::{Context as _, Result, bail, ensure};
 use url::Url;
 
-use crate::config::{Accepted, Document, Home, Settings, resolve};
+use crate::config::{Accepted, Document, Home, Settings, plain_digest, resolve};
 use crate::model::id;
 use crate::provider::component::{BUILT_IN, Component, Sandbox, check_component, read_component};
 use crate::registry::{Reference, Registry, TrustedKeys};
@@ -17,10 +17,8 @@ pub(crate) struct Source {
     pub name: String,
     /// What to call it in a message. A registry's has its digest, and a URL has no query.
     pub path: PathBuf,
-    /// As a policy's `source` has it.
-    pub origin: String,
-    /// Whether that is enough to get these very bytes again, on any machine.
-    pub can_be_fetched: bool,
+    /// As a policy's `source` has it. A URL with a password or a query has none, since that may be a secret.
+    pub origin: Option<String>,
 }
 
 pub(super) fn is_file(source: &str) -> bool {
@@ -45,6 +43,36 @@ pub(crate) trait Progress: Sync {
     fn status(&self, line: &str);
 }
 
+const UNSIGNED: &str = "cannot carry a signature, and `keys` under [trust] in toolcell.toml requires one";
+
+/// What `[trust]` admits. With no keys, that is anything.
+#[derive(Default)]
+pub(super) struct Trusted {
+    pub keys: Vec<PathBuf>,
+    pub allow_files: bool,
+}
+
+impl Trusted {
+    fn of(home: &Home) -> Result<Self> {
+        let trust = Settings::read(home)?.trust;
+        let keys = trust.key_files(home);
+        let accepted = Accepted(home);
+        let has_changed = |file: &&PathBuf| Document::read(file).is_ok_and(|key| !accepted.has_key(&key));
+        if let Some(file) = keys.iter().find(has_changed).filter(|_| accepted.is_in_force()) {
+            bail!("the trusted key {} has changed\nhelp: run `toolcell sync`, which asks about it", file.display());
+        }
+        Ok(Self { keys, allow_files: trust.allow_files })
+    }
+
+    pub(super) fn check_file(&self) -> Result<()> {
+        ensure!(
+            self.keys.is_empty() || self.allow_files,
+            "a file {UNSIGNED}\nhelp: push and sign it, or set `allow_files = true` there"
+        );
+        Ok(())
+    }
+}
+
 impl Source {
     /// A file, or a built-in component.
     pub(crate) fn read(source: &str) -> Result<Self> {
@@ -55,19 +83,13 @@ impl Source {
                     BUILT_IN.map(|(name, _)| name).join(", builtin:")
                 );
             };
-            let origin = source.to_owned();
-            return Ok(Self {
-                wasm: wasm.to_vec(),
-                name: name.into(),
-                path: source.into(),
-                origin,
-                can_be_fetched: true,
-            });
+            let origin = Some(source.to_owned());
+            return Ok(Self { wasm: wasm.to_vec(), name: name.into(), path: source.into(), origin });
         }
         let path = std::path::absolute(source).with_context(|| format!("cannot read {source:?}"))?;
         let wasm = read_component(Path::new(source))?;
-        let origin = resolve(&path).to_string_lossy().into_owned();
-        Ok(Self { wasm, name: name_of_file(&path), path: source.into(), origin, can_be_fetched: false })
+        let origin = resolve(&path).into_os_string().into_string().ok();
+        Ok(Self { wasm, name: name_of_file(&path), path: source.into(), origin })
     }
 
     /// Any source. With `trusting`, only one that the home's `[trust]` admits.
@@ -77,34 +99,29 @@ impl Source {
         trusting: Option<&Home>,
         progress: &dyn Progress,
     ) -> Result<Self> {
-        let trust = trusting
-            .map(|home| Settings::read(home).map(|settings| (settings.trust.key_files(home), settings.trust)))
-            .transpose()?;
-        let trust = trust.filter(|(files, _)| !files.is_empty());
-        if let Some((accepted, (files, _))) = trusting.map(Accepted).filter(Accepted::is_in_force).zip(trust.as_ref())
-            && let Some(file) = files.iter().find(|file| Document::read(file).is_ok_and(|key| !accepted.has_key(&key)))
-        {
-            bail!("the trusted key {} has changed\nhelp: run `toolcell sync`, which asks about it", file.display());
-        }
-        let unsigned = "cannot carry a signature, and `keys` under [trust] in toolcell.toml requires one";
-        let fetched = if source.starts_with("oci://") {
-            Self::pull(source, trust.map(|(files, _)| TrustedKeys::read(files)).transpose()?, progress).await?
-        } else if source.starts_with("https://") || source.starts_with("http://") {
-            ensure!(trust.is_none(), "a web address {unsigned}\nhelp: add it from a registry, as oci://…");
-            Self::download(source, progress).await?
-        } else {
-            ensure!(
-                source.starts_with("builtin:") || trust.is_none_or(|(_, trust)| trust.allow_files),
-                "a file {unsigned}\nhelp: push and sign it, or set `allow_files = true` there"
-            );
-            Self::read(source)?
-        };
+        let trust = trusting.map(Trusted::of).transpose()?.unwrap_or_default();
+        let fetched = Self::fetch_trusted(source, &trust, progress).await?;
         let digest = id::sha256(&fetched.wasm);
         ensure!(
-            sha256.is_none_or(|pin| pin.trim().trim_start_matches("sha256:").eq_ignore_ascii_case(&digest)),
+            sha256.is_none_or(|pin| plain_digest(pin) == digest),
             "the component is not the one that --sha256 pins: its digest is {digest}"
         );
         Ok(fetched)
+    }
+
+    pub(super) async fn fetch_trusted(source: &str, trust: &Trusted, progress: &dyn Progress) -> Result<Self> {
+        if source.starts_with("oci://") {
+            let keys = (!trust.keys.is_empty()).then(|| TrustedKeys::read(trust.keys.clone())).transpose()?;
+            return Self::pull(source, keys, progress).await;
+        }
+        if source.starts_with("https://") || source.starts_with("http://") {
+            ensure!(trust.keys.is_empty(), "a web address {UNSIGNED}\nhelp: add it from a registry, as oci://…");
+            return Self::download(source, progress).await;
+        }
+        if is_file(source) {
+            trust.check_file()?;
+        }
+        Self::read(source)
     }
 
     async fn pull(source: &str, keys: Option<TrustedKeys>, progress: &dyn Progress) -> Result<Self> {
@@ -122,7 +139,7 @@ impl Source {
             // `update` follows the tag, so one who names only a digest stays at it.
             let tag = pinned.tag.clone().or_else(|| (!source.contains('@')).then(|| "latest".into()));
             let path = pinned.to_string().into();
-            anyhow::Ok(Self { wasm, name, path, origin: Reference { tag, ..pinned }.to_string(), can_be_fetched: true })
+            anyhow::Ok(Self { wasm, name, path, origin: Some(Reference { tag, ..pinned }.to_string()) })
         };
         pulling.await.with_context(|| format!("cannot pull {source}"))
     }
@@ -135,15 +152,9 @@ impl Source {
             .await
             .with_context(|| format!("cannot download {shown}"))?;
         check_component(&wasm, &shown)?;
-        // A password or a query may be a secret, and so stays out of the policy.
-        let can_be_fetched = url.query().is_none() && url.username().is_empty() && url.password().is_none();
-        Ok(Self {
-            wasm,
-            name: name_of_file(Path::new(url.path())),
-            path: shown.clone().into(),
-            origin: shown,
-            can_be_fetched,
-        })
+        let is_plain = url.query().is_none() && url.username().is_empty() && url.password().is_none();
+        let origin = is_plain.then(|| shown.clone());
+        Ok(Self { wasm, name: name_of_file(Path::new(url.path())), path: shown.into(), origin })
     }
 
     /// Compiles the component, and runs its `describe` with no grants.

@@ -5,8 +5,16 @@ use crate::config::{Grants, Rules, ToolPolicy};
 use crate::model::Caller;
 use crate::provider::Confinement;
 
+pub(crate) const NOTHING: &str = "Nothing: it has no grants.";
+
 /// `writes` is false for a query, which in a component runs without the write grants.
 pub(crate) fn reach(confinement: Confinement, grants: &Grants, writes: bool, caller: Option<&Caller>) -> Vec<String> {
+    let lines = granted(confinement, grants, writes, caller);
+    if lines.is_empty() { vec![NOTHING.into()] } else { lines }
+}
+
+/// As [`reach`], but empty if that is nothing.
+pub(crate) fn granted(confinement: Confinement, grants: &Grants, writes: bool, caller: Option<&Caller>) -> Vec<String> {
     if let Some(words) = confinement.reach() {
         return vec![words.into()];
     }
@@ -24,14 +32,7 @@ pub(crate) fn reach(confinement: Confinement, grants: &Grants, writes: bool, cal
     let sockets = grants.sockets.iter().map(|grant| format!("Connect to {}", grant.written));
     let variables = grants.env.iter().map(|(name, _)| format!("See the variable {name}"));
     let keys = grants.keyvalue.map(|_| format!("{} its own key-value store", verb(true)));
-    let lines: Vec<String> = folders
-        .chain(urls)
-        .chain(sockets)
-        .chain(variables)
-        .chain(keys)
-        .map(|line| grants.secrets.redact(&line))
-        .collect();
-    if lines.is_empty() { vec!["Nothing: it has no grants.".into()] } else { lines }
+    folders.chain(urls).chain(sockets).chain(variables).chain(keys).map(|line| grants.secrets.redact(&line)).collect()
 }
 
 /// Whether a caller without a token may call it. Only an account can pay, or ask for approval.

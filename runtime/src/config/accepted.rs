@@ -6,6 +6,7 @@ use std::{fs, io};
 
 use toml::Table;
 
+use super::repository::{check_state_is_own, synced_marker};
 use super::widening::{self, Widening};
 use super::{Diagnostic, Document, Home};
 use crate::model::{id, text};
@@ -30,6 +31,17 @@ impl Accepted<'_> {
     /// Whether the home has been synced. If that cannot be told, it has.
     pub(crate) fn is_in_force(&self) -> bool {
         self.0.accepted_settings().try_exists().unwrap_or(true)
+            || synced_marker(self.0).is_some_and(|marker| marker.exists())
+    }
+
+    pub(crate) fn names(&self) -> io::Result<Vec<String>> {
+        let files = fs::read_dir(self.0.accepted())?.flatten().filter_map(|entry| entry.file_name().into_string().ok());
+        Ok(files.filter_map(|file| file.strip_suffix(".policy.toml").map(String::from)).collect())
+    }
+
+    /// The policy of that name as it was accepted.
+    pub(crate) fn policy(&self, name: &str) -> Result<Option<Document>, Diagnostic> {
+        read_if_there(&self.0.accepted_policy(name))
     }
 
     /// What a person has not accepted of it, even if it is disabled.
@@ -44,7 +56,11 @@ impl Accepted<'_> {
 
     /// Fails if the policy waits for `sync`. It names only a key, since it may be logged.
     pub(crate) fn check(&self, name: &str, policy: &Document) -> Result<(), Diagnostic> {
-        let found = if self.is_in_force() { self.widenings(name, policy)? } else { Vec::new() };
+        if !self.is_in_force() {
+            return Ok(());
+        }
+        check_state_is_own(self.0)?;
+        let found = self.widenings(name, policy)?;
         let what = match found.first().map(|first| text::one_line(&first.key.join(".")).into_owned()) {
             None => return Ok(()),
             Some(key) if key.is_empty() => "is new or newly enabled".into(),
@@ -81,7 +97,11 @@ impl Accepted<'_> {
     pub(super) fn settings_in_force(&self) -> Result<Document, Diagnostic> {
         static WARNING: Once = Once::new();
         let written = self.written_settings()?;
-        let found = if self.is_in_force() { self.settings_widenings(&written)? } else { Vec::new() };
+        if !self.is_in_force() {
+            return Ok(written);
+        }
+        check_state_is_own(self.0)?;
+        let found = self.settings_widenings(&written)?;
         if found.is_empty() {
             return Ok(written);
         }
@@ -109,7 +129,10 @@ impl Accepted<'_> {
         platform::create_folder_durably(&self.0.accepted())?;
         let digests: Vec<String> = keys.iter().map(|key| id::sha256(&key.text)).collect();
         platform::write_atomically(&self.keys(), digests.join("\n").as_bytes())?;
-        platform::write_atomically(&self.0.accepted_settings(), settings.text.as_bytes())
+        platform::write_atomically(&self.0.accepted_settings(), settings.text.as_bytes())?;
+        synced_marker(self.0)
+            .filter(|marker| !marker.exists())
+            .map_or(Ok(()), |marker| platform::write_atomically(&marker, b""))
     }
 
     /// Whether a trusted key's file is as it was accepted. The first key only narrows what `add` takes.

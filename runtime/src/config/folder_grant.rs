@@ -32,6 +32,8 @@ pub(crate) struct FolderGrant {
     pub quota: Option<Quota>,
     /// Whether a missing `base` is made on first use. Any other missing folder is a typing slip.
     pub create: bool,
+    /// Whether it lies in Toolcell's home, where a pull may put a link in its place.
+    pub is_in_home: bool,
 }
 
 impl FolderGrant {
@@ -126,6 +128,7 @@ fn resolve_one(
             .help("add `write = true`, or remove the quota"));
     }
     Ok(FolderGrant {
+        is_in_home: protected.is_in_home(&base),
         base,
         per_caller: per_caller.into(),
         guest,

@@ -112,7 +112,7 @@ impl Home {
         platform::private_folder(&self.state())?;
         let for_git = [
             (self.state().join(".gitignore"), "*\n"),
-            (self.capabilities().join(".gitignore"), "/*/data/\n"),
+            (self.capabilities().join(".gitignore"), "/*/data\n"),
             // Their bytes are pinned, so no checkout may change their line ends.
             (self.capabilities().join(".gitattributes"), "package-lock.json -text\nrequirements.lock -text\n"),
         ];

@@ -392,9 +392,13 @@ impl Policy {
     }
 }
 
-/// A pinned digest, with or without `sha256:`, in either case.
+/// A digest may be written with or without `sha256:`, in either case.
+pub(crate) fn plain_digest(written: &str) -> String {
+    written.trim().trim_start_matches("sha256:").to_ascii_lowercase()
+}
+
 pub(super) fn digest(document: &Document, pin: &Spanned<String>) -> Result<String, Diagnostic> {
-    let hex = pin.get_ref().trim().trim_start_matches("sha256:").to_ascii_lowercase();
+    let hex = plain_digest(pin.get_ref());
     if hex.len() == 64 && hex.bytes().all(|byte| byte.is_ascii_hexdigit()) {
         return Ok(hex);
     }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use toml_edit::{Array, DocumentMut, InlineTable, Item, Table, TableLike, Value, value};
 
-use super::{Diagnostic, Document, layout};
+use super::{Diagnostic, Document, layout, plain_digest};
 
 /// One thing to allow.
 #[derive(Clone, Debug)]
@@ -105,6 +105,10 @@ impl PolicyEdit {
         names.filter(|name| super::check_variable_name(name).is_ok()).map(String::from).collect()
     }
 
+    pub(crate) fn remove(&mut self, key: &str) {
+        self.edited.remove(key);
+    }
+
     pub(crate) fn remove_in(&mut self, table: &str, key: &str) {
         self.table(table).map(|table| table.remove(key));
     }
@@ -162,6 +166,11 @@ impl PolicyEdit {
 
     pub(crate) fn get(&self, key: &str) -> Option<&str> {
         self.edited.get(key)?.as_str()
+    }
+
+    /// The digest that its component must have.
+    pub(crate) fn pin(&self) -> Option<String> {
+        self.get("sha256").map(plain_digest)
     }
 
     pub(crate) fn is_enabled(&self) -> bool {

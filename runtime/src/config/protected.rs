@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use super::home::{expand_tilde, resolve};
 use super::policy_file::PolicyFile;
-use super::{Diagnostic, Document, Home};
+use super::{Accepted, Diagnostic, Document, Home};
 
 /// All paths are real ones.
 #[derive(Clone, Debug)]
@@ -42,6 +42,10 @@ impl Protected {
         found.map(PathBuf::as_path).or((folder.parent() == Some(&self.capabilities)).then_some(folder))
     }
 
+    pub(super) fn is_in_home(&self, real: &Path) -> bool {
+        real.starts_with(resolve(&self.home.root))
+    }
+
     /// The folders that policies let a process write in, as far as they are spelled out.
     fn written_by_processes(&self) -> Vec<PathBuf> {
         let folders_of = |name: String| {
@@ -72,6 +76,13 @@ impl Protected {
         // Unlike a component, a process can make links.
         for link in written.ancestors().filter(|path| path.is_symlink()) {
             let holder = resolve(link.parent().unwrap_or(link));
+            if self.is_in_home(&holder) && Accepted(&self.home).is_in_force() {
+                return Err(Diagnostic::new(format!(
+                    "{} is a link in the home, which a pull could point anywhere",
+                    link.display()
+                ))
+                .help(format!("if you made the link, grant {} itself", real.display())));
+            }
             if self.written_by_processes().iter().any(|folder| holder.starts_with(folder)) {
                 return Err(Diagnostic::new(format!(
                     "{} is a link in a folder that a server may write in",

@@ -174,7 +174,7 @@ impl UpstreamConfig {
                     .iter()
                     .any(|folder| !folder.is_in_workspace() && folder.guest.is_none() && real.starts_with(&folder.base))
             };
-            real.filter(is_granted).and_then(|real| real.into_os_string().into_string().ok()).unwrap_or(text)
+            real.filter(is_granted).and_then(|real| dunce::simplified(&real).to_str().map(String::from)).unwrap_or(text)
         };
         let for_child =
             !table.args.is_empty() || !table.env.is_empty() || table.cwd.is_some() || table.confined.is_some();

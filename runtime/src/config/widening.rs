@@ -14,6 +14,10 @@ pub(crate) struct Widening {
 }
 
 impl Widening {
+    fn of(key: &[&str], before: Option<&Value>, after: Option<&Value>) -> Self {
+        Self { key: key.iter().map(|name| (*name).into()).collect(), before: before.cloned(), after: after.cloned() }
+    }
+
     /// Whether it only says that a whole table, or the whole policy, has come.
     pub(crate) fn is_arrival(&self) -> bool {
         self.before.is_none() && self.after.is_none()
@@ -55,7 +59,9 @@ enum Rule {
     FewerOrAll,
     More,
     /// One of these, loosest first, with its default.
-    Stricter(&'static [&'static str], &'static str),
+    Stricter(&'static [&'static str], Option<&'static str>),
+    /// `[access]`, which admits nobody until it is public or names accounts or scopes.
+    Access,
     /// A list of grants, each of which must be within one that there was.
     Grants,
 }
@@ -71,19 +77,21 @@ fn policy_rule(key: &[&str], lists_tools: bool) -> Option<Rule> {
         ["enabled"] => ENABLED,
         ["expose"] => Rule::Fewer(&[]),
         ["projects" | "clients"] => Rule::FewerOrAll,
-        ["approval"] => Rule::Stricter(&["never", "destructive", "writes", "always"], "destructive"),
+        ["approval"] => Rule::Stricter(&["never", "destructive", "writes", "always"], Some("destructive")),
         ["audit_arguments"] => OFF_IS_SAFE,
         ["private_results"] => Rule::Switch { safe: true, default: None },
-        ["access" | "env" | "upstream" | "page" | "tools" | "resources" | "prompts"] => Rule::Table,
+        ["access"] => Rule::Access,
+        ["env" | "upstream" | "page" | "tools" | "resources" | "prompts"] => Rule::Table,
         ["access", "accounts"] => Rule::FewerOrAll,
         ["access", "scopes"] => Rule::More,
-        ["access", "public"] => OFF_IS_SAFE,
+        ["access", "public"] => Rule::Harmless,
         ["access", "tenant_scoped"] => ON_IS_SAFE,
         ["files" | "network" | "sockets"] => Rule::Grants,
         ["files", "write"] | ["network", "private" | "queries"] => OFF_IS_SAFE,
         ["files", "hide" | "read_only"] => Rule::More,
         ["files", "writable"] => Rule::Fewer(&[]),
         ["files", "quota" | "max_entries"] => Rule::Kept,
+        ["network", "after_private"] => Rule::Stricter(&["allow", "ask", "deny"], None),
         ["network", "methods"] => Rule::Fewer(&["GET", "HEAD"]),
         ["keyvalue"] | ["env", _] => Rule::Removable,
         ["upstream", "confined"] => Rule::Switch { safe: true, default: Some(true) },
@@ -134,8 +142,21 @@ fn is_within(some: &[Value], all: &[Value]) -> bool {
     some.iter().all(|item| all.contains(item))
 }
 
+/// The grant for the same folder or address.
+fn same_in<'a>(grants: &'a [Value], grant: &Value) -> Option<&'a Value> {
+    grants.iter().find(|other| ["host", "url", "address"].iter().all(|key| other.get(key) == grant.get(key)))
+}
+
 fn is_on(table: &&Value) -> bool {
     table.get("enabled").and_then(Value::as_bool) != Some(false)
+}
+
+fn admits_someone(rules: Option<&Value>) -> bool {
+    let rule = |key| rules.and_then(|rules| rules.get(key));
+    match rule("accounts") {
+        None => rule("public") == Some(&true.into()) || !items(rule("scopes")).is_empty(),
+        accounts => !items(accounts).is_empty(),
+    }
 }
 
 struct Comparison<'a> {
@@ -144,6 +165,10 @@ struct Comparison<'a> {
 
 impl Comparison<'_> {
     fn of_keys(&self, key: &[&str], before: Option<&Value>, after: Option<&Value>) -> Vec<Widening> {
+        // An array is read as a table too, by position.
+        if before != after && [before, after].into_iter().flatten().any(|table| !table.is_table()) {
+            return vec![Widening::of(key, before, after)];
+        }
         let tables = [before, after].into_iter().filter_map(|table| table?.as_table());
         let names: BTreeSet<&String> = tables.flat_map(Table::keys).collect();
         let of_name = |name: &String| {
@@ -154,11 +179,7 @@ impl Comparison<'_> {
     }
 
     fn of(&self, key: &[&str], before: Option<&Value>, after: Option<&Value>) -> Vec<Widening> {
-        let change = |before: Option<&Value>, after: Option<&Value>| Widening {
-            key: key.iter().map(|name| (*name).into()).collect(),
-            before: before.cloned(),
-            after: after.cloned(),
-        };
+        let change = |before, after| Widening::of(key, before, after);
         let is_safe = match (self.rule_for)(key) {
             _ if before == after => true,
             None => false,
@@ -181,26 +202,33 @@ impl Comparison<'_> {
                 let default = Value::from(default.to_vec());
                 is_within(items(after.or(Some(&default))), items(before.or(Some(&default))))
             }
-            // With no list of accounts and no other rule, nobody may call, so a first list can widen.
-            Some(Rule::FewerOrAll) if items(before).is_empty() => key != ["access", "accounts"],
+            Some(Rule::FewerOrAll) if items(before).is_empty() => true,
             Some(Rule::FewerOrAll) => !items(after).is_empty() && is_within(items(after), items(before)),
-            // Scopes alone admit whoever has them.
-            Some(Rule::More) if key == ["access", "scopes"] && items(before).is_empty() => items(after).is_empty(),
+            Some(Rule::Access) if after.is_some_and(|rules| !rules.is_table()) => false,
+            Some(Rule::Access) => {
+                let [was_public, is_public] =
+                    [before, after].map(|rules| rules.and_then(|rules| rules.get("public")) == Some(&true.into()));
+                !admits_someone(after)
+                    || (admits_someone(before)
+                        && was_public >= is_public
+                        && self.of_keys(key, before, after).is_empty())
+            }
             Some(Rule::More) => is_within(items(before), items(after)),
             Some(Rule::Stricter(order, default)) => {
                 let rank = |word: Option<&Value>| {
-                    order.iter().position(|known| word.map_or(Some(default), Value::as_str) == Some(known))
+                    order.iter().position(|known| word.map_or(default, Value::as_str) == Some(known))
                 };
-                rank(after) >= rank(before)
+                rank(after) == Some(order.len() - 1) || (rank(before).is_some() && rank(after) >= rank(before))
             }
             Some(Rule::Grants) => {
                 let [before, after] = [before, after].map(items);
                 let is_new =
                     |new: &&Value| !before.iter().any(|old| self.of_keys(key, Some(old), Some(new)).is_empty());
                 // Without it, a broader grant may decide.
-                let held_back =
-                    |old: &&Value| old.get("after_private").is_some() && !after.is_empty() && !after.contains(old);
-                let added = after.iter().filter(is_new).map(|new| change(None, Some(new)));
+                let held_back = |old: &&Value| {
+                    old.get("after_private").is_some() && !after.is_empty() && same_in(after, old).is_none()
+                };
+                let added = after.iter().filter(is_new).map(|new| change(same_in(before, new), Some(new)));
                 return added.chain(before.iter().filter(held_back).map(|old| change(Some(old), None))).collect();
             }
         };
@@ -245,6 +273,9 @@ mod tests {
             ("access.accounts = ['a']", "access.accounts = ['a', 'b']"),
             ("access.scopes = ['a', 'b']", "access.scopes = ['a']"),
             ("", "access.public = true"),
+            ("access.accounts = ['a']", "access.public = true"),
+            ("access = { accounts = ['a'], scopes = ['s'] }", "access.accounts = ['a']"),
+            ("access.accounts = []", "access.accounts = ['a']"),
             ("clients = ['codex']", ""),
             ("", "files = [{ host = 'a' }]"),
             ("files = [{ host = 'a' }]", "files = [{ host = 'a', write = true }]"),
@@ -266,6 +297,10 @@ mod tests {
             ("sha256 = 'a'", "sha256 = 'b'"),
             ("upstream.env.READ_ONLY = '1'", "upstream.env = {}"),
             ("", "tools.a.access.public = true"),
+            ("", "access = [['a']]"),
+            ("", "upstream = ['./server']"),
+            ("approval = 'always'", "approval = 'always'\ntools.a = ['', true, 'mcp', false]"),
+            ("files = [['a']]", "files = [['b']]"),
             ("network = [{ url = 'u' }, { url = 'u/a', after_private = 'deny' }]", "network = [{ url = 'u' }]"),
         ] {
             assert!(!in_policy(Some(before.parse().unwrap()), after.parse().unwrap()).is_empty(), "{after}");
@@ -284,5 +319,6 @@ mod tests {
             ("", "telemetry.otlp_endpoint = 'u'"),
         ];
         assert_ordered(&pairs, in_settings);
+        assert!(!in_settings(Table::new(), "telemetry = ['u']".parse().unwrap()).is_empty());
     }
 }

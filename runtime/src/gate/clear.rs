@@ -59,16 +59,17 @@ impl Gate {
             } else {
                 state.asking = None;
             }
-            if authorized.served().grants.keyvalue.is_some() && authorized.served().tool.kind.writes() {
-                Box::pin(self.join_race(&authorized, state)).await?;
-            }
             let is_new = !std::mem::replace(&mut state.is_counted, true);
+            let door = state.call.view.door;
             let admitting = pin!(async {
-                let slot = self.admit(&authorized, state.call.view.door, is_new).await?;
+                let slot = self.admit(&authorized, door, is_new).await?;
                 authorized.served().prepare(authorized.caller()).await.map(|()| slot)
             });
             let slot = self.unless_stopped(&state.call.cancel, admitting).await?;
             let served = authorized.served();
+            if served.grants.keyvalue.is_some() && served.tool.kind.writes() {
+                Box::pin(self.join_race(&authorized, state)).await?;
+            }
             if served.grants.holds_back() || served.has_private_results() {
                 let outflow = Box::pin(self.note_reads(&authorized)).await?;
                 // A call that starts over would find its own note.
@@ -122,7 +123,7 @@ impl Gate {
                 state.call.task.take_if(|wish| !wish.required && served.tool.kind != Kind::Job);
             }
             Clearance::PreviewFirst { may_land: true } if asking.turn.is_none() => {
-                let turn = self.edit_turns.wait((authorized.caller().owner(), served.capability.clone()));
+                let turn = self.edit_turns.place((authorized.caller().owner(), served.capability.clone())).turn();
                 let turn = tokio::time::timeout(self.admission.patience, turn);
                 asking.turn = self.unless_stopped(&state.call.cancel, async { Ok(turn.await.ok()) }).await?;
             }

@@ -59,7 +59,7 @@ pub(crate) struct Gate {
     revisions: Revisions,
     noted_reads: outflow::NotedReads,
     edit_turns: turns::Turns,
-    key_turns: turns::Turns,
+    races: rerun::Races,
 }
 
 impl Gate {
@@ -71,7 +71,7 @@ impl Gate {
             revisions: Revisions::default(),
             noted_reads: Default::default(),
             edit_turns: Default::default(),
-            key_turns: Default::default(),
+            races: Default::default(),
         }
     }
 

@@ -7,7 +7,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 use super::{CallGrants, hints};
-use crate::config::FolderGrant;
+use crate::config::{FolderGrant, resolve};
 
 /// Starts the name of a file that is only there while another is being changed.
 pub(crate) const DRAFT_PREFIX: &str = ".toolcell-draft-";
@@ -38,6 +38,9 @@ impl CallGrants {
     pub(crate) fn open_folder(&self, grant: &FolderGrant) -> io::Result<(Dir, PathBuf)> {
         let place = grant.base_for(&self.caller).zip(grant.below_base(&self.caller));
         let (base, below) = place.ok_or(io::ErrorKind::PermissionDenied)?;
+        if grant.is_in_home && resolve(base) != base {
+            return Err(io::Error::other("a link has taken its place"));
+        }
         if grant.create && !base.exists() {
             std::fs::create_dir_all(base)?;
         }

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::sync::Arc;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, ensure};
 use http::{HeaderValue, header};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::client::legacy::connect::proxy::Tunnel;
@@ -32,6 +32,10 @@ impl Tunnels {
     }
 
     pub(super) async fn send(&self, proxy: &Intercept, address: SocketAddr, request: Request) -> Result<Response> {
+        ensure!(
+            proxy.uri().scheme_str() == Some("http"),
+            "tunnel error: such a grant takes a proxy at an http:// address"
+        );
         let url = request.url().clone();
         let connecting = async {
             let tunnel = Tunnel::new(proxy.uri().clone(), HttpConnector::new());

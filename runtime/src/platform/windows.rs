@@ -89,7 +89,9 @@ impl ProcessTree {
         Ok(Self { root: tokio::process::Command::from(command).kill_on_drop(true).spawn()? })
     }
 
+    /// Gives the child a moment to see its input close.
     pub(crate) async fn end(&mut self) {
+        let _ = tokio::time::timeout(std::time::Duration::from_millis(400), self.root.wait()).await;
         if let Some(id) = self.root.id() {
             let _ = tokio::process::Command::new("taskkill").args(["/T", "/F", "/PID", &id.to_string()]).output().await;
         }

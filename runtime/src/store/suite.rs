@@ -62,6 +62,7 @@ pub(crate) async fn with_store(test: impl AsyncFnOnce(&Store)) {
 macro_rules! suite {
     ($($test:ident)*) => {
         suite!(@on holder, super::embedded(true), $($test)*);
+        #[cfg(target_os = "linux")]
         suite!(@on postgres, super::postgres(), $($test)*);
         suite!(@on through_the_socket, super::embedded(false), $($test)*);
     };

@@ -1,11 +1,13 @@
 //! The command line.
 
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::*;
 
 #[test]
+#[cfg(unix)]
 fn init_gives_a_working_capability_and_can_be_repeated() {
     let home = Home::new();
     fs::remove_dir_all(&home.root).unwrap();
@@ -99,6 +101,7 @@ fn remove_keeps_data_and_a_reused_name_inherits_none() {
 }
 
 #[test]
+#[cfg(unix)]
 fn secrets_are_private_and_listed_by_name() {
     let home = Home::new();
     home.set_secret("API_KEY", "value");

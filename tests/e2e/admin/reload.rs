@@ -101,7 +101,7 @@ fn a_hundred_reloads_under_load_fail_no_call_and_leak_no_memory() {
 fn files_that_cannot_even_be_looked_at_have_not_changed() {
     let home = Home::probe("");
     let point_at = |target: &str| {
-        std::os::unix::fs::symlink(target, home.path("home/link")).unwrap();
+        symlink(target, home.path("home/link")).unwrap();
         fs::rename(home.path("home/link"), home.path("home/capabilities")).unwrap();
     };
     fs::rename(home.path("home/capabilities"), home.path("home/real")).unwrap();

@@ -139,13 +139,14 @@ fn files_home() -> Home {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_written_file_is_always_one_whole_text_with_its_mode() {
     use std::os::unix::fs::PermissionsExt;
     let home = files_home();
     let (path, texts) = (home.path("notes/a.sh"), ["a".repeat(2_000), "b".repeat(1_000), "c".repeat(900_000)]);
     home.write("notes/a.sh", &texts[0]);
     std::fs::set_permissions(&path, std::fs::Permissions::from_mode(0o750)).unwrap();
-    std::os::unix::fs::symlink("a.sh", home.path("notes/link")).unwrap();
+    symlink("a.sh", home.path("notes/link")).unwrap();
     let check = || assert!(texts.contains(&home.read("notes/a.sh")), "{} bytes", home.read("notes/a.sh").len());
     let start = |client: &mut Stdio, n: usize| {
         client.start_call("files_write", json!({"path": (["a.sh", "link"][n % 2]), "text": texts[n % 3]}))

@@ -13,10 +13,11 @@ fn with_data(keys: &str) -> Home {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn no_path_or_link_leads_out_of_a_folder() {
     let home = with_data("write = true");
-    std::os::unix::fs::symlink(home.path("secret"), home.path("data/absolute")).unwrap();
-    std::os::unix::fs::symlink("..", home.path("data/up")).unwrap();
+    symlink(home.path("secret"), home.path("data/absolute")).unwrap();
+    symlink("..", home.path("data/up")).unwrap();
     assert!(home.program("mkfifo", &["data/fifo"]).status().unwrap().success());
     let server = Server::start(&home);
     let attempts = json!([
@@ -124,10 +125,11 @@ fn each_tenant_has_its_own_folder() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux")]
 fn no_grant_reaches_the_home_or_the_cache() {
     let home = Home::probe("").with_own_cache();
     home.tools();
-    std::os::unix::fs::symlink(&home.root, home.path("alias")).unwrap();
+    symlink(&home.root, home.path("alias")).unwrap();
     let hosts = [
         ".",
         "..",
@@ -173,7 +175,7 @@ fn a_folder_moves_only_if_no_link_would_move_with_it() {
     let home = with_data("write = true");
     home.write("data/plain/inner/a", "");
     home.write("data/linked/inner/a", "");
-    std::os::unix::fs::symlink("../../note", home.path("data/linked/inner/link")).unwrap();
+    symlink("../../note", home.path("data/linked/inner/link")).unwrap();
     assert_eq!(code(&home.act(json!([{"rename": ["/data/linked/inner", "/data/inner"]}]))), "denied");
     assert_eq!(code(&home.act(json!([{"rename": ["/data/linked", "/data/moved"]}]))), "denied");
     assert_eq!(code(&home.act(json!([{"rename": ["/data/plain", "/data/moved"]}]))), "ok");

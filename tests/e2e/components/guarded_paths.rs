@@ -1,7 +1,5 @@
 //! `hide`, `read_only`, `writable` and `{workspace}`, for components. `tests/confinement` has them for processes.
 
-use std::os::unix::fs::symlink;
-
 use crate::harness::*;
 
 const FILES: &str = ".env a/.ENV.local a/key.pem keys/k a/keys/k deploy/run .git/config .git/hooks/sample .git/index \

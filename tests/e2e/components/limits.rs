@@ -70,6 +70,7 @@ fn no_byte_survives_into_the_next_instance() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux")]
 fn calls_run_where_the_pool_has_no_address_space() {
     let home = Home::probe("");
     let script =

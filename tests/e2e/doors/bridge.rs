@@ -1,5 +1,6 @@
 //! `bridge`. `tests/clients` joins the official clients to it.
 
+#[cfg(unix)]
 use std::os::unix::fs::PermissionsExt;
 
 use crate::harness::*;
@@ -64,6 +65,7 @@ fn a_read_that_was_cut_off_is_not_sent_again() {
 }
 
 #[test]
+#[cfg(unix)]
 fn it_takes_a_site_and_a_private_token_file() {
     let home = Home::probe("");
     home.install("m", &mimic(&json!({"tools": [{"name": "t"}]})), "expose = ['mcp']\naccess.accounts = ['ada']");

@@ -53,6 +53,7 @@ fn every_process_gives_one_address_and_a_session_outlives_them_all() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux")]
 fn a_session_ends_once_its_port_has_been_free() {
     let home = Home::probe("");
     let mut client = Stdio::start(&home);

@@ -116,6 +116,7 @@ fn an_array_does_not_pass_for_an_object() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn a_plain_call_takes_the_short_way_and_one_with_an_unknown_member_does_not() {
     let home = home();
     let tracing = |door: &[&str]| {

@@ -13,6 +13,7 @@ fn redeem(server: &Server, code: &str) -> Reply {
 }
 
 #[test]
+#[cfg(unix)]
 fn a_code_becomes_a_private_token_for_the_bridge_once() {
     let (home, laptop) = (Home::probe(""), Home::new());
     let (server, other) = (Server::start(&home), Server::start(&home));

@@ -55,6 +55,7 @@ fn a_call_waits_for_a_slot_only_so_long() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn stopping_lets_short_calls_finish_and_interrupts_the_rest() {
     let (site, release) = Site::holding();
     let home = Home::probe(&format!("{DATA}\n{}", site.grant())).with_settings("limits.grace = '2s'");

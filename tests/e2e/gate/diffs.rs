@@ -1,7 +1,8 @@
 //! Approving a diff: nothing lands before, and exactly that lands after.
 
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+#[cfg(unix)]
+use std::os::unix::fs::PermissionsExt;
 
 use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
@@ -9,6 +10,7 @@ use rand::{RngExt, SeedableRng};
 use crate::harness::*;
 
 #[test]
+#[cfg(unix)]
 fn what_lands_is_the_diff_that_was_shown_whatever_a_second_run_would_do() {
     let asking = Asking::start("", "");
     asking.write("old", "gone\n");

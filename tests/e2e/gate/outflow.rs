@@ -65,6 +65,7 @@ fn after_a_private_read_a_new_host_waits_for_a_person() {
 }
 
 #[test]
+#[cfg_attr(not(target_os = "linux"), ignore = "it needs Linux")]
 fn a_held_request_leaves_no_name_lookup() {
     let site = Site::start(|request| match request.contains("/away") {
         true => {

@@ -22,6 +22,7 @@ fn a_hundred_credits_buy_exactly_a_hundred_calls_across_two_processes() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn the_ledger_balances_after_sigkill() {
     let home = Home::probe("tools.job.price = 3\nfiles = [{ host = 'data', guest = '/data', write = true }]");
     home.run(&["account", "credit", "ada", "3000"]).ok();

@@ -71,7 +71,7 @@ struct Unreadable(std::path::PathBuf);
 impl Unreadable {
     fn make(path: std::path::PathBuf) -> Self {
         let link = path.with_extension("aside");
-        std::os::unix::fs::symlink(&path, &link).unwrap();
+        symlink(&path, &link).unwrap();
         let unreadable = Self(path);
         unreadable.swap();
         unreadable

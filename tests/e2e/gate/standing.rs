@@ -20,7 +20,7 @@ fn one_for_a_folder_covers_only_diffs_inside_it_and_only_its_caller() {
     let asking = Asking::start("", "");
     asking.write("src/a", "");
     asking.write("src2/a", "");
-    std::os::unix::fs::symlink("../src2", asking.home.path(Asking::FOLDER).join("src/out")).unwrap();
+    symlink("../src2", asking.home.path(Asking::FOLDER).join("src/out")).unwrap();
     allow(&asking, "src/a", json!({"tools": "this", "lasting": "hour", "folder": "/data/src"}));
 
     let answers = at_once(8, |_| asking.call(write("src/a")));

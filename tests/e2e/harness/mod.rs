@@ -8,6 +8,7 @@ mod server;
 mod upstream;
 mod web;
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 pub use asking::{Asking, tree};
@@ -18,6 +19,17 @@ pub use serde_json::{Value, json};
 pub use server::{Process, Server, Stdio};
 pub use upstream::{offering, python};
 pub use web::{Reply, Site, request};
+
+/// On Windows this takes developer mode.
+pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> std::io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(target, link);
+    #[cfg(windows)]
+    match link.as_ref().with_file_name(target.as_ref()).is_dir() {
+        true => std::os::windows::fs::symlink_dir(target, link),
+        false => std::os::windows::fs::symlink_file(target, link),
+    }
+}
 
 /// Waits for a condition. The deadline only keeps a failure from hanging.
 #[track_caller]

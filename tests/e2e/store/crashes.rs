@@ -10,6 +10,7 @@ use crate::harness::*;
 const WRITERS: usize = 6;
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn no_crash_loses_or_repeats_an_answered_action() {
     let rounds: usize = std::env::var("TOOLCELL_CRASHES").map_or(15, |rounds| rounds.parse().unwrap());
     let home = Home::probe("keyvalue.quota = '1 GiB'\nfiles = [{ host = 'data', guest = '/data', write = true }]");

@@ -49,6 +49,7 @@ fn three_servers_and_the_cli_outlive_the_lock_holder() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn a_suspended_holder_is_named_and_service_returns_with_it() {
     let home = Home::probe("");
     let holder = Server::start(&home);
@@ -69,6 +70,7 @@ fn a_suspended_holder_is_named_and_service_returns_with_it() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "it needs Unix")]
 fn a_holder_that_the_terminal_suspends_hands_the_store_on() {
     let home = Home::probe("[keyvalue]");
     let (token, holder) = (home.token("ada", &[]), Server::start(&home));

@@ -118,7 +118,7 @@ impl<'a> Installer<'a> {
             "this machine cannot confine install scripts\nhelp: pass --unconfined to give them all of your access"
         );
         home.prepare_state().and_then(|()| fs::create_dir_all(home.packages(name)))?;
-        let packages = fs::canonicalize(home.packages(name))?;
+        let packages = dunce::canonicalize(home.packages(name))?;
         let staged = tempfile::tempdir_in(&packages)?;
         fs::create_dir(Installation::files_in(staged.path()))?;
         Ok(Self { name, trial, tier, options, progress, staged, scratch: tempfile::tempdir_in(packages)? })

@@ -16,7 +16,9 @@ use super::draft::{Draft, Leftovers, LockedPackage, reach};
 use super::import_values::Values;
 use super::pin::{changes, write_instructions};
 use super::{Admin, Progress, Trial, write_pin};
-use crate::config::{Grant, Home, Package, PackageSpec, Policy, PolicyEdit, Registry, check_name, is_credential};
+use crate::config::{
+    Grant, Home, Package, PackageSpec, Policy, PolicyEdit, Registry, check_name, is_credential, plain_digest,
+};
 use crate::model::id;
 use crate::platform;
 use crate::provider::upstream::{Installation, ToolList};
@@ -65,7 +67,7 @@ pub(super) fn set_known_variables(policy: &mut PolicyEdit, spec: &PackageSpec) {
 pub(super) fn package_of(policy: &PolicyEdit) -> Result<Option<Package>> {
     let written = |key| policy.get_in("upstream", key).and_then(|value| value.as_str());
     let Some(spec) = written("package").map(PackageSpec::parse).transpose()? else { return Ok(None) };
-    let lock_sha256 = written("lock_sha256").map(|pin| pin.trim().trim_start_matches("sha256:").to_ascii_lowercase());
+    let lock_sha256 = written("lock_sha256").map(plain_digest);
     let lock_sha256 = lock_sha256.filter(|pin| hex::decode(pin).is_ok_and(|digest| digest.len() == 32));
     Ok(Some(Package { spec, bin: written("bin").map(String::from), lock_sha256 }))
 }
@@ -248,9 +250,12 @@ impl Admin {
                 path.display()
             )
         })?;
-        if Installation::find(home, name, &package).is_ok() {
+        if !options.scripts && Installation::find(home, name, &package).is_ok() {
             return Ok(false);
         }
+        // A server that has all of the user's access may have it for its scripts too.
+        let unconfined = options.scripts && (!policy.takes_grants() || home.unconfined(name).exists());
+        let options = &InstallOptions { unconfined, ..options.clone() };
         let installer = Installer::new(home, name, trial, options, progress).await?;
         let mut unless_installed = Leftovers(Vec::new());
         install(home, name, &installer, package.clone(), Some(lock), &mut unless_installed).await?;

@@ -1,7 +1,6 @@
 //! Installing from PyPI, into a virtual environment.
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, anyhow};
@@ -138,7 +137,7 @@ pub(super) fn latest(spec: &PackageSpec) -> Result<String> {
 
 /// With a `lock`, it installs exactly that.
 pub(super) async fn install(installer: &Installer<'_>, spec: &PackageSpec, lock: Option<Vec<u8>>) -> Result<Installed> {
-    let python = fs::canonicalize(locate(platform::PYTHON)?)?;
+    let python = dunce::canonicalize(locate(platform::PYTHON)?)?;
     installer.progress.step(format_args!("Installing {spec}"));
     let args = ["-I", "-m", "venv", "."].map(String::from).into();
     let making = installer.run(Step { runtime: &python, inside: None, args, registries: &Registries::default() }).await;

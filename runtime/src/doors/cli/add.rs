@@ -53,6 +53,10 @@ pub(super) struct Add {
     pub package: PackageFlags,
 }
 
+#[derive(Debug, thiserror::Error)]
+#[error("{0} exists, and was left as it is\nhelp: pass --yes to replace it, or --name to add this one beside it")]
+pub(super) struct LeftAsItIs(pub String);
+
 fn folder_pair(text: &str) -> Result<(String, String), String> {
     let (guest, host) =
         text.split_once('=').filter(|(_, host)| !host.is_empty()).ok_or("write it like /data=~/notes")?;
@@ -144,10 +148,7 @@ impl Add {
             "Replace {name}, and let the new version use its {}data?",
             if self.policy.is_none() { "grants and " } else { "" }
         );
-        ensure!(
-            self.yes || (self.asks() && terminal::confirm(&question, false)?),
-            "{name} exists, and was left as it is\nhelp: pass --yes to replace it, or `add` this one beside it with --name"
-        );
+        ensure!(self.yes || (self.asks() && terminal::confirm(&question, false)?), LeftAsItIs(name.clone()));
         Ok(())
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, ensure};
 
-use super::add::Add;
+use super::add::{Add, LeftAsItIs};
 use super::init::Init;
 use super::terminal::{self, Download};
 use super::{Context, grant, secret};
@@ -196,10 +196,7 @@ pub(super) async fn install(context: &Context, request: PackageRequest, yes: boo
     // The new version runs before its tools are known, so this comes first.
     let is_update = home.policy(&name).exists();
     let question = format!("Replace {name}, and let {} use its grants and data?", request.spec);
-    ensure!(
-        !is_update || yes || (asks && terminal::confirm(&question, false)?),
-        "{name} exists, and was left as it is\nhelp: pass --yes to replace it, or `add` this one beside it with --name"
-    );
+    ensure!(!is_update || yes || (asks && terminal::confirm(&question, false)?), LeftAsItIs(name));
     let admin = context.admin()?;
     let tried = admin.try_package(request, &context.trial()?, &Download::default()).await?;
 

@@ -27,7 +27,7 @@ pub(super) struct GrantCommand {
 #[command(
     after_help = "Example:\n  toolcell revoke files --read ~/notes\n  toolcell revoke shop --url https://api.example.com/v1/ --method POST"
 )]
-#[command(mut_arg("header", |arg| arg.value_name("NAME").value_parser(header_name).help("No longer add this header")))]
+#[command(mut_args(for_revoking))]
 pub(super) struct Revoke {
     #[command(flatten)]
     flags: GrantFlags,
@@ -82,6 +82,23 @@ fn header(text: &str) -> Result<(String, String), &'static str> {
     text.split_once(['=', ':'])
         .map(|(name, value)| (name.trim().into(), value.trim().into()))
         .ok_or("write it like 'Authorization=Bearer ${TOKEN}'")
+}
+
+fn for_revoking(flag: clap::Arg) -> clap::Arg {
+    let help = match flag.get_id().as_str() {
+        "read" | "write" => "This folder",
+        "at" => "Only where it sees the folder at this path",
+        "url" => "This URL",
+        "method" => "Only this method of the URL; repeat for more",
+        "header" => return flag.value_name("NAME").value_parser(header_name).help("Only this header of the URL"),
+        "private" | "queries" => "Only this switch of the URL",
+        "socket" => "This address",
+        "env" => return flag.value_name("NAME").help("This variable"),
+        "keyvalue" => "The key-value store, whose keys are kept",
+        "quota" => return flag.hide(true),
+        _ => return flag,
+    };
+    flag.help(help)
 }
 
 fn header_name(text: &str) -> Result<(String, String), &'static str> {

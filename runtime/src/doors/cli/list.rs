@@ -37,7 +37,7 @@ impl List {
             let facts = [
                 ("source", Vec::from_iter(holding.source)),
                 ("digest", Vec::from_iter(holding.digest)),
-                ("grants", holding.grants),
+                ("grants", if holding.grants.is_empty() { vec!["None".into()] } else { holding.grants }),
                 ("off", off),
             ];
             let rows = facts.into_iter().flat_map(|(label, lines)| {

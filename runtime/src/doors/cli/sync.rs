@@ -4,7 +4,7 @@ use anyhow::{Result, ensure};
 
 use super::add_package::InstallFlags;
 use super::terminal::{self, Download};
-use super::{Context, Reported, secret};
+use super::{Context, secret};
 use crate::admin::Review;
 
 /// Accept and fetch what the policies pin, as after `git clone` or `git pull`
@@ -25,16 +25,19 @@ fn show(Review { name, is_new, changes, reach, .. }: &Review) {
     let heading = if *is_new { "is new" } else { "has changed" };
     terminal::say(format_args!("\n{name} {heading}:"));
     changes.iter().for_each(|line| terminal::say(format_args!("  {line}")));
-    terminal::say(format_args!("It can reach:\n  - {}", reach.join("\n  - ")));
+    match reach.is_empty() {
+        true => terminal::say("It has no grants."),
+        false => terminal::say(format_args!("It can reach:\n  - {}", reach.join("\n  - "))),
+    }
 }
 
 impl SyncCommand {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let admin = context.admin()?;
         let asks = !self.yes && terminal::is_interactive();
-        let mut has_failed = false;
+        let mut failed = Vec::new();
         let mut fail = |name: &str, error: anyhow::Error| {
-            has_failed = true;
+            failed.push(name.to_owned());
             terminal::say(format_args!("error: {name}: {error:#}"));
         };
 
@@ -44,7 +47,7 @@ impl SyncCommand {
             terminal::say(format_args!("toolcell.toml has changed:\n  {}", settings.changes.join("\n  ")));
             ensure!(!asks || terminal::confirm("Accept these settings?", false)?, "nothing was changed");
         }
-        let mut agreed = Vec::new();
+        let mut wanted = Vec::new();
         let mut declined = Vec::new();
         for name in admin.registered()? {
             let Ok(review) = admin.review(&name).map_err(|error| fail(&name, error)) else { continue };
@@ -53,7 +56,7 @@ impl SyncCommand {
                 show(&review);
             }
             match !review.widens || !asks || terminal::confirm(&format!("Accept {name}?"), false)? {
-                true => agreed.push(review),
+                true => wanted.push(review),
                 false => declined.push(name),
             }
         }
@@ -61,6 +64,13 @@ impl SyncCommand {
             self.yes || asks || !has_questions,
             "nothing was accepted or fetched\nhelp: run this at a terminal, or pass --yes to accept all of the above"
         );
+        let mut agreed = Vec::new();
+        for review in wanted {
+            match admin.check_signature(&settings, &review, &Download::default()).await {
+                Ok(()) => agreed.push(review),
+                Err(error) => fail(&review.name, error),
+            }
+        }
         admin.accept(&settings, &agreed).await?;
 
         let options = self.installing.options(false);
@@ -76,7 +86,12 @@ impl SyncCommand {
             secret::offer(&admin, name, &variable, asks).await?;
         }
         declined.iter().for_each(|name| terminal::say(format_args!("{name} stays off until it is accepted.")));
-        ensure!(!has_failed, Reported);
+        for name in admin.clear_departed().await? {
+            terminal::say(format_args!(
+                "{name} has no policy any more. `toolcell remove {name}` sets its files aside."
+            ));
+        }
+        ensure!(failed.is_empty(), "all is in sync but {}", failed.join(", "));
         terminal::say("The home is in sync with its policies.");
         Ok(())
     }

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::add::Add;
+use super::add::{Add, LeftAsItIs};
 use super::add_package::{self, InstallFlags};
 use super::terminal::{self, Download};
 use super::{Context, Reported};
@@ -24,7 +24,7 @@ pub(super) struct OutdatedCommand {
 pub(super) struct Update {
     /// The capability [default: each that is outdated]
     name: Option<String>,
-    /// Ask nothing; this grants nothing new
+    /// Ask nothing, and grant nothing new
     #[arg(long, short)]
     yes: bool,
     /// Go back to the version before its last update
@@ -106,6 +106,12 @@ impl Update {
         for (name, outdated) in found {
             match Box::pin(self.follow(context, &name, outdated)).await {
                 Ok(()) => terminal::say(format_args!("`toolcell update {name} --undo` goes back.")),
+                Err(error) if error.is::<LeftAsItIs>() => {
+                    is_whole = false;
+                    terminal::say(format_args!(
+                        "{name} was left as it is. `toolcell update {name} --yes` asks nothing."
+                    ));
+                }
                 Err(error) => {
                     is_whole = false;
                     terminal::say(format_args!("error: {error:#}"));

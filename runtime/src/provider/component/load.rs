@@ -103,7 +103,7 @@ pub(crate) async fn load(load: Load<'_>, sandbox: &Arc<Sandbox>) -> Result<Offer
             sandbox.load(&path, &digest, &wasm).await.with_context(|| format!("cannot load {}", path.display()))
         }
         Err(error) if !path.exists() => {
-            Err(anyhow!("{error:#}\nhelp: if its policy has a `source`, run `toolcell sync`"))
+            Err(anyhow!("{error:#}\nhelp: `toolcell sync` fetches it from its policy's `source`"))
         }
         Err(error) => Err(error),
     };

@@ -18,7 +18,7 @@ pub(crate) fn write_definitions(home: &Home, name: &str, offer: &ToolList, unrev
         .values()
         .filter_map(|tool| if unreviewed.contains(&tool.name) { before.tools.get(&tool.name) } else { Some(tool) });
     let all: Value = reviewed.map(|tool| tool.definition.clone()).collect();
-    platform::write_atomically(&home.definitions(name), format!("{all:#}\n").as_bytes())
+    platform::replace_atomically(&home.definitions(name), format!("{all:#}\n").as_bytes())
 }
 
 pub(crate) fn read_definitions(home: &Home, name: &str) -> Option<ToolList> {

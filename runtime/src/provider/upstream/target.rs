@@ -135,7 +135,9 @@ impl Target {
     fn settings(&self, launch: &Launch, home: impl FnOnce() -> Result<PathBuf>) -> Result<Settings> {
         let workspace = launch.mentions(WORKSPACE).then(|| self.workspace()).transpose()?.unwrap_or_default();
         let home = launch.mentions(HOME).then(home).transpose()?.unwrap_or_default();
-        let fill = |text: &String| text.replace(HOME, &home.to_string_lossy()).replace(WORKSPACE, &workspace);
+        // Few programs on Windows take a real path in its `\\?\` form.
+        let [home, workspace] = [&home, Path::new(&workspace)].map(|path| dunce::simplified(path).to_string_lossy());
+        let fill = |text: &String| text.replace(HOME, &home).replace(WORKSPACE, &workspace);
         Ok(Settings {
             args: launch.args.iter().map(fill).collect(),
             env: launch.env.iter().map(|(name, value)| (name.clone(), fill(value))).collect(),
@@ -156,9 +158,9 @@ impl Target {
             }
             Executable::Package(package) => {
                 let (installation, files) = Installation::find(&self.server.home, &self.server.name, package)?;
-                let mut words = installation.command(package)?.iter().map(|word| files.join(word));
+                let mut words = installation.command(package)?.iter().map(|word| dunce::simplified(&files).join(word));
                 let mut command = Command::new(words.next().unwrap_or_default());
-                command.args(words).current_dir(self.private_home()?);
+                command.args(words).current_dir(dunce::simplified(&self.private_home()?));
                 command
             }
         };

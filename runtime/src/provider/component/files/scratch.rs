@@ -32,6 +32,7 @@ pub(super) fn open(parent: &Path, grants: &Arc<CallGrants>, folders: &Folders) -
         is_scratch: true,
     };
     let grant = FolderGrant {
+        is_in_home: false,
         base: scratch.path().into(),
         per_caller: String::new(),
         guest: Some(GUEST.into()),
