@@ -132,6 +132,7 @@ impl Host {
     fn maintain(&self) {
         let audit = self.audit.clone();
         self.until_halted(async move { audit.maintain().await });
+        self.until_halted(crate::grants::drop_old_indexes());
         let tasks = self.tasks.clone();
         self.until_halted(async move { tasks.maintain().await });
         let approvals = self.approvals.clone();

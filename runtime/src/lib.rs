@@ -13,6 +13,7 @@
 //! # }
 //! ```
 
+#![cfg_attr(test, allow(clippy::unwrap_used, reason = "in a fuzz target a panic is a finding"))]
 #![cfg_attr(not(target_os = "linux"), allow(dead_code, unused_imports, reason = "only Linux confines processes"))]
 
 mod admin;

@@ -2,6 +2,7 @@
 
 pub(crate) mod cached;
 pub(crate) mod capacity;
+pub(crate) mod notices;
 mod suspension;
 #[cfg(unix)]
 mod unix;

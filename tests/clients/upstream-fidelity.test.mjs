@@ -44,6 +44,7 @@ async function remote(t, script) {
     const { id, method, params } = await json(request);
     await script.starting;
     if (id === undefined) return response.writeHead(202).end();
+    if (script.refuses?.(method)) return response.writeHead(429, { "retry-after": "1" }).end();
     if (method === "tools/call" && script.call) return script.call(id, response);
     const result = {
       initialize: { protocolVersion: "2025-11-25", capabilities: { tools: {} }, serverInfo: CLIENT_INFO, ...script.greeting },
@@ -243,6 +244,21 @@ describe("a server's refusal comes with advice that is true", () => {
     const result = await refused(t, (_, response) => response.writeHead(429, { "retry-after": "17" }).end());
     const { text } = assertFailure(result, "rate_limited");
     assert.match(text, /did not run this one\. Call again in 17 s\.$/);
+  });
+
+  it("and a 429 for its list does not end its session", async (t) => {
+    const script = {};
+    const host = await hostBefore(t, script);
+    const asked = [];
+    const streams = [];
+    script.get = (_, response) => streams.push(response.writeHead(200, STREAM));
+    const { call } = await host.connect(SDK_1);
+    textOf(await call("up_work", {}));
+    await until("the stream to be asked for", () => streams.length);
+    script.refuses = (method) => asked.push(method) === 1;
+    streams[0].write(`data: ${JSON.stringify({ jsonrpc: "2.0", method: "notifications/tools/list_changed" })}\n\n`);
+    await until("another request", () => asked.length > 1);
+    assert.deepEqual(asked.slice(0, 2), ["tools/list", "tools/list"]);
   });
 
   it("for 401", async (t) => {

@@ -184,6 +184,19 @@ describe("adopt", () => {
     assert.match(user.policy("denied"), /enabled = false/);
   });
 
+  it("leaves a server that a hook's pattern matches, and brings back no rule that was deleted", async (t) => {
+    const user = new ClientUser(t);
+    const hooks = { PreToolUse: [{ matcher: "mcp__(one|two)__.*" }, { matcher: "mcp__.*" }] };
+    user.write(".claude/settings.json", text({ permissions: { allow: ["mcp__first"] }, hooks }));
+    user.list("claude-code", { first: user.entry(), two: user.entry() });
+    assert.match(await user.adopt("claude-code"), /two: a hook of the client matches/);
+    assert.match(user.read(".claude/settings.json"), /mcp__toolcell__first_run/);
+    user.write(".claude/settings.json", "{}");
+    await user.adopt("claude-code");
+    assert.ok(user.policy("two"));
+    assert.equal(user.read(".claude/settings.json"), "{}");
+  });
+
   it("makes a tool wait that the client asked about, and would not under its new name", async (t) => {
     const user = new ClientUser(t);
     user.list("claude-code", { up: user.entry() });

@@ -227,3 +227,16 @@ describe("guarded paths", () => {
     assert.match(JSON.parse(await user.run("list-tools", "--json")).off[0].reason, /is a link in a folder that a server may write in/);
   });
 });
+
+for (const tier of TIERS) {
+  it(`a link that a server has planted among its own code shows it nothing more, with ${tier}`, async (t) => {
+    const user = new User(t, tier);
+    ["private/key", "work/lib/a"].forEach((name) => user.write(name, "words"));
+    await user.shell("mkdir work/bin && cp -L $(command -v python3) work/bin/python3");
+    await user.addUnruly("planter", folder(user.path("work"), "write = true"), user.path("work/bin/python3"));
+    await user.run("call", "planter_run", text({ code: `os.symlink("../private", ${text(user.path("work/conf"))})` }));
+    const connection = await user.connect();
+    assert.equal(await connection.value("planter", read(user.path("work/lib/a"))), "words");
+    assert.match((await connection.attempt("planter", read(user.path("private/key")))).error ?? "read", /Permission|FileNotFound/);
+  });
+}

@@ -299,7 +299,7 @@ describe("OAuth", { concurrency: 3 }, () => {
     };
     const params = { protocolVersion: "2025-11-25", capabilities: {}, clientInfo: CLIENT_INFO };
     const session = (await send(issuer.token(), undefined, { id: 1, method: "initialize", params })).headers.get("mcp-session-id");
-    await send(issuer.token(), session, { method: "notifications/initialized" });
+    await send(issuer.token({ exp: seconds(2) }), session, { method: "notifications/initialized" });
     assert.equal((await send(issuer.token({ sub: "bob" }), session, { id: 2, method: "ping" })).status, 404);
 
     const exp = seconds(3);
@@ -307,6 +307,12 @@ describe("OAuth", { concurrency: 3 }, () => {
     assert.equal(stream.status, 200);
     await stream.text();
     assert.ok(seconds(0) >= exp, "the stream ended early");
+
+    // With its next token it hears of changes again, and is told that it may have missed some.
+    const events = (await send(issuer.token(), session)).body.pipeThrough(new TextDecoderStream()).getReader();
+    await send(issuer.token(), session, { id: 3, method: "tools/list" });
+    while (!(await events.read()).value.includes("tools/list_changed"));
+    await events.cancel();
   });
 
   it("passes a caller's token to no guest, upstream, log or file", async (t) => {

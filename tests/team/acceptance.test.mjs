@@ -150,9 +150,19 @@ it("what was revoked or removed does not come back with a pull", async (t) => {
   assert.deepEqual(await member.waiting(), ["removed", "revoked"]);
 });
 
+it("what a pull has taken away leaves its secrets to no successor", async (t) => {
+  const { author, member } = await team(t, { gone: '[env]\nKEY = "${TOOL_GONE__KEY:none}"', stays: "" });
+  member.write("toolcell/state/secrets.json", text({ TOOL_GONE__KEY: "of the first", SHARED: "kept" }));
+  await author.git("rm", "-r", "capabilities/gone");
+  await member.pullFrom(author);
+  assertHas(await member.run("sync", "--yes"), "gone is gone");
+  assert.equal((await member.run("secret", "list")).trim(), "SHARED");
+});
+
 it("a pulled link does not lead an accepted folder elsewhere", async (t) => {
   const { author, member } = await team(t, { linked: READ_NOTES.replace("~/notes", "data/inner") });
   fs.symlinkSync("../../../notes", author.path("toolcell/capabilities/linked/data"));
+  await author.git("add", "--force", "capabilities/linked/data");
   await member.pullFrom(author);
   await member.fail("call", "linked_stays");
 });

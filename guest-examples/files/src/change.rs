@@ -25,12 +25,11 @@ pub fn write(
 ) -> Result<String> {
     let path = locate(&path);
     path.parent().map_or(Ok(()), fs::create_dir_all).map_err(at(&path))?;
-    let written = if append {
-        store::append(&path, text.as_bytes())
-    } else {
-        store::target_of(&path)
-            .and_then(|target| store::lock(&target))
-            .and_then(|()| store::replace_if(&path, text.as_bytes(), || Ok(true)).map(drop))
+    let written = match store::target_of(&path).and_then(|target| store::lock(&target)) {
+        // A folder with no room for a lock has none for an edit's draft either.
+        Err(error) if !append || error.kind() != std::io::ErrorKind::StorageFull => Err(error),
+        _ if append => store::append(&path, text.as_bytes()),
+        _ => store::replace_if(&path, text.as_bytes(), || Ok(true)).map(drop),
     };
     written.map_err(at(&path))?;
     Ok(format!("Wrote {} bytes to {}.", text.len(), path.display()))

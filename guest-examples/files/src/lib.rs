@@ -1,6 +1,7 @@
 //! Finds, reads, searches and changes the files in the folders that its policy grants.
 
 mod change;
+mod handle;
 mod read;
 mod search;
 mod store;

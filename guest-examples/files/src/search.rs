@@ -1,7 +1,5 @@
 //! Searching the text of files.
 
-use std::fs;
-use std::io::Read;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
@@ -11,6 +9,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 use toolcell_guest::{Failure, Result, tool};
 
+use crate::handle;
 use crate::text::{self, FILE_BYTES, Text};
 use crate::walk::Walk;
 
@@ -83,23 +82,21 @@ pub fn search(
         found: Found::default(),
     };
     let mut walk = Walk::new(path, glob, all)?;
-    let mut contents = Vec::with_capacity(1 << 16);
-    walk.run(&mut |path| {
-        search.file(path, &mut contents);
+    walk.run(&mut |path, open| {
+        match open().ok().and_then(|file| handle::read(&file, FILE_BYTES)) {
+            Some(contents) => search.file(path, &contents),
+            None => search.found.files_skipped += 1,
+        }
         if search.found.truncated { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
     })?;
-    search.found.files_skipped += walk.unreadable_folders;
+    search.found.files_skipped += walk.unreadable;
     Ok(search.found)
 }
 
 impl Search {
-    fn file(&mut self, path: &Path, contents: &mut Vec<u8>) {
-        contents.clear();
-        let read = fs::File::open(path).and_then(|file| file.take(FILE_BYTES + 1).read_to_end(contents));
-        let is_whole = read.is_ok_and(|size| size as u64 <= FILE_BYTES);
+    fn file(&mut self, path: &Path, contents: &[u8]) {
         // Most files have no match, and so need no decoding.
-        if is_whole
-            && self.is_plain
+        if self.is_plain
             && Encoding::for_bom(contents).is_none()
             && !text::is_binary(contents)
             && !self.pattern.is_match(contents)
@@ -107,14 +104,14 @@ impl Search {
             self.found.files_searched += 1;
             return;
         }
-        match is_whole.then(|| Text::decode(contents, self.encoding)) {
-            Some(Ok(Text { text, .. })) if self.pattern.as_str().is_ascii() => return self.lines(path, &text),
-            Some(Ok(Text { text, .. })) => return self.lines(path, &text::composed(&text)),
-            Some(Err(failure)) if failure.code() == "wrong_encoding" => {
+        match Text::decode(contents, self.encoding) {
+            Ok(Text { text, .. }) if self.pattern.as_str().is_ascii() => return self.lines(path, &text),
+            Ok(Text { text, .. }) => return self.lines(path, &text::composed(&text)),
+            Err(failure) if failure.code() == "wrong_encoding" => {
                 let named = self.found.other_encoding.get_or_insert_default();
                 named.extend((named.len() < NAMED_FILES).then(|| path.into()));
             }
-            _ => {}
+            Err(_) => {}
         }
         self.found.files_skipped += 1;
     }
@@ -133,7 +130,7 @@ impl Search {
             if self.found.truncated || start == text.len() {
                 return;
             }
-            line += text[from..start].bytes().filter(|byte| *byte == b'\n').count();
+            line += memchr::memchr_iter(b'\n', text[from..start].as_bytes()).count();
             let first =
                 if end - start > LINE_BYTES { start.max(hit.start().saturating_sub(LINE_BYTES / 3)) } else { start };
             let shown = &text[text.floor_char_boundary(first)..text.floor_char_boundary(end.min(first + LINE_BYTES))];

@@ -6,8 +6,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use wasip2::filesystem::preopens::get_directories;
-use wasip2::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, PathFlags, filesystem_error_code};
+use wasip2::filesystem::types::{DescriptorFlags, ErrorCode, OpenFlags, filesystem_error_code};
 use wasip2::io::streams::StreamError;
 
 const LINKS: usize = 40;
@@ -83,11 +82,8 @@ pub(crate) fn replace_if(
 /// Appends with one write of the host's. libc would make many, and another call's could fall between them.
 pub(crate) fn append(path: &Path, bytes: &[u8]) -> io::Result<()> {
     let file = File::options().create(true).append(true).open(path)?;
-    let folders = get_directories();
-    let below = folders.iter().filter_map(|(folder, name)| Some((folder, path.strip_prefix(name).ok()?.to_str()?)));
-    let (folder, below) = below.min_by_key(|(_, below)| below.len()).ok_or(io::ErrorKind::PermissionDenied)?;
-    let opened = folder.open_at(PathFlags::SYMLINK_FOLLOW, below, OpenFlags::empty(), DescriptorFlags::WRITE);
-    let stream = opened.and_then(|file| file.append_via_stream()).map_err(io::Error::other)?;
+    let opened = crate::handle::open(path, OpenFlags::empty(), DescriptorFlags::WRITE)?;
+    let stream = opened.append_via_stream().map_err(io::Error::other)?;
     if stream.check_write().map_err(stream_error)? < bytes.len() as u64 {
         return Err(io::Error::other("the text is too long to append in one piece"));
     }

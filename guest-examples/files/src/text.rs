@@ -20,7 +20,7 @@ pub(crate) fn not_in(encoding: &'static Encoding) -> Failure {
 }
 
 pub(crate) fn is_binary(bytes: &[u8]) -> bool {
-    bytes[..bytes.len().min(8_192)].contains(&0)
+    memchr::memchr(0, &bytes[..bytes.len().min(8_192)]).is_some()
 }
 
 pub(crate) fn binary() -> Failure {

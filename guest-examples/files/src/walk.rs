@@ -1,17 +1,17 @@
 //! Going through a tree of files, past what ripgrep would pass over.
 
-use std::ffi::OsStr;
-use std::fs;
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
+use std::{fs, io};
 
 use globset::{GlobBuilder, GlobMatcher};
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use schemars::JsonSchema;
 use serde::Serialize;
-use toolcell_guest::{Failure, Result, folders, tool};
+use toolcell_guest::{Failure, Folder, Result, folders, tool};
+use wasip2::filesystem::types::{Descriptor, DescriptorFlags, DescriptorType, DirectoryEntry, OpenFlags};
 
-use crate::{at, locate, sorted_entries, store, text};
+use crate::{at, handle, locate, store, text};
 
 /// The first of these that has a rule for a path decides. Among those of one name, the deepest does.
 const IGNORE_FILES: [&str; 4] = [".rgignore", ".ignore", ".gitignore", ".git/info/exclude"];
@@ -38,15 +38,18 @@ impl Rules {
 
 pub(crate) struct Walk {
     root: PathBuf,
+    granted: Vec<Folder>,
     glob: Option<GlobMatcher>,
     /// Whether hidden and ignored files count too.
     all: bool,
     /// Of each folder from the granted one down to the present one.
     rules: Vec<Rules>,
-    pub unreadable_folders: usize,
+    /// Folders that cannot be read, and entries whose name is not UTF-8.
+    pub unreadable: usize,
 }
 
-type Visit<'a> = &'a mut dyn FnMut(&Path) -> ControlFlow<()>;
+/// Takes a file's path, and a way to open it.
+type Visit<'a> = &'a mut dyn FnMut(&Path, &dyn Fn() -> io::Result<Descriptor>) -> ControlFlow<()>;
 
 impl Walk {
     pub(crate) fn new(path: Option<String>, glob: Option<String>, all: bool) -> Result<Self> {
@@ -64,47 +67,57 @@ impl Walk {
         let mut rules: Vec<_> =
             above.filter(|_| !all).map(|folder| Rules::of(folder, |name| folder.join(name).exists())).collect();
         rules.reverse();
-        Ok(Self { glob: glob.map(compile).transpose()?, root, all, rules, unreadable_folders: 0 })
+        Ok(Self { glob: glob.map(compile).transpose()?, root, granted, all, rules, unreadable: 0 })
     }
 
     /// Visits each file by name, until `visit` has enough. Links are not followed.
     pub(crate) fn run(&mut self, visit: Visit<'_>) -> Result<()> {
         let root = self.root.clone();
-        let _ = match fs::metadata(&root).map_err(at(&root))?.is_dir() {
-            true => self.folder(&root, sorted_entries(&root).map_err(at(&root))?, visit),
-            false => visit(&root),
+        let is_folder = fs::metadata(&root).map_err(at(&root))?.is_dir();
+        let open = |kind| handle::open(&root, kind, DescriptorFlags::READ);
+        let _ = match is_folder {
+            true => {
+                open(OpenFlags::DIRECTORY).and_then(|folder| self.folder(&root, &folder, visit)).map_err(at(&root))?
+            }
+            false => visit(&root, &|| open(OpenFlags::empty())),
         };
         Ok(())
     }
 
-    fn folder(&mut self, folder: &Path, entries: Vec<fs::DirEntry>, visit: Visit<'_>) -> ControlFlow<()> {
-        let names: Vec<_> = entries.iter().map(fs::DirEntry::file_name).collect();
-        self.rules.push(Rules::of(folder, |name| !self.all && names.iter().any(|known| known == name)));
-        for (entry, name) in entries.iter().zip(&names) {
-            let path = entry.path();
-            match entry.file_type() {
-                Ok(kind) if kind.is_dir() && self.admits(&path, name, true) => match sorted_entries(&path) {
-                    Ok(entries) => self.folder(&path, entries, visit)?,
-                    Err(_) => self.unreadable_folders += 1,
-                },
-                Ok(kind) if kind.is_file() && self.matches(&path, name) && self.admits(&path, name, false) => {
-                    visit(&path)?
+    fn folder(&mut self, path: &Path, folder: &Descriptor, visit: Visit<'_>) -> io::Result<ControlFlow<()>> {
+        let (entries, unnamed) = handle::entries(folder)?;
+        self.unreadable += unnamed;
+        self.rules.push(Rules::of(path, |name| !self.all && entries.iter().any(|entry| entry.name == name)));
+        let flow = entries.iter().try_for_each(|DirectoryEntry { type_, name }| {
+            let path = path.join(name);
+            match type_ {
+                DescriptorType::Directory if self.admits(&path, name, true) => {
+                    // A grant inside another has its own rules, and may be another folder.
+                    let inner = match self.granted.iter().any(|granted| granted.path == path) {
+                        true => handle::open(&path, OpenFlags::DIRECTORY, DescriptorFlags::READ),
+                        false => handle::open_in(folder, name, OpenFlags::DIRECTORY),
+                    };
+                    let walked = inner.and_then(|inner| self.folder(&path, &inner, visit));
+                    self.unreadable += usize::from(walked.is_err());
+                    walked.unwrap_or(ControlFlow::Continue(()))
                 }
-                _ => {}
+                DescriptorType::RegularFile if self.matches(&path, name) && self.admits(&path, name, false) => {
+                    visit(&path, &|| handle::open_in(folder, name, OpenFlags::empty()))
+                }
+                _ => ControlFlow::Continue(()),
             }
-        }
+        });
         self.rules.pop();
-        ControlFlow::Continue(())
+        Ok(flow)
     }
 
-    fn matches(&self, path: &Path, name: &OsStr) -> bool {
-        let relative = path.strip_prefix(&self.root).unwrap_or(path).as_os_str();
-        let fits = |glob: &GlobMatcher, own: &OsStr| glob.is_match(&*text::composed(&own.to_string_lossy()));
-        self.glob.as_ref().is_none_or(|glob| fits(glob, name) || fits(glob, relative))
+    fn matches(&self, path: &Path, name: &str) -> bool {
+        let relative = || path.strip_prefix(&self.root).unwrap_or(path).to_string_lossy();
+        let fits = |glob: &GlobMatcher, own: &str| glob.is_match(&*text::composed(own));
+        self.glob.as_ref().is_none_or(|glob| fits(glob, name) || fits(glob, &relative()))
     }
 
-    fn admits(&self, path: &Path, name: &OsStr, is_folder: bool) -> bool {
-        let name = name.to_string_lossy();
+    fn admits(&self, path: &Path, name: &str, is_folder: bool) -> bool {
         let is_hidden = name.starts_with('.');
         // A glob that spells out a name asks for it, and so does one such as `.env*`.
         let is_named = |part: &str| {
@@ -137,6 +150,9 @@ pub struct Paths {
     paths: Vec<PathBuf>,
     /// Whether there are more than the limit.
     truncated: bool,
+    /// Folders that could not be read, and names that are not UTF-8.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    skipped: Option<usize>,
 }
 
 /// Finds files by name. It passes over links, and over hidden and ignored files that the glob does not name.
@@ -154,8 +170,9 @@ pub fn find(
     #[schemars(range(min = 1, max = 5000))]
     limit: Option<usize>,
 ) -> Result<Paths> {
-    let mut found = Paths { paths: Vec::new(), truncated: false };
-    Walk::new(path, Some(glob), all)?.run(&mut |path| {
+    let mut found = Paths { paths: Vec::new(), truncated: false, skipped: None };
+    let mut walk = Walk::new(path, Some(glob), all)?;
+    walk.run(&mut |path, _| {
         found.truncated = found.paths.len() == limit.unwrap_or(crate::ENTRIES);
         if found.truncated {
             return ControlFlow::Break(());
@@ -163,5 +180,5 @@ pub fn find(
         found.paths.push(path.into());
         ControlFlow::Continue(())
     })?;
-    Ok(found)
+    Ok(Paths { skipped: Some(walk.unreadable).filter(|count| *count > 0), ..found })
 }

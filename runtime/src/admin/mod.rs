@@ -6,6 +6,8 @@ mod adopt;
 mod backup;
 mod confinement;
 mod draft;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod import;
 mod import_values;
 mod install;

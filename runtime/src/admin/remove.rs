@@ -18,6 +18,10 @@ fn aside(home: &Home, name: &str) -> PathBuf {
     home.state().join("removed").join(format!("{name}-{}", id::now_ms()))
 }
 
+fn prepare(home: &Home, place: &Path) -> std::io::Result<()> {
+    home.prepare_state().and_then(|()| fs::create_dir_all(place))
+}
+
 /// Keeps a copy of a policy that is about to be replaced, and returns where.
 pub(super) fn keep_policy(home: &Home, name: &str) -> Result<PathBuf> {
     let copy = aside(home, name).with_extension("toml");
@@ -45,6 +49,7 @@ impl Admin {
         let own: BTreeMap<_, _> =
             Variables::read(&self.home)?.stored.into_iter().filter(|(variable, _)| is_own(variable)).collect();
         if !own.is_empty() {
+            prepare(&self.home, place)?;
             platform::write_atomically(&place.join("secrets.json"), json::to_text(&own).as_bytes())?;
             self.change_secrets(|stored| stored.retain(|variable, _| !is_own(variable))).await?;
         }
@@ -52,18 +57,14 @@ impl Admin {
     }
 
     /// Moves a capability's folder and keys aside, and returns where to, if there was anything to move.
-    /// Keys in a database that nodes share move only if `shared_too`.
     async fn retire(&self, name: &str, shared_too: bool) -> Result<Option<PathBuf>> {
         let home = &self.home;
         let place = aside(home, name);
-        let prepare = || home.prepare_state().and_then(|()| fs::create_dir_all(&place));
-        let is_shared = Settings::read(home).is_ok_and(|settings| settings.store.url.is_some());
-        let has_keys = if is_shared { shared_too } else { home.state().join("store").exists() };
         if home.capability(name).exists() {
             let _one_at_a_time = self.lock("policies").await?;
             let before = Document::read(&home.policy(name)).ok().map(|policy| policy.text);
             let was_registered = home.policy(name).exists();
-            prepare()
+            prepare(home, &place)
                 .and_then(|()| fs::rename(home.capability(name), place.join(name)))
                 .and_then(|()| platform::sync_folder(&home.capabilities()))
                 .with_context(|| format!("cannot move {name} to {}", place.display()))?;
@@ -74,20 +75,38 @@ impl Admin {
             }
         }
         self.commit_records().await;
+        self.retire_state(name, &place, shared_too).await?;
+        Ok(place.exists().then_some(place))
+    }
+
+    /// All that it has outside its folder but its secrets. Keys in a database that nodes share move only if `shared_too`.
+    async fn retire_state(&self, name: &str, place: &Path, shared_too: bool) -> Result<()> {
+        let home = &self.home;
         let _ = fs::remove_file(home.first_seen(name));
         [home.unconfined(name), home.login(name)].iter().filter(|file| file.exists()).try_for_each(fs::remove_file)?;
         if home.private_homes(name).exists() {
-            prepare().and_then(|()| fs::rename(home.private_homes(name), place.join("homes")))?;
+            prepare(home, place).and_then(|()| fs::rename(home.private_homes(name), place.join("homes")))?;
         }
         // Its lock file can bring it back.
         let _ = fs::remove_dir_all(home.packages(name));
         let _ = fs::remove_dir_all(home.previous(name));
+        let is_shared = Settings::read(home).is_ok_and(|settings| settings.store.url.is_some());
+        let has_keys = if is_shared { shared_too } else { home.state().join("store").exists() };
         if has_keys {
             let save = |rows: &str| {
-                prepare().and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))
+                prepare(home, place)
+                    .and_then(|()| platform::write_atomically(&place.join("keys.jsonl"), rows.as_bytes()))
             };
             self.store().await?.retire_keys(name, save).await?;
         }
+        Ok(())
+    }
+
+    /// For one that a pull has taken away, so that the next of its name inherits nothing.
+    pub(super) async fn retire_departed(&self, name: &str) -> Result<Option<PathBuf>> {
+        let place = aside(&self.home, name);
+        self.retire_state(name, &place, false).await?;
+        self.retire_secrets(name, &place).await?;
         Ok(place.exists().then_some(place))
     }
 

@@ -124,7 +124,7 @@ impl ServerJson {
         source.starts_with("mcp:") || (source.ends_with(".json") && super::source::is_file(source))
     }
 
-    fn parse(text: &[u8]) -> Result<Self> {
+    pub(super) fn parse(text: &[u8]) -> Result<Self> {
         let mut found = json::parse_request(text).ok().context("it is not JSON")?;
         // A registry's answer has it under `server`.
         let described = found.get_mut("server").map(serde_json::Value::take).unwrap_or(found);

@@ -65,11 +65,16 @@ impl Admin {
         Ok(SettingsReview { changes: self.changes_in(&settings, &keys)?, settings, keys })
     }
 
-    /// Clears up after each capability that a pull has taken away. Returns those that have left data of their own.
+    /// Clears up after each capability that a pull has taken away. Returns what a person should know of that.
     pub(crate) async fn clear_departed(&self) -> Result<Vec<String>> {
         let accepted = Accepted(&self.home);
+        let mut notes = Vec::new();
+        for name in accepted.names()?.iter().filter(|name| !self.home.is_registered(name)) {
+            let place = self.retire_departed(name).await?;
+            notes
+                .extend(place.map(|place| format!("{name} is gone. What it had stored is now in {}", place.display())));
+        }
         let _one_at_a_time = self.lock("policies").await?;
-        let mut with_data = Vec::new();
         for name in self.home.capability_names()?.into_iter().filter(|name| !self.home.is_registered(name)) {
             let before = accepted.policy(&name)?.and_then(|policy| PolicyEdit::of(&policy).ok()).unwrap_or_default();
             let digest = fs::read(self.home.component(&name)).ok().map(id::sha256);
@@ -79,12 +84,14 @@ impl Admin {
             {
                 fs::remove_file(self.home.component(&name))?;
             }
-            with_data.extend(fs::remove_dir(self.home.capability(&name)).is_err().then_some(name));
+            if fs::remove_dir(self.home.capability(&name)).is_err() {
+                notes.push(format!("{name} has no policy any more. `toolcell remove {name}` sets its files aside."));
+            }
         }
         for name in accepted.names()?.iter().filter(|name| !self.home.is_registered(name)) {
             accepted.set_policy(name, None)?;
         }
-        Ok(with_data)
+        Ok(notes)
     }
 
     pub(crate) fn review(&self, name: &str) -> Result<Review> {

@@ -79,7 +79,8 @@ fn run(project: &Project, command: &mut Command) -> Result<()> {
 }
 
 fn build_rust(project: &Project) -> Result<()> {
-    let mut flags = env::var(RUST_FLAGS).unwrap_or_default();
+    // Crates such as memchr are several times as fast with SIMD.
+    let mut flags = format!("-Ctarget-feature=+simd128 {}", env::var(RUST_FLAGS).unwrap_or_default());
     let std = output(
         project,
         Command::new("rustc").args(["--print", "target-libdir", "--target", TARGET]).args(flags.split_whitespace()),

@@ -290,7 +290,7 @@ impl Watcher {
         self.busy.remove(&name);
         let before = self.entries.get(&name);
         // Files that changed meanwhile may have been read half-way; the next scan reads them again.
-        if before.is_some() && Stamp::of(&self.loader.home, &name, stamp) != stamp {
+        if (before.is_some() || !self.starting) && Stamp::of(&self.loader.home, &name, stamp) != stamp {
             return false;
         }
         let same = matches!((before.map(|entry| &entry.state), &state), (Some(State::Broken(old)), State::Broken(new)) if old == new);

@@ -3,6 +3,8 @@
 mod dialect;
 mod edit;
 mod file;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod known;
 mod permissions;
 mod restrictions;

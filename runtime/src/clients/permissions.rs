@@ -18,7 +18,7 @@ pub(crate) struct Permission {
 
 type Spelling = fn(server: &str, tool: &str) -> String;
 
-fn claude(server: &str, tool: &str) -> String {
+pub(super) fn claude(server: &str, tool: &str) -> String {
     format!("mcp__{}__{}", spelled(server, "-"), spelled(tool, "-"))
 }
 

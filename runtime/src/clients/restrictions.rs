@@ -162,6 +162,10 @@ impl ClientRules {
     }
 }
 
+fn lost_hook(matcher: &str) -> String {
+    format!("a hook of the client matches {matcher:?}, which its tools' new names would not")
+}
+
 /// The rules for one server's tools.
 pub(crate) struct ToolRules<'a> {
     pub(super) all: &'a ClientRules,
@@ -233,15 +237,30 @@ impl ToolRules<'_> {
         })
     }
 
+    fn hook_matchers(&self) -> impl Iterator<Item = &str> {
+        let events = self.all.values("/hooks").filter_map(Value::as_object).flat_map(|events| events.values());
+        events.filter_map(Value::as_array).flatten().filter_map(|hook| hook["matcher"].as_str())
+    }
+
+    /// Says so if a hook's regular expression matches `tool`, and would not match `served` of the server `entry`.
+    pub(crate) fn hook_lost_by(&self, tool: &str, entry: &str, served: &str) -> Option<String> {
+        let is_lost = |matcher: &&str| match fancy_regex::Regex::new(matcher) {
+            Ok(regex) => [permissions::claude, permissions::gemini].iter().any(|spell| {
+                regex.is_match(&spell(self.name, tool)).unwrap_or(true)
+                    && !regex.is_match(&spell(entry, served)).unwrap_or(false)
+            }),
+            Err(_) => matcher.contains("mcp_"),
+        };
+        self.hook_matchers().find(is_lost).map(lost_hook)
+    }
+
     /// Why a rule that names the server cannot follow it, if one cannot.
     pub(crate) fn unmovable(&self) -> Option<String> {
         let names = [format!("mcp__{}", spelled(self.name, "-")), format!("mcp_{}_", spelled(self.name, "-.:"))];
         let names_it = |text: &str| names.iter().any(|name| text.contains(name));
-        let events = self.all.values("/hooks").filter_map(Value::as_object).flat_map(|events| events.values());
-        let mut matchers = events.filter_map(Value::as_array).flatten().filter_map(|hook| hook["matcher"].as_str());
         // Cursor's matchers name a tool without its server.
-        if let Some(matcher) = matchers.find(|matcher| names_it(matcher) || matcher.contains("MCP:")) {
-            return Some(format!("a hook of the client matches {matcher:?}, which its tools' new names would not"));
+        if let Some(matcher) = self.hook_matchers().find(|matcher| names_it(matcher) || matcher.contains("MCP:")) {
+            return Some(lost_hook(matcher));
         }
         let mut on_arguments =
             self.policy_rules().filter(|rule| rule.get("argsPattern").is_some() && rule["decision"] != "allow");

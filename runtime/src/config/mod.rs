@@ -3,6 +3,8 @@
 mod accepted;
 mod document;
 mod folder_grant;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod guards;
 mod home;
 mod layout;

@@ -19,6 +19,8 @@ use tokio::sync::OnceCell;
 
 #[cfg(target_os = "linux")]
 use self::linux as os;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub(crate) use self::linux::fuzz;
 pub(crate) use self::os::{Process, launch};
 pub(crate) use self::program::{Program, locate};
 #[cfg(not(target_os = "linux"))]

@@ -58,7 +58,7 @@ fn behind_shim(found: &Path) -> Option<PathBuf> {
     Some(if runtime == name { real } else { real.with_file_name(name) }).filter(|real| real.is_file())
 }
 
-fn is_runtime(path: &Path) -> bool {
+pub(super) fn is_runtime(path: &Path) -> bool {
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     RUNTIMES.contains(&name.split(|c: char| !c.is_ascii_alphabetic()).next().unwrap_or_default())
 }

@@ -4,7 +4,10 @@ mod clients;
 mod connections;
 mod covers;
 mod files;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod hints;
+mod index;
 mod network;
 mod outflow;
 mod response;
@@ -21,6 +24,7 @@ pub(crate) use self::clients::Clients;
 pub(crate) use self::connections::{Connection, Reach};
 pub(crate) use self::covers::{Cover, covers_in};
 pub(crate) use self::files::{DRAFT_PREFIX, PathDenial, Use, is_draft};
+pub(crate) use self::index::drop_old_indexes;
 pub(crate) use self::network::{AllowedRequest, NotPublic, UrlDenial};
 use self::outflow::OutflowState;
 pub(crate) use self::outflow::{HeldRequest, Outflow};
@@ -59,7 +63,10 @@ impl CallGrants {
     }
 
     pub(crate) fn note_granted(&self, action: &str, target: &str) {
-        self.accesses.lock().granted(action, &self.granted.secrets.redact(target));
+        match self.granted.secrets.longest() {
+            0 => self.accesses.lock().granted(action, target),
+            _ => self.accesses.lock().granted(action, &self.granted.secrets.redact(target)),
+        }
         self.noted.notify_one();
     }
 

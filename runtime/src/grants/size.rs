@@ -13,10 +13,15 @@ pub(crate) struct FolderSize {
     pub entries: u64,
 }
 
+pub(super) fn unless_gone(result: io::Result<()>) -> io::Result<()> {
+    result.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })
+}
+
 impl FolderSize {
-    /// This size and the folder's. A folder that cannot be measured counts as full.
-    pub(crate) fn with(mut self, folder: &Dir, quota: Quota) -> Self {
-        self.add(folder, limits::FOLDER_DEPTH, quota).map_or(Self { bytes: u64::MAX, entries: u64::MAX }, |()| self)
+    /// A folder that cannot be measured counts as full.
+    pub(crate) fn counted(folder: &Dir, quota: Quota) -> Self {
+        let mut size = Self::default();
+        size.add(folder, limits::FOLDER_DEPTH, quota).map_or(Self { bytes: u64::MAX, entries: u64::MAX }, |()| size)
     }
 
     pub(crate) fn has_room(self, bytes: u64, entries: u64, quota: Quota) -> bool {
@@ -38,7 +43,7 @@ impl FolderSize {
                     Ok(())
                 }
             });
-            added.or_else(|error| if error.kind() == io::ErrorKind::NotFound { Ok(()) } else { Err(error) })?;
+            unless_gone(added)?;
         }
         Ok(())
     }

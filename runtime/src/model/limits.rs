@@ -112,6 +112,11 @@ pub(crate) const CALL_WRITE_BYTES: u64 = 256 << 20;
 pub(crate) const CALL_NEW_ENTRIES: u64 = 10_000;
 /// Entries in a folder that has a `quota` and no `max_entries`. Empty files cost no bytes.
 pub(crate) const QUOTA_ENTRIES: u64 = 100_000;
+/// Large folders with a quota whose size is kept current, the entries of each, and the subfolders of all. Any other is
+/// counted for each call. An entry takes some 40 bytes, and a subfolder one of the user's inotify watches.
+pub(crate) const INDEXED_FOLDERS: usize = 8;
+pub(crate) const INDEXED_ENTRIES: u64 = 1_000_000;
+pub(crate) const INDEXED_SUBFOLDERS: usize = 16_384;
 /// A call's own `/tmp`. Removing it recurses, so its entries also bound that depth.
 pub(crate) const SCRATCH_BYTES: u64 = 64 << 20;
 pub(crate) const SCRATCH_ENTRIES: u64 = 2_000;

@@ -6,9 +6,12 @@ mod caller;
 mod failure;
 #[cfg(test)]
 pub(crate) mod faults;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 pub(crate) mod id;
 pub(crate) mod json;
 pub(crate) mod limits;
+pub(crate) mod mcp;
 mod output;
 mod report;
 mod secrets;

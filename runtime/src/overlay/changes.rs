@@ -208,7 +208,7 @@ impl Changes {
 
     pub(super) fn check_quota(&self, root: &Dir) -> Result<(), Failure> {
         let [bytes, entries] = [self.more_bytes, self.more_entries].map(|more| more.max(0).unsigned_abs());
-        let is_full = |quota: &Quota| !FolderSize::default().with(root, *quota).has_room(bytes, entries, *quota);
+        let is_full = |quota: &Quota| !FolderSize::indexed(&self.root, root, *quota).has_room(bytes, entries, *quota);
         match self.quota.filter(|_| bytes + entries > 0).filter(is_full) {
             None => Ok(()),
             Some(_) => Err(Failure::new(Code::TooLarge, "the folder would pass its quota, so nothing was changed")

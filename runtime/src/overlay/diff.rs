@@ -72,7 +72,7 @@ fn readable(bytes: &[u8]) -> (Cow<'_, [u8]>, &'static Encoding) {
 }
 
 /// Hunks in the unified format. A byte that is not UTF-8 is written as `\xE9`.
-fn hunks(before: &[u8], after: &[u8]) -> String {
+pub(super) fn hunks(before: &[u8], after: &[u8]) -> String {
     let [before, after] = [before, after].map(|text| text.split_inclusive(|byte| *byte == b'\n').collect::<Vec<_>>());
     let deadline = Some(Instant::now() + limits::DIFF_TIME);
     let operations = similar::capture_diff_slices_deadline(Algorithm::Myers, &before, &after, deadline);

@@ -5,6 +5,8 @@
 
 mod changes;
 mod diff;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod journal;
 mod landing;
 mod paths;

@@ -8,14 +8,14 @@ mod os {
     use std::io::{self, IoSliceMut};
     use std::os::unix::fs::FileExt;
 
-    use rustix::fs::{Mode, OFlags, ResolveFlags};
+    use rustix::fs::{FileType, Mode, OFlags, ResolveFlags};
     use rustix::io::ReadWriteFlags;
 
     /// ext4, XFS, Btrfs, F2FS, tmpfs and overlayfs, as statfs(2) numbers them. On others, even a
     /// cached file's status may have to come from a server.
     const LOCAL: [u32; 6] = [0xef53, 0x5846_5342, 0x9123_683e, 0xf2f5_2010, 0x0102_1994, 0x794c_7630];
 
-    pub(crate) fn is_local(folder: &File) -> bool {
+    pub(crate) fn is_local(folder: impl std::os::fd::AsFd) -> bool {
         rustix::fs::fstatfs(folder).is_ok_and(|system| LOCAL.contains(&(system.f_type as u32)))
     }
 
@@ -29,11 +29,15 @@ mod os {
         below(folder, path, OFlags::PATH)
     }
 
-    /// As `find`, for reading a regular file. Merely opening another kind can have an effect.
-    pub(crate) fn open(folder: &File, path: &str) -> Option<File> {
-        let is_regular = |file: &File| file.metadata().is_ok_and(|found| found.is_file());
-        find(folder, path).filter(is_regular)?;
-        below(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY).filter(is_regular)
+    /// As `find`, for reading a regular file, with its size. Merely opening another kind can have an effect.
+    pub(crate) fn open(folder: &File, path: &str) -> Option<(File, u64)> {
+        let size_if_regular = |file: &File| {
+            let found = rustix::fs::fstat(file).ok()?;
+            FileType::from_raw_mode(found.st_mode).is_file().then_some(found.st_size.cast_unsigned())
+        };
+        size_if_regular(&find(folder, path)?)?;
+        let file = below(folder, path, OFlags::RDONLY | OFlags::NONBLOCK | OFlags::NOCTTY)?;
+        size_if_regular(&file).map(|size| (file, size))
     }
 
     pub(crate) fn open_folder(folder: &File, path: &str) -> Option<File> {
@@ -63,7 +67,11 @@ mod os {
         None
     }
 
-    pub(crate) use {find as open, find as open_folder};
+    pub(crate) use find as open_folder;
+
+    pub(crate) fn open(_: &File, _: &str) -> Option<(File, u64)> {
+        None
+    }
 
     pub(crate) fn read_at(_: &File, _: &mut [u8], _: u64, _: bool) -> io::Result<usize> {
         Err(io::ErrorKind::Unsupported.into())

@@ -14,6 +14,8 @@ pub(crate) mod calls;
 mod chain;
 pub(crate) mod denials;
 mod embedded;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod handle;
 mod interface;
 pub(crate) mod keyvalue;

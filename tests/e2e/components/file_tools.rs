@@ -139,3 +139,28 @@ fn several_are_read_and_nothing_is_moved_over_or_deleted_unseen() {
         ("newer/a".into(), b"first".into())
     );
 }
+
+#[test]
+fn a_walk_enters_an_inner_grant_under_its_own_rules() {
+    let home = Home::new();
+    ["open", "app/open", "app/secret"].iter().for_each(|path| _ = home.write(&format!("data/{path}"), "word"));
+    let inner = "{ host = '../../../data/app', guest = '/data/app', hide = 'secret' }";
+    let policy = format!("{OPEN}files = [{{ host = '../../../data', guest = '/data' }}, {inner}]");
+    home.install("files", &fs::read(guest("files")).unwrap(), &policy);
+    let files = Files { server: Server::start(&home), home };
+    assert_eq!(files.paths("search", json!({"query": "word", "path": "/data"})), "app/open open");
+}
+
+#[test]
+fn no_append_is_lost_to_an_edit() {
+    let files = Files::with(&[("log", b"<0>")]);
+    std::thread::scope(|scope| {
+        scope.spawn(|| {
+            for n in 0..40 {
+                assert_eq!(code(&files.edit("log", &[(&format!("<{n}>"), &format!("<{}>", n + 1))])), "ok");
+            }
+        });
+        (0..40).for_each(|_| _ = files.call("write", json!({"path": "log", "text": "x", "append": true})));
+    });
+    assert_eq!(files.bytes("log"), format!("<40>{}", "x".repeat(40)).into_bytes());
+}

@@ -121,3 +121,13 @@ fn a_folder_keeps_its_path_unless_it_is_given_another() {
     assert_eq!(read_in("work")["result"]["value"], "words");
     assert_eq!([code(&read_in("work/docs")), code(&read_in(""))], ["denied", "forbidden"]);
 }
+
+#[test]
+fn a_drafts_name_leaves_no_file_where_none_may_be_written() {
+    let home = project("read_only = ['deploy/*']");
+    let draft = "/w/deploy/.toolcell-draft-x";
+    for attempt in [json!({"write": [draft, 1]}), json!({"rename": ["/w/open", draft]})] {
+        assert_eq!(code(&home.act(json!([attempt]))), "denied", "{attempt}");
+    }
+    assert!(!home.path("work/deploy/.toolcell-draft-x").exists());
+}

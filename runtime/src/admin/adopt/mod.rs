@@ -88,9 +88,9 @@ impl Admin {
                 has_left: false,
             });
         }
-        let earlier = journal.permissions.clone();
-        for permission in earlier.iter().chain(plan.moves.iter().flat_map(|moved| &moved.permissions)) {
-            if files.holding(permission)?.set_permission(permission, true)? && !earlier.contains(permission) {
+        for permission in plan.moves.iter().flat_map(|moved| &moved.permissions) {
+            if files.holding(permission)?.set_permission(permission, true)? && !journal.permissions.contains(permission)
+            {
                 journal.permissions.push(permission.clone());
             }
         }

@@ -231,6 +231,11 @@ impl Admin {
                 );
             }
         };
+        let rules = import.rules_for(server);
+        if let Some(why) = offer.tools.keys().find_map(|tool| rules.hook_lost_by(tool, ENTRY, &served_name(name, tool)))
+        {
+            bail!(why);
+        }
         details.splice(..0, reach(upstream.confinement, &draft.resolve(&draft.policy)?));
         details.extend(draft.policy.strings_in("upstream", "code").map(|file| format!("Read {file}")));
         draft.policy.set("clients", toml_edit::Array::from_iter([plan.client.to_string()]));

@@ -1,5 +1,7 @@
 //! Adding a server from npm or PyPI. It is installed and tried first, and its policy is written last.
 
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod installer;
 mod npm;
 mod pypi;

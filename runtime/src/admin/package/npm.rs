@@ -13,7 +13,7 @@ use crate::model::Secrets;
 use crate::provider::upstream::Installation;
 
 /// The credential that the user's `.npmrc` has for a registry, which npm itself never prints.
-fn authorization(npmrc: &str, source: &Source) -> Option<String> {
+pub(super) fn authorization(npmrc: &str, source: &Source) -> Option<String> {
     let address = format!("{}/", source.url.as_str().split_once(':')?.1.trim_end_matches('/'));
     let credential = |line: &str| {
         let (key, value) = line.split_once('=')?;

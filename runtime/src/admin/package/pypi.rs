@@ -20,7 +20,7 @@ const PYTHON: &str = if cfg!(windows) { "Scripts/python.exe" } else { "bin/pytho
 const REPORT: &str = "report.json";
 
 /// `settings` is what `pip config list` prints.
-fn indexes(settings: &str) -> Result<Registries> {
+pub(super) fn indexes(settings: &str) -> Result<Registries> {
     let setting = |key: &str| {
         let in_section = |section| settings.lines().find_map(|line| line.strip_prefix(&format!("{section}.{key}=")));
         [":env:", "install", "global"]
@@ -56,7 +56,7 @@ fn normalised(name: &str) -> String {
 }
 
 /// Each file that pip would install, by its digest.
-fn lock_of(report: &Value) -> Result<Vec<u8>> {
+pub(super) fn lock_of(report: &Value) -> Result<Vec<u8>> {
     let line = |item: &Value| {
         let exact = format!(
             "pypi:{}@{}",

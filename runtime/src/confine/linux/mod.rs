@@ -27,6 +27,8 @@ use self::broker::Broker;
 use self::control::{Control, Report};
 pub(crate) use self::launcher::launch;
 use self::network::Network;
+#[cfg(any(test, fuzzing))]
+pub(crate) use self::network::fuzz;
 use self::plan::Plan;
 use super::{Confiner, Job, LAUNCH_COMMAND, Pipes, Tier};
 use crate::model::limits;

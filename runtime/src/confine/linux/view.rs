@@ -2,11 +2,13 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::os::unix::fs::MetadataExt as _;
 use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail, ensure};
 
 use super::plan::{Access, Mount};
+use crate::confine::program::is_runtime;
 use crate::confine::{Confiner, Job, Tier};
 use crate::grants::{Cover, covers_in};
 use crate::model::limits;
@@ -42,6 +44,34 @@ fn entries_starting(folder: &Path, starts: &[&str]) -> Vec<PathBuf> {
     fs::read_dir(folder).into_iter().flatten().flatten().filter(is_wanted).map(|entry| entry.path()).collect()
 }
 
+/// Resolves a path, and keeps the links on the way. `None` if it does not exist.
+fn follow(path: &Path, links: &mut Vec<Link>, links_left: &mut usize) -> Option<PathBuf> {
+    let mut real = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            real.pop();
+            continue;
+        }
+        real.push(part);
+        if fs::symlink_metadata(&real).ok()?.is_symlink() {
+            *links_left = links_left.checked_sub(1)?;
+            let target = follow(&real.parent()?.join(fs::read_link(&real).ok()?), links, links_left)?;
+            links.push((std::mem::replace(&mut real, target.clone()), target));
+        }
+    }
+    Some(real)
+}
+
+/// Whether a link that the process can write leads out of its folders. A virtual environment's does, to its runtime.
+fn may_be_planted(links: &[Link], real: &Path, job: &Job) -> bool {
+    let folders = || job.folders.iter().chain([&job.home]);
+    let is_writable = |(link, _): &Link| folders().any(|folder| folder.write && link.starts_with(&folder.host));
+    let is_program = || fs::metadata(real).is_ok_and(|found| found.is_file() && found.mode() & 0o111 != 0);
+    links.iter().any(is_writable)
+        && !folders().any(|folder| real.starts_with(&folder.host))
+        && !(is_runtime(real) && is_program())
+}
+
 impl View {
     pub(super) fn of(tier: Tier, job: &Job) -> Self {
         let mut view = Self { tier, mounts: Vec::new(), links: BTreeMap::new() };
@@ -52,7 +82,14 @@ impl View {
         let system = SYSTEM.split_whitespace().chain(shared).map(PathBuf::from);
         let settings = entries_starting(Path::new("/etc"), &RUNTIME_SETTINGS);
         for path in system.chain(settings).chain(job.program.parts.iter().cloned()) {
-            if let Some(real) = view.follow(&path, &mut { limits::LINKS_IN_PATH }).filter(|real| !view.shows(real)) {
+            let mut links = Vec::new();
+            let Some(real) = follow(&path, &mut links, &mut { limits::LINKS_IN_PATH }) else { continue };
+            if may_be_planted(&links, &real, job) {
+                tracing::warn!("{} is hidden from a server, which could have made the link to it", real.display());
+                continue;
+            }
+            view.links.extend(links);
+            if !view.shows(&real) {
                 view.add(&real, &real, Access::Read);
             }
         }
@@ -69,24 +106,6 @@ impl View {
     /// Whether a real path of the host's is there under the same name.
     pub(super) fn shows(&self, real: &Path) -> bool {
         self.mounts.iter().any(|mount| mount.host == mount.guest && real.starts_with(&mount.host))
-    }
-
-    /// Resolves a path, and keeps the links on the way. `None` if it does not exist.
-    fn follow(&mut self, path: &Path, links_left: &mut usize) -> Option<PathBuf> {
-        let mut real = PathBuf::new();
-        for part in path.components() {
-            if part == Component::ParentDir {
-                real.pop();
-                continue;
-            }
-            real.push(part);
-            if fs::symlink_metadata(&real).ok()?.is_symlink() {
-                *links_left = links_left.checked_sub(1)?;
-                let target = self.follow(&real.parent()?.join(fs::read_link(&real).ok()?), links_left)?;
-                self.links.insert(std::mem::replace(&mut real, target.clone()), target);
-            }
-        }
-        Some(real)
     }
 
     /// Writes the authorities that the process is to trust, and returns where it sees them.

@@ -86,11 +86,7 @@ impl SyncCommand {
             secret::offer(&admin, name, &variable, asks).await?;
         }
         declined.iter().for_each(|name| terminal::say(format_args!("{name} stays off until it is accepted.")));
-        for name in admin.clear_departed().await? {
-            terminal::say(format_args!(
-                "{name} has no policy any more. `toolcell remove {name}` sets its files aside."
-            ));
-        }
+        admin.clear_departed().await?.into_iter().for_each(terminal::say);
         ensure!(failed.is_empty(), "all is in sync but {}", failed.join(", "));
         terminal::say("The home is in sync with its policies.");
         Ok(())

@@ -118,11 +118,7 @@ impl Bridge {
                     bridge.answer(message).await;
                 }
                 (Some(_), Some(id)) if in_flight.len() >= limits::STDIO_IN_FLIGHT => {
-                    let busy = Failure::new(
-                        Code::Unavailable,
-                        "too many requests are unanswered. Send this one again in a moment.",
-                    );
-                    self.write(&wire::reply(id, Err(wire::error(busy)))).await;
+                    self.write(&wire::reply(id, Err(wire::too_many_unanswered()))).await;
                 }
                 (Some("subscriptions/listen"), Some(_)) => {
                     drop(in_flight.insert(id, streams.spawn(bridge.subscribe(message))))

@@ -78,6 +78,7 @@ impl Handler {
 
     /// Runs a call, and sends its notifications in order before its answer.
     pub(super) async fn run(&self, mut call: Call, task: Option<AsTask>, context: &Context) -> Answer {
+        self.renew_watch(context);
         // An id that is no string becomes an empty one, which the gate refuses.
         call.request_id = context.meta.get(wire::REQUEST_ID).map(|id| id.as_str().unwrap_or_default().into());
         call.cancel = context.ct.clone();

@@ -15,7 +15,7 @@ use rmcp::model::{
     UpdateTaskParams,
 };
 use rmcp::service::{NotificationContext, RequestContext, SubscriptionContext};
-use rmcp::{ErrorData, RoleServer, ServerHandler};
+use rmcp::{ErrorData, Peer, RoleServer, ServerHandler};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
@@ -60,7 +60,46 @@ impl Handler {
         Self { host, client, log_level: Mutex::new(None), subscribed: Arc::default(), list_watch: Mutex::new(None) }
     }
 
+    fn watch_lists(&self, view: View, peer: Peer<RoleServer>, missed: Vec<Change>) {
+        let host = self.host.clone();
+        let subscribed = self.subscribed.clone();
+        let watching = async move {
+            let tell = async |changes: Vec<Change>| {
+                for change in changes {
+                    let told = match change {
+                        Change::Tools => peer.notify_tool_list_changed().await,
+                        Change::Resources => peer.notify_resource_list_changed().await,
+                        Change::Prompts => peer.notify_prompt_list_changed().await,
+                        Change::Resource(uri) => {
+                            peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await
+                        }
+                    };
+                    if told.is_err() {
+                        return false;
+                    }
+                }
+                true
+            };
+            tell(missed).await;
+            host.catalog
+                .watch_lists(&view, |before, now| tell(changes::between(before, now, &subscribed.lock())))
+                .await;
+        };
+        *self.list_watch.lock() = Some(AbortOnDropHandle::new(tokio::spawn(watching)));
+    }
+
+    /// A watch ends with its token, and a session goes on with the next.
+    pub(super) fn renew_watch(&self, context: &Context) {
+        let has_ended = self.list_watch.lock().as_ref().is_some_and(AbortOnDropHandle::is_finished);
+        if has_ended
+            && let Some(view) = context.extensions.get::<http::request::Parts>().and(view_of(&context.extensions).ok())
+        {
+            self.watch_lists(view, context.peer.clone(), vec![Change::Tools, Change::Resources, Change::Prompts]);
+        }
+    }
+
     async fn tools_page(&self, cursor: Option<&str>, context: &Context) -> Result<Value, ErrorData> {
+        self.renew_watch(context);
         let view = view_of(&context.extensions)?;
         if view.facade {
             self.host.identity.identify(&view.credential).await.map_err(wire::error)?;
@@ -150,31 +189,7 @@ impl ServerHandler for Handler {
 
     async fn on_initialized(&self, context: NotificationContext<RoleServer>) {
         let Ok(view) = view_of(&context.extensions) else { return };
-        let host = self.host.clone();
-        let peer = context.peer;
-        let subscribed = self.subscribed.clone();
-        let watching = async move {
-            let tell = async |changes: Vec<Change>| {
-                for change in changes {
-                    let told = match change {
-                        Change::Tools => peer.notify_tool_list_changed().await,
-                        Change::Resources => peer.notify_resource_list_changed().await,
-                        Change::Prompts => peer.notify_prompt_list_changed().await,
-                        Change::Resource(uri) => {
-                            peer.notify_resource_updated(ResourceUpdatedNotificationParam::new(uri)).await
-                        }
-                    };
-                    if told.is_err() {
-                        return false;
-                    }
-                }
-                true
-            };
-            host.catalog
-                .watch_lists(&view, |before, now| tell(changes::between(before, now, &subscribed.lock())))
-                .await;
-        };
-        *self.list_watch.lock() = Some(AbortOnDropHandle::new(tokio::spawn(watching)));
+        self.watch_lists(view, context.peer, Vec::new());
     }
 
     fn accepted_subscription_filter(&self, requested: &SubscriptionFilter) -> Option<SubscriptionFilter> {

@@ -19,10 +19,10 @@ use crate::budgets::MessageRoom;
 use crate::catalog::View;
 use crate::gate::{Call, INVOKE_TOOL};
 use crate::host::Host;
+use crate::model::mcp::MODERN;
 use crate::model::{Outcome, Output, blocking, json, limits};
 use crate::telemetry::TraceParent;
 
-const MODERN: &str = "2026-07-28";
 /// All of a message but its arguments.
 const ENVELOPE_BYTES: usize = 16 * limits::KIB;
 

@@ -30,7 +30,7 @@ use crate::budgets::MessageRoom;
 use crate::catalog::View;
 use crate::host::Host;
 use crate::lines::{Line, read_line};
-use crate::model::{Code, Failure, json, limits};
+use crate::model::{json, limits};
 
 /// Open `subscriptions/listen` requests, which never end by themselves.
 const LISTENERS: usize = 32;
@@ -280,12 +280,7 @@ impl Connection {
         message.insert_extension(self.view.clone());
         message.insert_extension(beside);
         if id.is_some() {
-            let busy = |_| {
-                refuse(wire::error(Failure::new(
-                    Code::Unavailable,
-                    "too many requests are unanswered. Send this one again in a moment.",
-                )))
-            };
+            let busy = |_| refuse(wire::too_many_unanswered());
             message.insert_extension(Arc::new(pool.clone().try_acquire_owned().map_err(busy)?));
         }
         let _ = self.incoming.send(message).await;

@@ -19,9 +19,8 @@ use super::sessions::Sessions;
 use super::{incoming, tasks, wire};
 use crate::catalog::View;
 use crate::host::Host;
+use crate::model::mcp::SESSION;
 use crate::model::{Caller, Code, Failure, json};
-
-const SESSION: &str = "mcp-session-id";
 
 pub(crate) struct Streamable {
     host: Arc<Host>,

@@ -10,13 +10,13 @@ use serde_json::{Value, json};
 use super::handler::{Context, Handler, view_of};
 use super::wire;
 use crate::catalog::View;
+use crate::model::mcp::{MODERN, VERSION_KEY};
 use crate::model::{Code, Failure, Outcome, id};
 use crate::store::tasks::{Status, Task};
 use crate::tasks::AsTask;
 
 pub(super) const RENAMED: &str = "toolcell/2025-11-25/";
 pub(super) const RELATED_TASK: &str = "io.modelcontextprotocol/related-task";
-const VERSION: &str = "io.modelcontextprotocol/protocolVersion";
 const POLL_MS: u64 = 500;
 
 /// What a handshake-era call says about running as a task.
@@ -32,7 +32,7 @@ pub(super) fn rename(message: &mut Value) {
         "tools/call" => asked(params).is_some(),
         method => matches!(method, "tools/list" | "tasks/get" | "tasks/result" | "tasks/cancel" | "tasks/list"),
     };
-    let is_modern = params["_meta"][VERSION].as_str().is_some_and(|version| version >= "2026-07-28");
+    let is_modern = params["_meta"][VERSION_KEY].as_str().is_some_and(|version| version >= MODERN);
     if !touches_tasks || is_modern {
         return;
     }

@@ -134,6 +134,10 @@ fn error_data(failure: &Failure) -> Value {
     json!({ ERROR: fields })
 }
 
+pub(super) fn too_many_unanswered() -> ErrorData {
+    error(Failure::new(Code::Unavailable, "too many requests are unanswered. Send this one again in a moment."))
+}
+
 /// A failure where there is no result to put it in.
 pub(super) fn error(failure: Failure) -> ErrorData {
     let code = match failure.code {

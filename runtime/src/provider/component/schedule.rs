@@ -23,6 +23,7 @@ const TICK: Duration = Duration::from_millis(2);
 const INLINE_TIME_LIMIT: Duration = Duration::from_millis(1);
 /// Ticks without a call before the clock sleeps, so that an idle server wakes nobody.
 const IDLE_TICKS: u32 = 100;
+const BUSY_THREADS: &str = "busy-guests";
 
 #[derive(Default)]
 struct Clock {
@@ -91,11 +92,15 @@ impl Drop for Scheduler {
     }
 }
 
+pub(super) fn is_on_busy_thread() -> bool {
+    thread::current().name() == Some(BUSY_THREADS)
+}
+
 fn busy_threads() -> Option<Runtime> {
     let mut threads = tokio::runtime::Builder::new_multi_thread();
     // A poll here lasts a whole tick, so new work and timers are looked for after each.
     threads.enable_all().event_interval(1).global_queue_interval(2).thread_keep_alive(limits::IDLE_THREAD_TIME);
-    threads.thread_name("busy-guests").on_thread_start(platform::lower_thread_priority).build().ok()
+    threads.thread_name(BUSY_THREADS).on_thread_start(platform::lower_thread_priority).build().ok()
 }
 
 fn tick(clock: &Clock, engine: &Engine) {

@@ -97,7 +97,8 @@ async fn find_list(load: &Load<'_>, pool: &Pool, definitions: Option<Arc<ToolLis
     let needs_workspace = server.grants.workspace.is_some();
     if let Some(pinned) = pinned.filter(|_| !must_answer) {
         if !is_optional && !needs_workspace {
-            pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
+            // A full pool takes no tools from those who are in it.
+            let _ = pool.get_or_start(&Caller::default());
         }
         return Ok(pinned);
     }
@@ -112,7 +113,9 @@ async fn find_list(load: &Load<'_>, pool: &Pool, definitions: Option<Arc<ToolLis
         };
         return listed.map(Arc::new).map_err(|error| error.to_string());
     }
-    let upstream = pool.get_or_start(&Caller::default()).map_err(|failure| failure.message)?;
+    // The first answer may only be that it was stopped while it was idle.
+    let start = || pool.get_or_start(&Caller::default());
+    let upstream = start().or_else(|_| start()).map_err(|failure| failure.message)?;
     let patience = match load.occasion {
         Occasion::Reload => Duration::ZERO,
         Occasion::ServerStart if is_optional => OPTIONAL_WAIT,

@@ -8,6 +8,8 @@ mod child;
 mod definitions;
 mod events;
 mod first_seen;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod link;
 mod load;
 mod login;

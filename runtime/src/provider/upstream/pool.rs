@@ -1,6 +1,6 @@
 //! An upstream's processes or sessions. Callers share one only if they may see the same things.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::{HashMap, VecDeque};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -21,8 +21,8 @@ struct Key {
 struct Members {
     /// Each with the time of its last call.
     running: HashMap<Key, (Arc<Upstream>, Instant)>,
-    /// Those that were stopped to make room, and whose callers have not been told yet.
-    stopped: HashSet<Key>,
+    /// Those that were stopped to make room, and whose callers have not been told yet, oldest first.
+    stopped: VecDeque<Key>,
 }
 
 pub(super) struct Pool {
@@ -69,7 +69,8 @@ impl Pool {
             *last_call = Instant::now();
             return Ok(upstream.clone());
         }
-        if members.stopped.remove(&key) {
+        if let Some(at) = members.stopped.iter().position(|stopped| *stopped == key) {
+            members.stopped.remove(at);
             let why = "the tool's server was stopped while it was idle, and has lost whatever it kept only in memory";
             return Err(
                 Failure::new(Code::Unavailable, why).advice("This call was not sent; the next one starts it anew.")
@@ -103,12 +104,13 @@ impl Members {
             .iter()
             .filter(|(_, (upstream, last_call))| upstream.is_idle() && last_call.elapsed() >= idle_time);
         let longest = idle.min_by_key(|(_, (_, last_call))| *last_call).map(|(key, _)| key.clone());
-        let Some(key) = longest.filter(|_| self.stopped.len() < 100 * most) else {
+        let Some(key) = longest else {
             let why = format!("the tool's server runs for {most} tenants, accounts or workspaces already");
             return Err(Failure::new(Code::Unavailable, why).advice("Call again later."));
         };
         self.running.remove(&key);
-        self.stopped.insert(key);
+        self.stopped.push_back(key);
+        self.stopped.drain(..self.stopped.len().saturating_sub(100 * most));
         Ok(())
     }
 }

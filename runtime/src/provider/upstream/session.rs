@@ -15,10 +15,9 @@ use super::target::Target;
 use super::web::{self, Web};
 use super::{Offered, ToolList, read_definitions};
 use crate::config::Transport;
+use crate::model::mcp::{MODERN, VERSION_KEY};
 use crate::model::{limits, text};
 
-pub(super) const VERSION_KEY: &str = "io.modelcontextprotocol/protocolVersion";
-const MODERN: &str = "2026-07-28";
 const WITH_HANDSHAKE: [&str; 4] = ["2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05"];
 /// The pause before opening a stream of notifications again. It doubles while the streams are short.
 const RELISTEN: Duration = Duration::from_secs(1);

@@ -200,10 +200,16 @@ impl Supervisor {
                 });
                 tokio::time::sleep(RELIST_GAP).await;
                 let _ = tokio::time::timeout(RELIST, changes.wait_for(|count| *count != listed)).await;
-                listed = *changes.borrow();
-                offer = match relist(session).await {
-                    Ok(offer) => offer,
-                    Err(fault) => return fault,
+                offer = loop {
+                    listed = *changes.borrow();
+                    match relist(session).await {
+                        Ok(offer) => break offer,
+                        // A server that is busy still has the session.
+                        Err(LinkError::Limited(seconds)) => {
+                            tokio::time::sleep(Duration::from_secs(seconds.unwrap_or(1).max(1)).min(RELIST)).await
+                        }
+                        Err(fault) => return fault,
+                    }
                 };
             }
         };
@@ -222,7 +228,10 @@ async fn relist(session: &Session) -> Result<ToolList, LinkError> {
         Err(LinkError::Lost("it has stopped answering".into()))
     };
     let listed = tokio::select! { listed = session.list() => listed, silence = silent => silence };
-    if listed.as_ref().is_err_and(|fault| !matches!(fault, LinkError::Unreached(_) | LinkError::SessionOver)) {
+    if listed
+        .as_ref()
+        .is_err_and(|fault| !matches!(fault, LinkError::Unreached(_) | LinkError::SessionOver | LinkError::Limited(_)))
+    {
         session.suspect_change();
         session.idle().await;
     }

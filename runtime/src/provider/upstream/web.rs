@@ -17,10 +17,10 @@ use url::Url;
 use super::Login;
 use super::events::{Resumption, read_events};
 use super::link::{self, LinkError, Notify};
+use crate::model::mcp::{SESSION, VERSION_KEY};
 use crate::model::{json, limits, text};
 use crate::platform;
 
-const SESSION: &str = "mcp-session-id";
 const VERSION: &str = "mcp-protocol-version";
 /// The pause before a stream is taken up again, unless the server names one, and the tries that may bring nothing new.
 const RESUME_TIME: Duration = Duration::from_millis(250);
@@ -151,7 +151,7 @@ impl Web {
     fn headers_for(&self, message: &Value) -> HeaderMap {
         let params = &message["params"];
         let method = message["method"].as_str().unwrap_or_default();
-        let Some(version) = params["_meta"][super::session::VERSION_KEY].as_str() else {
+        let Some(version) = params["_meta"][VERSION_KEY].as_str() else {
             return if method == "initialize" { HeaderMap::new() } else { self.agreed.lock().clone() };
         };
         let name = ["name", "uri", "taskId"].iter().find_map(|key| params[key].as_str());

@@ -10,7 +10,7 @@ use crate::model::{limits, text};
 use crate::store::interface::StoreError;
 
 /// The first word of the greeting. It changes whenever `Op`, `Reply` or the format does.
-const PROTOCOL: &str = "toolcell-store/2";
+pub(super) const PROTOCOL: &str = "toolcell-store/2";
 /// Room for a call's key-value writes together with its outcome.
 pub(super) const FRAME_BYTES: usize = 256 * limits::MIB;
 

@@ -5,6 +5,8 @@ mod copy;
 mod database;
 mod files;
 mod frames;
+#[cfg(any(test, fuzzing))]
+pub(super) mod fuzz;
 mod journal;
 mod log;
 mod opening;

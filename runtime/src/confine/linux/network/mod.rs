@@ -1,6 +1,8 @@
 //! The only network that a confined process has. Its DNS queries and its connections all end here.
 
 mod authority;
+#[cfg(any(test, fuzzing))]
+pub(crate) mod fuzz;
 mod names;
 mod proxy;
 mod websocket;

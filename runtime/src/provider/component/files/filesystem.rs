@@ -6,8 +6,8 @@ use wasmtime::component::{HasData, Linker, Resource};
 use wasmtime_wasi::filesystem::{Descriptor, WasiFilesystemCtxView};
 use wasmtime_wasi::p2::bindings::filesystem::preopens;
 use wasmtime_wasi::p2::bindings::filesystem::types::{
-    self, Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntry, DirectoryEntryStream, ErrorCode,
-    HostDescriptor, HostDirectoryEntryStream, MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
+    self, Advice, DescriptorFlags, DescriptorStat, DescriptorType, DirectoryEntryStream, ErrorCode, HostDescriptor,
+    MetadataHashValue, NewTimestamp, OpenFlags, PathFlags,
 };
 use wasmtime_wasi::p2::{DynInputStream, DynOutputStream, FsError, FsResult};
 
@@ -21,6 +21,8 @@ use crate::provider::component::guest::Guest;
 
 const NO_LINKS: &str =
     "a tool may not make links, or move one or a folder that holds one, since they would mislead other programs";
+/// Any other file of such a name would pass the guards, and outlast the call.
+const ONLY_NEW_DRAFTS: &str = "only a new draft may have this name";
 
 struct Checked;
 
@@ -61,20 +63,18 @@ impl types::Host for View<'_> {
     }
 }
 
-/// Operations on an open descriptor that cannot change a file's contents or leave its folder.
-macro_rules! pass_on {
-    ($($name:ident($($argument:ident: $type:ty),*) -> $result:ty;)*) => {$(
-        async fn $name(&mut self, fd: Fd, $($argument: $type),*) -> FsResult<$result> {
-            self.check_inside(&fd)?;
-            self.wasi.$name(fd, $($argument),*).await
-        }
-    )*};
-}
-
 impl HostDescriptor for View<'_> {
-    pass_on! {
-        advise(offset: u64, length: u64, advice: Advice) -> ();
-        read(length: u64, offset: u64) -> (Vec<u8>, bool);
+    async fn advise(&mut self, fd: Fd, offset: u64, length: u64, advice: Advice) -> FsResult<()> {
+        self.check_inside(&fd)?;
+        self.wasi.advise(fd, offset, length, advice).await
+    }
+
+    async fn read(&mut self, fd: Fd, length: u64, offset: u64) -> FsResult<(Vec<u8>, bool)> {
+        self.check_inside(&fd)?;
+        match self.read_cached(&fd, length, offset) {
+            Some(read) => Ok(read),
+            None => self.wasi.read(fd, length, offset).await,
+        }
     }
 
     async fn sync(&mut self, fd: Fd) -> FsResult<()> {
@@ -142,6 +142,10 @@ impl HostDescriptor for View<'_> {
             }
             false => (self.visible(&fd, &path).await?, None),
         };
+        let is_draft = writes && is_draft(&path);
+        if is_draft && !open.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) {
+            return self.files.never(action, &place, ONLY_NEW_DRAFTS);
+        }
         self.files.reserve_descriptor(action, &place)?;
         if let Some(opened) = self.open_cached(&fd, &path, open, flags) {
             self.files.descriptors.opened(self.wasi.table.get(&opened)?);
@@ -157,7 +161,6 @@ impl HostDescriptor for View<'_> {
             // Opening a FIFO would park a thread for good.
             _ => return self.files.never(action, &place, "only regular files and folders can be opened"),
         };
-        let is_draft = open.contains(OpenFlags::CREATE | OpenFlags::EXCLUSIVE) && is_draft(&path);
         let opened = beneath!(self.open_at(borrow(&fd), follow, path.clone(), open, flags));
         let opened = if is_draft {
             self.files.confined(action, &place, opened)
@@ -225,7 +228,12 @@ impl HostDescriptor for View<'_> {
         if self.files.listings.len() == limits::OPEN_LISTINGS {
             return Err(ErrorCode::InsufficientMemory.into());
         }
-        beneath!(self.read_directory(fd)).inspect(|listing| _ = self.files.listings.insert(listing.rep(), place))
+        let listing = match self.local_folder(&fd).map(|folder| folder.dir.clone()) {
+            Some(folder) => self.list_local(folder).await?,
+            None => beneath!(self.read_directory(fd))?,
+        };
+        self.files.listings.insert(listing.rep(), place);
+        Ok(listing)
     }
 
     async fn stat_at(&mut self, fd: Fd, follow: PathFlags, path: String) -> FsResult<DescriptorStat> {
@@ -306,6 +314,9 @@ impl HostDescriptor for View<'_> {
         if moves_link {
             return self.files.never("link", &to, NO_LINKS);
         }
+        if is_draft(new_path.trim_end_matches('/')) {
+            return self.files.never("write", &to, ONLY_NEW_DRAFTS);
+        }
         let prepared = self.files.drafts.prepare(&from.path, self.folder(&new_fd)?, new_path.clone()).await;
         self.files.confined("write", &to, prepared.map_err(FsError::from))?;
         let result = beneath!(self.rename_at(fd, path, new_fd, new_path)).inspect(|()| allowance.freed());
@@ -320,31 +331,5 @@ impl HostDescriptor for View<'_> {
 
     async fn symlink_at(&mut self, fd: Fd, _: String, path: String) -> FsResult<()> {
         self.files.never("link", &self.files.place(&fd, &path)?, NO_LINKS)
-    }
-}
-
-impl HostDirectoryEntryStream for View<'_> {
-    async fn read_directory_entry(
-        &mut self,
-        stream: Resource<DirectoryEntryStream>,
-    ) -> FsResult<Option<DirectoryEntry>> {
-        loop {
-            let entry = beneath!(self.read_directory_entry(Resource::new_borrow(stream.rep())))?;
-            if !entry
-                .as_ref()
-                .zip(self.files.listings.get(&stream.rep()))
-                .is_some_and(|(entry, folder)| folder.hides(&entry.name))
-            {
-                return Ok(entry);
-            }
-        }
-    }
-
-    fn drop(&mut self, stream: Resource<DirectoryEntryStream>) -> wasmtime::Result<()> {
-        self.files.listings.remove(&stream.rep());
-        match self.overlaid(stream.rep()) {
-            Some(mut overlay) => overlay.drop_listing(&stream),
-            None => HostDirectoryEntryStream::drop(&mut self.wasi, stream),
-        }
     }
 }

@@ -69,7 +69,7 @@ impl View<'_> {
         let mut real = spelled(&start.join(path));
         self.check_entry(&mount.grant, &real, &place.path, wanted)?;
         let folder = self.folder(fd)?;
-        let has_no_links = self.files.local.contains(&fd.rep()) && cached::find(&folder, path).is_some();
+        let has_no_links = self.files.local.contains_key(&fd.rep()) && cached::find(&folder, path).is_some();
         if !has_no_links {
             let path = path.to_owned();
             let passed = match self.overlaid(fd.rep()) {

@@ -6,6 +6,7 @@ mod drafts;
 mod filesystem;
 mod guarded;
 mod links;
+mod listing;
 mod mounts;
 mod overlaid;
 mod quota;

@@ -1,11 +1,11 @@
 //! The folders of one call, and which of them each open descriptor belongs to.
 
-use std::collections::{HashMap, HashSet};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 
+use foldhash::{HashMap, HashMapExt as _};
 use parking_lot::Mutex;
 use wasmtime::component::Resource;
 use wasmtime_wasi::filesystem::Descriptor;
@@ -81,8 +81,10 @@ pub(in crate::provider::component) struct Files {
     folders: Arc<Folders>,
     mounts: Option<Vec<Arc<Mount>>>,
     pub(super) places: HashMap<u32, Place>,
-    /// Descriptors on a local file system, whose status needs no other thread.
-    pub(super) local: HashSet<u32>,
+    /// Descriptors on a local file system, whose status needs no other thread. A file has its size when it was opened.
+    pub(super) local: HashMap<u32, u64>,
+    /// Whether the last local folder was listed as quickly as one that is in memory.
+    pub(super) lists_quickly: bool,
     /// The folder of each open listing.
     pub(super) listings: HashMap<u32, Place>,
     pub(super) descriptors: Descriptors,
@@ -105,7 +107,8 @@ impl Files {
             folders,
             mounts: None,
             places: HashMap::new(),
-            local: HashSet::new(),
+            local: HashMap::new(),
+            lists_quickly: false,
             listings: HashMap::new(),
             descriptors: Descriptors::new(descriptors),
             drafts: Drafts::default(),
@@ -162,7 +165,7 @@ impl Files {
                 let failed = |error: &io::Error| {
                     grants.note_denied("open", scratch::GUEST, || format!("it cannot be made: {error}"))
                 };
-                mounts.extend(scratch::open(parent, grants, folders).inspect_err(failed).ok());
+                mounts.extend(scratch::open(parent, grants).inspect_err(failed).ok());
             }
             mounts.into_iter().map(Arc::new).collect()
         };

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
@@ -31,12 +31,7 @@ impl Folders {
         if let Some(usage) = known.get(&path).and_then(Weak::upgrade) {
             return Ok(usage);
         }
-        let usage = Arc::new(Usage {
-            folder: folder.try_clone()?,
-            tally: Mutex::default(),
-            freed: AtomicBool::new(false),
-            unlanded: Spent::default(),
-        });
+        let usage = Usage::new(Some(path.clone()), folder)?;
         known.insert(path, Arc::downgrade(&usage));
         Ok(usage)
     }
@@ -51,6 +46,8 @@ struct Tally {
 /// A folder's size. Writes only add to it: freed space is found by measuring, so that two calls
 /// cannot both take credit for one deletion.
 pub(super) struct Usage {
+    /// `None` for a call's own folder, which is not worth an index.
+    path: Option<PathBuf>,
     folder: Dir,
     tally: Mutex<Tally>,
     freed: AtomicBool,
@@ -72,19 +69,33 @@ impl Drop for Landing {
 }
 
 impl Usage {
-    fn measure(&self, tally: &mut Tally, quota: Quota) {
+    pub(super) fn new(path: Option<PathBuf>, folder: &Dir) -> io::Result<Arc<Self>> {
+        let folder = folder.try_clone()?;
+        Ok(Arc::new(Self { path, folder, tally: Mutex::default(), freed: false.into(), unlanded: Spent::default() }))
+    }
+
+    /// Making an index takes long, so only a thread that may block passes `path`.
+    fn measure(&self, tally: &mut Tally, quota: Quota, path: Option<&Path>) {
         let unlanded =
             FolderSize { bytes: self.unlanded.bytes.load(SeqCst), entries: self.unlanded.entries.load(SeqCst) };
         // Some of that may be counted twice, which measuring again would correct.
         self.freed.store(unlanded.bytes + unlanded.entries > 0, SeqCst);
-        *tally = Tally { size: unlanded.with(&self.folder, quota), measured: Some(Instant::now()) };
+        let FolderSize { bytes, entries } = match path {
+            Some(path) => FolderSize::indexed(path, &self.folder, quota),
+            None => FolderSize::counted(&self.folder, quota),
+        };
+        let size = FolderSize {
+            bytes: bytes.saturating_add(unlanded.bytes),
+            entries: entries.saturating_add(unlanded.entries),
+        };
+        *tally = Tally { size, measured: Some(Instant::now()) };
     }
 
     fn charge(&self, bytes: u64, entries: u64, quota: Quota) -> bool {
         let fits = |tally: &Tally| tally.size.has_room(bytes, entries, quota);
         let tally = &mut *self.tally.lock();
         if !fits(tally) && self.freed.load(SeqCst) {
-            self.measure(tally, quota);
+            self.measure(tally, quota, None);
         }
         let fitted = fits(tally);
         if fitted {
@@ -126,7 +137,7 @@ impl Allowance {
         let measuring = tokio::task::spawn_blocking(move || {
             let tally = &mut *usage.tally.lock();
             if !is_fresh(tally) {
-                usage.measure(tally, quota);
+                usage.measure(tally, quota, usage.path.as_deref());
             }
         });
         let _ = measuring.await;

@@ -9,7 +9,7 @@ use cap_std::ambient_authority;
 use cap_std::fs::Dir;
 
 use super::mounts::Mount;
-use super::quota::{Allowance, Folders};
+use super::quota::{Allowance, Usage};
 use crate::config::{FolderGrant, Quota};
 use crate::grants::CallGrants;
 use crate::model::limits;
@@ -18,12 +18,12 @@ pub(super) const GUEST: &str = "/tmp";
 /// No call lasts this long, so an older folder is one that a killed process left.
 const STALE: Duration = Duration::from_secs(7 * 24 * 3_600);
 
-pub(super) fn open(parent: &Path, grants: &Arc<CallGrants>, folders: &Folders) -> io::Result<Mount> {
+pub(super) fn open(parent: &Path, grants: &Arc<CallGrants>) -> io::Result<Mount> {
     fs::create_dir_all(parent)?;
     let scratch = tempfile::tempdir_in(parent)?;
     let root = Dir::open_ambient_dir(scratch.path(), ambient_authority())?;
     let quota = Quota { bytes: limits::SCRATCH_BYTES, entries: limits::SCRATCH_ENTRIES };
-    let usage = folders.usage(scratch.path().into(), &root)?;
+    let usage = Usage::new(None, &root)?;
     let allowance = Allowance {
         grants: grants.clone(),
         spent: Arc::default(),

@@ -8,16 +8,18 @@ use wasmtime_wasi::{FsPerms, OpenMode};
 use super::view::{Fd, View};
 use crate::platform::cached;
 
+const READ_BYTES: u64 = crate::model::limits::MIB as u64;
+
 impl View<'_> {
-    fn local_folder(&self, fd: &Fd) -> Option<&Dir> {
-        match self.wasi.table.get(fd).ok().filter(|_| self.files.local.contains(&fd.rep()))? {
+    pub(super) fn local_folder(&self, fd: &Fd) -> Option<&Dir> {
+        match self.wasi.table.get(fd).ok().filter(|_| self.files.local.contains_key(&fd.rep()))? {
             Descriptor::Dir(folder) => Some(folder),
             Descriptor::File(_) => None,
         }
     }
 
     pub(super) fn local_file(&self, fd: &Fd) -> Option<&File> {
-        match self.wasi.table.get(fd).ok().filter(|_| self.files.local.contains(&fd.rep()))? {
+        match self.wasi.table.get(fd).ok().filter(|_| self.files.local.contains_key(&fd.rep()))? {
             Descriptor::File(file) => Some(file),
             Descriptor::Dir(_) => None,
         }
@@ -36,13 +38,26 @@ impl View<'_> {
     /// Opens a regular file or a folder, if that is only for reading.
     pub(super) fn open_cached(&mut self, fd: &Fd, path: &str, open: OpenFlags, flags: DescriptorFlags) -> Option<Fd> {
         let Dir { dir, perms, .. } = self.local_folder(fd).filter(|_| flags == DescriptorFlags::READ)?;
-        let opened = if open == OpenFlags::DIRECTORY {
-            Descriptor::Dir(Dir::new(cached::open_folder(dir, path)?, *perms, OpenMode::READ, false))
+        let (opened, size) = if open == OpenFlags::DIRECTORY {
+            (Descriptor::Dir(Dir::new(cached::open_folder(dir, path)?, *perms, OpenMode::READ, false)), 0)
         } else if open == OpenFlags::empty() {
-            Descriptor::File(File::new(cached::open(dir, path)?, *perms, OpenMode::READ, false))
+            let (file, size) = cached::open(dir, path)?;
+            (Descriptor::File(File::new(file, *perms, OpenMode::READ, false)), size)
         } else {
             return None;
         };
-        self.wasi.table.push(opened).ok().inspect(|opened| _ = self.files.local.insert(opened.rep()))
+        self.wasi.table.push(opened).ok().inspect(|opened| _ = self.files.local.insert(opened.rep(), size))
+    }
+
+    /// The bytes, and whether the file ends with them.
+    pub(super) fn read_cached(&self, fd: &Fd, length: u64, offset: u64) -> Option<(Vec<u8>, bool)> {
+        let file = &self.local_file(fd).filter(|_| length > 0)?.file;
+        let left = self.files.local.get(&fd.rep())?.checked_sub(offset)?;
+        // The byte past its size shows whether it has grown.
+        let mut bytes = vec![0; length.min(left + 1).min(READ_BYTES) as usize];
+        let read = cached::read_at(file, &mut bytes, offset, false).ok()?;
+        let has_ended = read == 0 || (read as u64 == left && read < bytes.len());
+        bytes.truncate(read);
+        Some((bytes, has_ended))
     }
 }

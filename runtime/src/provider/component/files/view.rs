@@ -149,7 +149,7 @@ impl preopens::Host for View<'_> {
             let fd = self.wasi.table.push(root)?;
             match self.files.overlay.as_mut().filter(|_| mount.tree.is_some()) {
                 Some(overlay) => _ = overlay.nodes.insert(fd.rep(), (mount.clone(), ROOT)),
-                None => self.files.local.extend(cached::is_local(&mount.root).then(|| fd.rep())),
+                None => self.files.local.extend(cached::is_local(&mount.root).then(|| (fd.rep(), 0))),
             }
             opened.push((fd.rep(), Place { path: mount.guest.clone(), mount: Some(mount), below: PathBuf::new() }));
         }
