@@ -59,10 +59,11 @@ impl Recorder {
     async fn write(self: Arc<Self>, store: Store, report: watch::Sender<Option<Result<(), StoreError>>>) {
         // A batch that failed is sent again as it is, so that its id keeps it from landing twice.
         let mut failed: Option<Batch> = None;
+        let mut landed = None;
         loop {
             let last = self.closing.is_cancelled();
             let retrying = failed.is_some();
-            let batch = failed.take().unwrap_or_else(|| Batch::new(self.take(last)));
+            let batch = failed.take().unwrap_or_else(|| Batch::new(self.take(last), &mut landed));
             let written = store.append(&batch).await;
             match (&written, retrying) {
                 (Err(error), false) => {

@@ -301,7 +301,10 @@ mod tests {
             for round in 1..=3 {
                 let records = (1..=1_000).map(|n| call(n * 123)).chain([began_earlier.clone()]);
                 store
-                    .append(&Batch::new(records.map(|record| crate::model::json::to_text(&record)).collect()))
+                    .append(&Batch::new(
+                        records.map(|record| crate::model::json::to_text(&record)).collect(),
+                        &mut None,
+                    ))
                     .await
                     .unwrap();
                 let answers = futures::future::try_join_all(SCALES.map(|scale| store.activity(scale))).await.unwrap();

@@ -11,7 +11,8 @@ use serde::de::DeserializeOwned;
 use super::chain::Link;
 use super::embedded::{Embedded, ReadOnly};
 use super::interface::{
-    ATTEMPTS, Backend, Op, Recovered, Reply, Seen, SetUp, Span, StoreError, Transaction, Verdict, contended, decode,
+    APPLIED, ATTEMPTS, Backend, Op, Recovered, Reply, Seen, SetUp, Span, StoreError, Transaction, Verdict, Write,
+    contended, decode,
 };
 use super::postgres::Postgres;
 use crate::config::{Home, Settings, Variables};
@@ -43,9 +44,16 @@ macro_rules! ask {
 pub(crate) struct Batch(Arc<Op>);
 
 impl Batch {
-    /// The records are JSON text already.
-    pub(crate) fn new(records: Vec<String>) -> Self {
-        Self(Arc::new(Op::Commit(Transaction::of_records(records))))
+    /// The records are JSON text already. The sender's `last` batch has landed, so its id is forgotten: thirty of
+    /// them a second would fill the store's cache.
+    pub(crate) fn new(records: Vec<String>, last: &mut Option<String>) -> Self {
+        let mut transaction = Transaction::of_records(records);
+        if !transaction.records.is_empty()
+            && let Some(last) = last.replace(transaction.id.clone())
+        {
+            transaction.write(format!("{APPLIED}{last}"), Write::Delete);
+        }
+        Self(Arc::new(Op::Commit(transaction)))
     }
 }
 
@@ -201,5 +209,24 @@ impl Store {
 
     pub(super) async fn restore(&self, from: PathBuf, replacing: SetUp) -> Result<Span, StoreError> {
         ask!(self, Op::Restore(from, replacing) => Span)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[tokio::test]
+    async fn batches_land_once_each_and_leave_one_id() {
+        crate::store::with_store(async |store| {
+            let mut last = None;
+            for count in [1, 0, 1, 1] {
+                let batch = Batch::new(vec![r#"{"event":"call"}"#.into(); count], &mut last);
+                store.append(&batch).await.and(store.append(&batch).await).unwrap();
+            }
+            assert_eq!(store.span().await.unwrap().head.seq, 3);
+            assert_eq!(store.scan_all(APPLIED, false).await.unwrap().len(), 1);
+        })
+        .await;
     }
 }

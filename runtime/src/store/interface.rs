@@ -158,6 +158,9 @@ impl Transaction {
     }
 }
 
+/// Where the embedded store keeps the ids of transactions that may be sent again.
+pub(super) const APPLIED: &str = "~applied/";
+
 /// Writes that are accepted but not yet applied. `None` deletes.
 pub(super) type Staged = HashMap<String, Option<Vec<u8>>>;
 

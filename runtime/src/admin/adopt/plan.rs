@@ -9,7 +9,7 @@ use super::super::import::Translated;
 use super::super::{Admin, Import, InstallOptions, Progress};
 use super::grants::{self, Host};
 use super::journal::Journal;
-use crate::catalog::served_name;
+use crate::catalog::{served_name, words};
 use crate::clients::{Client, ListedServer, Permission, Start};
 use crate::model::text;
 use crate::provider::upstream::{Offered, ToolList};
@@ -237,7 +237,9 @@ impl Admin {
             bail!(why);
         }
         details.splice(..0, reach(upstream.confinement, &draft.resolve(&draft.policy)?));
-        details.extend(draft.policy.strings_in("upstream", "code").map(|file| format!("Read {file}")));
+        let code: Vec<_> = draft.policy.strings_in("upstream", "code").map(|file| format!("Read {file}")).collect();
+        details.retain(|line| code.is_empty() || line != words::NOTHING);
+        details.extend(code);
         draft.policy.set("clients", toml_edit::Array::from_iter([plan.client.to_string()]));
         details.extend(import.pin(server, &mut draft, &offer)?);
         let own_home = self.home.private_homes(name);

@@ -178,7 +178,11 @@ impl Add {
             }
         }
         if refused > 0 && !ask && self.policy.is_none() {
-            self.say(format_args!("\n{refused} of its needs were not granted. Use `toolcell grant {}`, or add it again with --grant-needs.", install.name));
+            self.say(format_args!(
+                "\n{refused} of its needs {} not granted. Use `toolcell grant {}`, or add it again with --grant-needs.",
+                if refused == 1 { "was" } else { "were" },
+                install.name
+            ));
         }
         let question = "\nIt can now change things. Should each call that may write wait for your approval?";
         if let Some(approval) = &self.approval {

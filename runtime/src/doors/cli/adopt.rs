@@ -69,7 +69,11 @@ impl Adopt {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let Target { client, .. } = self.target;
         let path = self.target.path()?;
-        ensure!(path.exists(), "there is no file {}\nhelp: name the client's file with --file", path.display());
+        ensure!(
+            path.exists(),
+            "there is no file {}\nhelp: with no servers to adopt, run `toolcell install {client}`; or name the file with --file",
+            path.display()
+        );
         if context.home().is_err() {
             Init { empty: true }.run(context).await?;
         }

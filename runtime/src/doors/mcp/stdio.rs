@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use foldhash::HashMap;
+use futures::FutureExt as _;
 use parking_lot::Mutex;
 use rmcp::model::{
     ClientJsonRpcMessage, ClientNotification, ClientRequest, JsonRpcNotification, JsonRpcRequest, JsonRpcResponse,
@@ -15,7 +16,7 @@ use rmcp::model::{
 use rmcp::transport::Transport;
 use rmcp::{ErrorData, RoleServer};
 use serde_json::{Value, json};
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio::io::{AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{Semaphore, mpsc};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
@@ -34,6 +35,8 @@ use crate::model::{json, limits};
 
 /// Open `subscriptions/listen` requests, which never end by themselves.
 const LISTENERS: usize = 32;
+/// A longer call takes a while to check, which the next message must not wait for.
+const INLINE_BYTES: usize = 16 * limits::KIB;
 /// How long the last answers get to be written.
 const FLUSH_TIME: Duration = Duration::from_secs(1);
 
@@ -174,13 +177,17 @@ impl Connection {
         let _ = self.in_flight.acquire_many(limits::STDIO_IN_FLIGHT as u32).await;
     }
 
-    async fn read(self: Arc<Self>, mut input: impl AsyncBufReadExt + Unpin) {
+    async fn read(self: Arc<Self>, mut input: BufReader<impl AsyncRead + Unpin>) {
         let limit = self.host.settings.limits.message.bytes();
         let mut line = Vec::new();
         while self.outgoing.has_room().await {
             let parsed = match read_line(&mut input, &mut line, limit).await {
                 Ok(Line::Whole) if line.trim_ascii().is_empty() => continue,
-                Ok(Line::Whole) if !self.logs.load(Relaxed) && self.start_lean(&line).is_some() => continue,
+                Ok(Line::Whole)
+                    if !self.logs.load(Relaxed) && self.start_lean(&line, input.buffer().is_empty()).is_some() =>
+                {
+                    continue;
+                }
                 Ok(Line::Whole) => incoming::read(&line, self.room.sibling()),
                 Ok(Line::TooLong) => Err(json::too_large(limit)),
                 Ok(Line::End) | Err(_) => return,
@@ -199,8 +206,8 @@ impl Connection {
         }
     }
 
-    /// `None` if the message is rmcp's to answer.
-    fn start_lean(self: &Arc<Self>, line: &[u8]) -> Option<()> {
+    /// `None` if the message is rmcp's to answer. A call that `is_last` of those read begins here, which spares most a task.
+    fn start_lean(self: &Arc<Self>, line: &[u8], is_last: bool) -> Option<()> {
         let handshake = self.said.hello.load(Relaxed).then(|| Handshake { elicits: self.elicits.load(Relaxed) });
         let Lean { mut call, progress, reply } =
             Lean::read(line, &self.host, &self.view, handshake, self.room.sibling())?;
@@ -216,7 +223,7 @@ impl Connection {
         let cancel = call.cancel.clone();
         self.lean_calls.lock().insert(reply.id.clone(), cancel.clone());
         let answering = self.host.gate.call(call);
-        tokio::spawn(async move {
+        let mut serving = Box::pin(async move {
             let done = answering.await.inline();
             connection.lean_calls.lock().remove(&reply.id);
             if !cancel.is_cancelled() {
@@ -226,6 +233,9 @@ impl Connection {
             }
             drop(in_flight);
         });
+        if !is_last || line.len() > INLINE_BYTES || (&mut serving).now_or_never().is_none() {
+            tokio::spawn(serving);
+        }
         Some(())
     }
 

@@ -11,10 +11,9 @@ use super::files::Files;
 use crate::model::{id, text};
 use crate::platform;
 use crate::store::backup::{self, Item, OWN};
-use crate::store::interface::{Op, Reply, SetUp, Span, Staged, StoreError, Transaction, Verdict, number};
+use crate::store::interface::{APPLIED, Op, Reply, SetUp, Span, Staged, StoreError, Transaction, Verdict, number};
 
-/// Ids of transactions that may be sent again, kept far longer than any retry.
-const APPLIED: &str = "~applied/";
+/// How long an id is kept: far longer than any retry.
 const APPLIED_MS: u64 = 600_000;
 
 /// Free space that even an urgent transaction leaves, since sled copes badly with a full disk.

@@ -18,6 +18,10 @@ use crate::store::chain::Link;
 const SLACK_BYTES: u64 = 4 << 20;
 /// The file's marker, then the entry's length and checksum.
 const HEADER_BYTES: usize = 8 + 8 + 4;
+/// Zeros that a busy journal writes ahead. A sync then changes no length and takes half as long.
+const PADDING_BYTES: usize = 256 << 10;
+/// Syncs before it does, so that a single command pays for none.
+const BUSY_SYNCS: u32 = 16;
 /// What a disk loses at once.
 const BLOCK_BYTES: u64 = 4_096;
 
@@ -228,7 +232,7 @@ impl Survey {
             file.set_len(progress.length)?;
         }
         file.seek(SeekFrom::End(0))?;
-        Ok(Journal { folder: self.folder, segment, file, progress, head })
+        Ok(Journal { folder: self.folder, segment, file, progress, head, syncs: 0, padded_to: 0 })
     }
 }
 
@@ -238,6 +242,8 @@ pub(super) struct Journal {
     file: File,
     progress: Progress,
     pub head: Head,
+    syncs: u32,
+    padded_to: u64,
 }
 
 impl Journal {
@@ -249,7 +255,7 @@ impl Journal {
         let segment = Segment { first, marker, path: folder.join(format!("{first:020}-{marker:016x}")) };
         let file = File::create_new(&segment.path)?;
         platform::sync_folder(&folder)?;
-        Ok(Self { folder, segment, file, progress: Progress::default(), head })
+        Ok(Self { folder, segment, file, progress: Progress::default(), head, syncs: 0, padded_to: 0 })
     }
 
     /// Writes an entry with the present `head`, and returns its size. It is not on disk before `sync`.
@@ -272,7 +278,15 @@ impl Journal {
         Ok(written)
     }
 
-    pub(super) fn sync(&self) -> io::Result<()> {
+    pub(super) fn sync(&mut self) -> io::Result<()> {
+        self.syncs = self.syncs.saturating_add(1);
+        let end = self.progress.length;
+        if self.syncs > BUSY_SYNCS && end > self.padded_to {
+            // A reader takes them for what a crash left unfinished. On a full disk the journal does without.
+            let _ = self.file.write_all(&vec![0; PADDING_BYTES]);
+            self.padded_to = end + PADDING_BYTES as u64;
+            self.file.seek(SeekFrom::Start(end))?;
+        }
         self.file.sync_data()
     }
 

@@ -190,12 +190,14 @@ impl Log {
         (first..from).try_for_each(|_| file.skip_until(b'\n').map(drop))?;
         let end = self.files.range(from + 1..).next().copied().unwrap_or(head.seq + 1);
         let mut lines = Vec::new();
-        let mut line = Vec::new();
         for _ in (from..end).take(limit) {
-            line.clear();
+            let mut line = Vec::new();
             file.read_until(b'\n', &mut line)?;
-            let Some(whole) = line.strip_suffix(b"\n") else { break };
-            lines.push(String::from_utf8_lossy(whole).into_owned());
+            if line.pop() != Some(b'\n') {
+                break;
+            }
+            // The lossy way takes several times as long, and only damage needs it.
+            lines.push(String::from_utf8(line).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()));
         }
         Ok(lines)
     }
