@@ -21,14 +21,14 @@ const madeIn = (home) => JSON.parse(fs.readFileSync(path.join(home, "made.json")
 // opened a ticket, replied to it under a request id, ran a task, paired a client, and asked to delete the ticket.
 // `made.json` has her tokens, those ids and the audit's head. A request id lasts a day, so the reply was made
 // with the clock set to 2096; the task and the approval last 30,000 days by the home's settings.
-test("a home of format 1 with work in progress opens whole", async (t) => {
+async function assertOpensWhole(t, format, day) {
   const host = hostFor(t, "http");
-  unpack("work-format-1.tar.gz", path.dirname(host.home));
+  unpack(`work-format-${format}.tar.gz`, path.dirname(host.home));
   const { token, paired, task, approval, head } = madeIn(host.home);
   const json = async (...words) => JSON.parse(await host.run(...words, "--json"));
   assert.match(await host.run("audit", "verify", "--head", head), /records verify/);
   assert.deepEqual(await json("account", "list"), [{ account: "alice", credits: 8, entitlements: ["pro"] }]);
-  assert.deepEqual(await json("usage"), [{ day: "2026-12-25", account: "alice", tool: "tickets_open", calls: 1, credits: 2 }]);
+  assert.deepEqual(await json("usage"), [{ day, account: "alice", tool: "tickets_open", calls: 1, credits: 2 }]);
 
   const server = await start(t, host);
   const finished = (await server.send(`/tasks/${task}`, { token })).json();
@@ -54,7 +54,10 @@ test("a home of format 1 with work in progress opens whole", async (t) => {
   assert.equal(await server.stop(), 0);
   assert.equal((await json("account", "list"))[0].credits, 6);
   assert.match(await host.run("audit", "verify", "--head", head), /records verify/);
-});
+}
+
+test("a home of format 1 with work in progress opens whole", (t) => assertOpensWhole(t, 1, "2026-12-25"));
+test("a home of format 2 with work in progress opens whole", (t) => assertOpensWhole(t, 2, "2026-12-30"));
 
 // `alice` was given 10 credits and began four tasks at 3 each. One completed, one failed, one was cancelled, and one
 // still ran when `backup.jsonl` was exported and the server was killed. `bob`'s token was revoked.

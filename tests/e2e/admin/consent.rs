@@ -24,7 +24,7 @@ fn a_need_grants_nothing_by_itself() {
     .into_iter()
     .for_each(|part| assert_has(&said, part));
     let policy: toml::Table = home.read(POLICY).parse().unwrap();
-    assert_eq!(policy.keys().collect::<Vec<_>>(), ["access", "expose", "sha256"]);
+    assert_eq!(policy.keys().collect::<Vec<_>>(), ["access", "expose", "sha256", "source"]);
 }
 
 #[test]
@@ -34,8 +34,9 @@ fn the_answers_make_the_smallest_policy() {
     at_a_terminal(&home, &["add", guest("probe").to_str().unwrap()], "y\nmine\ny\nn\n\n\n\ntyped-secret\n");
     let mut policy = json!(home.read(POLICY).parse::<toml::Table>().unwrap());
     policy["sha256"].take();
+    assert!(policy["source"].take().as_str().unwrap().ends_with("probe.wasm"));
     let expected = json!({
-        "sha256": null, "expose": ["mcp", "http"], "approval": "writes", "access": {"accounts": ["local"]},
+        "sha256": null, "source": null, "expose": ["mcp", "http"], "approval": "writes", "access": {"accounts": ["local"]},
         "files": [{"host": home.path("mine"), "guest": "/data", "write": true}],
         "network": [{"url": "https://api.shop.test/v1/", "methods": ["GET", "POST"], "headers": {"Authorization": "Bearer ${TOOL_PROBE__TOKEN}"}}],
     });

@@ -92,6 +92,7 @@ pub(crate) async fn load(load: Load<'_>, sandbox: &Arc<Sandbox>) -> Result<Offer
         let path = path.clone();
         spawn_blocking(move || sandbox.read(&path))
     };
+    let is_deleted = || path.try_exists().is_ok_and(|exists| !exists);
     let loaded = match reading.await? {
         Ok((digest, _)) if !is_pinned(&digest) => bail!(
             "the component is not the one that the policy pins: its digest is {digest}\n  --> {}\n\
@@ -102,14 +103,14 @@ pub(crate) async fn load(load: Load<'_>, sandbox: &Arc<Sandbox>) -> Result<Offer
         Ok((digest, wasm)) => {
             sandbox.load(&path, &digest, &wasm).await.with_context(|| format!("cannot load {}", path.display()))
         }
-        Err(error) if !path.exists() => {
+        Err(error) if is_deleted() => {
             Err(anyhow!("{error:#}\nhelp: `toolcell sync` fetches it from its policy's `source`"))
         }
         Err(error) => Err(error),
     };
     // A file that is being written must not take the capability down; a deleted one does.
-    let is_deleted = path.try_exists().is_ok_and(|exists| !exists);
-    let last_good = load.before::<ComponentProvider>().filter(|last| !is_deleted && is_pinned(&last.component.digest));
+    let last_good =
+        load.before::<ComponentProvider>().filter(|last| !is_deleted() && is_pinned(&last.component.digest));
     match (loaded, last_good) {
         (Err(error), Some(last)) => {
             tracing::warn!(capability = load.name, "{}: still serving the last good component: {error:#}", load.name);

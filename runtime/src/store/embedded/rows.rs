@@ -20,6 +20,8 @@ const FOLDER: &str = "rows";
 const SEAL: &str = "rows.seal";
 /// Rows are small and few. sled's default is 1 GiB.
 const CACHE_BYTES: u64 = 8 << 20;
+/// sled writes each segment from a new buffer, and frees some twenty of them late. Its default is 512 KiB.
+const SEGMENT_BYTES: usize = 128 << 10;
 /// sled's threads may keep its own lock for a moment after it was closed.
 const LOCK_TIME: Duration = Duration::from_secs(3);
 
@@ -116,8 +118,12 @@ pub(super) struct Rows {
 
 impl Rows {
     fn read(store: &Path) -> io::Result<Self> {
-        let config = sled::Config::new().path(store.join(FOLDER)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
-        let db = config.open()?;
+        let config = || sled::Config::new().path(store.join(FOLDER)).cache_capacity(CACHE_BYTES).flush_every_ms(None);
+        let db = match config().segment_size(SEGMENT_BYTES).open() {
+            // sled keeps the size with which its files were made, and earlier releases took its default.
+            Err(sled::Error::Unsupported(_)) => config().open(),
+            opened => opened,
+        }?;
         let digest = db.iter().try_fold(0, |all, row| row.map(|(key, value)| all ^ row_digest(&key, &value)))?;
         Ok(Self { db, store: store.into(), digest: digest.into() })
     }

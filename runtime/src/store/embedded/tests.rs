@@ -55,8 +55,9 @@ fn copy_of(folder: &Path) -> tempfile::TempDir {
 
 fn damage(file: &Path, how: u32, random: &mut StdRng) {
     let mut bytes = fs::read(file).unwrap();
-    // The end matters most, since a crash also leaves it unfinished.
-    let at = if how.is_multiple_of(2) { random.random_range(0..=bytes.len()) } else { bytes.len().saturating_sub(1) };
+    // The end matters most, since a crash also leaves it unfinished. The zeros after a journal hold nothing.
+    let last = bytes.iter().rposition(|byte| *byte != 0).unwrap_or(0);
+    let at = if how.is_multiple_of(2) { random.random_range(0..=last) } else { last };
     match how {
         0 | 1 => bytes.truncate(at),
         2 | 3 => bytes.iter_mut().skip(at / 4_096 * 4_096).take(4_096).for_each(|byte| *byte = 0),
