@@ -57,7 +57,7 @@ async function assertOpensWhole(t, format, day) {
 }
 
 test("a home of format 1 with work in progress opens whole", (t) => assertOpensWhole(t, 1, "2026-12-25"));
-test("a home of format 2 with work in progress opens whole", (t) => assertOpensWhole(t, 2, "2026-12-30"));
+test("a home of format 2 with work in progress opens whole", (t) => assertOpensWhole(t, 2, "2026-12-31"));
 
 // `alice` was given 10 credits and began four tasks at 3 each. One completed, one failed, one was cancelled, and one
 // still ran when `backup.jsonl` was exported and the server was killed. `bob`'s token was revoked.
