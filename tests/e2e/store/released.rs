@@ -43,7 +43,8 @@ fn an_outdated_builtin_is_named_with_the_command_that_updates_it() {
 }
 
 /// A killed server left it. `local` has 10 credits, a live `token` and a `revoked` one, and has counted "one two" with the
-/// request id `once`. The record of the secret `EXAMPLE` has not reached the store.
+/// request id `once`. A request id lasts a day, so the server's clock was set to 2096. The record of the secret `EXAMPLE`
+/// has not reached the store.
 #[test]
 fn a_crashed_home_of_format_2_opens_whole() {
     let home = Home::of_fixture("crash-format-2");
