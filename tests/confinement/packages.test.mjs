@@ -83,7 +83,7 @@ describe("a package", () => {
     assert.match((await user.try("call", "tool_run")).output, /not the one that the policy pins/);
     user.write(`${folder}/package-lock.json`, lock);
     fs.rmSync(user.path("toolcell/state/packages"), { recursive: true });
-    assert.match((await user.try("call", "tool_run")).output, /not installed\nhelp: run `toolcell add npm:tool-mcp@1.0.0 --name tool`/);
+    assert.match((await user.try("call", "tool_run")).output, /not installed\nhelp: run `toolcell sync`, or `toolcell add npm:tool-mcp@1.0.0 --name tool`/);
     publish("1.0.0", "# altered");
     assert.match((await user.try("add", "npm:tool-mcp@1.0.0", "--yes")).output, /EINTEGRITY/);
     assert.equal(user.read(`${folder}/policy.toml`), policy);

@@ -72,7 +72,8 @@ export class Stage {
     return until("every capability to load", async () => {
       const { capabilities } = await (await fetch(`${this.url}/health`)).json();
       assert.ok(!capabilities?.broken, "a policy does not load");
-      return capabilities?.serving === fs.readdirSync(path.join(this.host.home, "capabilities")).length;
+      const entries = fs.readdirSync(path.join(this.host.home, "capabilities"), { withFileTypes: true });
+      return capabilities?.serving === entries.filter((entry) => entry.isDirectory()).length;
     });
   }
 
