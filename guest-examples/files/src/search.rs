@@ -130,7 +130,7 @@ impl Search {
             if self.found.truncated || start == text.len() {
                 return;
             }
-            line += memchr::memchr_iter(b'\n', text[from..start].as_bytes()).count();
+            line += memchr::memchr_iter(b'\n', &text.as_bytes()[from..start]).count();
             let first =
                 if end - start > LINE_BYTES { start.max(hit.start().saturating_sub(LINE_BYTES / 3)) } else { start };
             let shown = &text[text.floor_char_boundary(first)..text.floor_char_boundary(end.min(first + LINE_BYTES))];
