@@ -4,6 +4,9 @@ use crate::config::Settings;
 use crate::model::{Budget, Caller, Code, Door, Failure, Hold, limits};
 use crate::platform::capacity;
 
+/// A request of up to this size takes nothing from the budget. The number of connections and calls in flight bounds those.
+pub(crate) const UNCOUNTED_BYTES: usize = limits::KIB;
+
 pub(crate) struct Budgets {
     messages: Budget,
     unread: Budget,

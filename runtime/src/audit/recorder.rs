@@ -1,6 +1,7 @@
 //! Records that need not be on disk before their answer: those of queries and refusals.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -45,13 +46,16 @@ pub(super) struct Recorder {
     closing: CancellationToken,
     /// How the last write went. `None` before the first, and the sender is gone after the last.
     health: watch::Receiver<Option<Result<(), StoreError>>>,
+    /// Whether `check` is sure to pass, which spares most calls two locks. It is written under the lock of `pending`.
+    is_well: AtomicBool,
 }
 
 impl Recorder {
     pub(super) fn start(store: Store) -> Arc<Self> {
         let (report, health) = watch::channel(None);
         let pending = Mutex::new(Pending { records: Vec::new(), is_behind: false, repeats: Repeats::new() });
-        let recorder = Arc::new(Self { pending, wake: Notify::new(), closing: CancellationToken::new(), health });
+        let closing = CancellationToken::new();
+        let recorder = Arc::new(Self { pending, wake: Notify::new(), closing, health, is_well: false.into() });
         tokio::spawn(recorder.clone().write(store, report));
         recorder
     }
@@ -73,8 +77,13 @@ impl Recorder {
                 _ => {}
             }
             failed = written.is_err().then_some(batch);
+            let is_behind = {
+                let pending = self.pending.lock();
+                self.is_well.store(written.is_ok() && pending.records.len() < limits::PENDING_RECORDS, Relaxed);
+                pending.is_behind
+            };
             report.send_replace(Some(written));
-            if failed.is_none() && self.pending.lock().is_behind {
+            if failed.is_none() && is_behind {
                 continue;
             }
             if last && (failed.is_some() || !retrying) {
@@ -101,6 +110,9 @@ impl Recorder {
 
     /// Fails unless a record written now can be expected to reach the disk.
     pub(super) async fn check(&self) -> Result<(), Failure> {
+        if self.is_well.load(Relaxed) {
+            return Ok(());
+        }
         let known = self.health.borrow().clone();
         let health = match known {
             Some(health) => Some(health),
@@ -128,8 +140,10 @@ impl Recorder {
         let line = json::to_text(record);
         let mut pending = self.pending.lock();
         pending.records.push(line);
-        if pending.records.len() == 1 {
-            self.wake.notify_one();
+        match pending.records.len() {
+            1 => self.wake.notify_one(),
+            limits::PENDING_RECORDS.. => self.is_well.store(false, Relaxed),
+            _ => {}
         }
     }
 
@@ -156,6 +170,21 @@ pub(crate) fn unaudited(why: &str) -> Failure {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[tokio::test]
+    async fn calls_are_refused_as_soon_as_too_many_records_wait() {
+        crate::store::with_store(async |store| {
+            let recorder = Recorder::start(store.clone());
+            recorder.check().await.unwrap();
+            let record = Record { kind: Some(crate::model::Kind::Query), ..Record::event("call") };
+            recorder.pending.lock().records = vec![String::new(); limits::PENDING_RECORDS - 1];
+            recorder.add(&record);
+            let checked = futures::FutureExt::now_or_never(recorder.check());
+            recorder.pending.lock().records.clear();
+            assert_eq!(checked.unwrap().unwrap_err().code, Code::Unavailable);
+        })
+        .await;
+    }
 
     #[tokio::test]
     async fn a_backlog_is_written_in_pieces_and_whole_before_a_stop() {

@@ -53,8 +53,8 @@ impl Served {
         self.grants.workspace.is_some() || (!self.grants.files.is_empty() && !self.confinement().is_per_call())
     }
 
-    pub(crate) async fn call(&self, permit: Permit, input: Value) -> Ran {
-        self.provider.call(permit, input).await
+    pub(crate) fn call(&self, permit: Permit, input: Value) -> impl Future<Output = Ran> {
+        self.provider.call(permit, input)
     }
 
     pub(crate) async fn preview(&self, permit: Permit, input: Value) -> Ran {

@@ -1,10 +1,10 @@
 //! From a credential to a caller.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
+use foldhash::HashMap;
 use parking_lot::Mutex;
 
 use crate::model::{Caller, Code, Failure, id};
@@ -107,7 +107,7 @@ impl Identity {
     pub(crate) async fn identify_use(&self, credential: &Credential) -> Result<Arc<Caller>, Failure> {
         let Credential::Token(hash) = credential else { return self.identify(credential).await };
         let checked = self.unexpired(hash).await?;
-        if checked.is_use_due.swap(false, Relaxed) {
+        if checked.is_use_due.load(Relaxed) && checked.is_use_due.swap(false, Relaxed) {
             // The request does not depend on it.
             let _ = Box::pin(self.store.note_token_use(hash)).await;
         }

@@ -121,7 +121,11 @@ impl Hold {
             0 => ledger.parties.remove(&self.party),
             _ => ledger.parties.insert(self.party, Party { held, ..before }),
         };
-        self.budget.is_slack.store(ledger.used <= self.budget.small, Relaxed);
+        let is_slack = ledger.used <= self.budget.small;
+        // A needless write would take the flag from every other core's cache.
+        if self.budget.is_slack.load(Relaxed) != is_slack {
+            self.budget.is_slack.store(is_slack, Relaxed);
+        }
         if amount < self.amount && ledger.waiters > 0 {
             self.budget.freed.notify_waiters();
         }

@@ -30,12 +30,12 @@ pub(crate) struct Invocation {
     pub stop: CancellationToken,
 }
 
-/// Only an [`Issuer`] makes one, and a call uses it up.
-pub(crate) struct Permit(Invocation);
+/// Only an [`Issuer`] makes one, and a call uses it up. It is boxed, since it moves through every stage.
+pub(crate) struct Permit(Box<Invocation>);
 
 impl Permit {
     pub(super) fn into_invocation(self) -> Invocation {
-        self.0
+        *self.0
     }
 
     /// For a call that has run already, of which only the changes are still to land.
@@ -53,6 +53,6 @@ impl Issuer {
     }
 
     pub(crate) fn permit(&self, invocation: Invocation) -> Permit {
-        Permit(invocation)
+        Permit(Box::new(invocation))
     }
 }

@@ -130,6 +130,6 @@ impl Serve {
                 "tokens reach {address} unencrypted; set `tls_cert` and `tls_key`, or put a proxy with TLS in front"
             );
         }
-        Ok(tokio::spawn(http::serve(listener, tls, http::whole_router(host), host.clone())))
+        Ok(tokio::spawn(http::serve(listener, tls, http::all_routes(host), host.clone())))
     }
 }

@@ -21,6 +21,6 @@ mod write_timeout;
 pub use authenticate::Authenticator;
 pub(crate) use reply::outcome_body;
 pub use routes::Mount;
-pub(crate) use routes::{router, whole_router};
+pub(crate) use routes::{all_routes, router};
 pub(crate) use server::serve;
 pub(crate) use tls::Tls;

@@ -1,5 +1,6 @@
 //! The routes for callers that do not speak MCP.
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -63,7 +64,7 @@ fn success(output: Output, request: &Parts) -> Response {
 pub(super) async fn call(State(state): State<Arc<RouteState>>, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let (view, caller) = state.enter(&parts, Door::Http).await?;
-    state.answer(&view, &caller, make_call(&state, &view, &caller, parts, body)).await
+    state.answer(&view, &caller, pin!(make_call(&state, &view, &caller, parts, body))).await
 }
 
 async fn make_call(
@@ -73,7 +74,8 @@ async fn make_call(
     parts: Parts,
     body: axum::body::Body,
 ) -> Result<Response, Failure> {
-    let (bytes, mut room) = state.body(body, view, caller).await?;
+    let (bytes, room) = state.body(body, view, caller).await?;
+    let mut room = room.unwrap_or_else(|| state.host.budgets.for_message(view.door, caller));
     let (body, arguments) = read_body(&bytes, &mut room)
         .inspect_err(|failure| state.host.audit.record_refusal(view.door, Some(caller), failure))?;
     drop(bytes);
@@ -108,7 +110,7 @@ pub(super) async fn approval(
     let (view, caller) = state.enter(&request, Door::Http).await?;
     let answering =
         async { Ok(success(state.host.approvals.outcome(&view.credential, &id, Duration::ZERO).await?, &request)) };
-    state.answer(&view, &caller, answering).await
+    state.answer(&view, &caller, pin!(answering)).await
 }
 
 pub(super) async fn tools_for(state: &RouteState, view: &View, caller: &Caller) -> Result<Response, Failure> {
@@ -116,7 +118,7 @@ pub(super) async fn tools_for(state: &RouteState, view: &View, caller: &Caller) 
         let (caller, snapshot) = state.host.catalog.listed_for(view).await?;
         Ok(reply::json(StatusCode::OK, &listing(&snapshot, |served| view.shows(served, &caller))))
     };
-    state.answer(view, caller, answering).await
+    state.answer(view, caller, pin!(answering)).await
 }
 
 /// `GET /tools`
@@ -138,7 +140,7 @@ pub(super) async fn discovery(State(state): State<Arc<RouteState>>, request: Par
     let endpoint = format!("{}{}", origin.trim_end_matches('/'), state.mcp_path);
     let answering =
         async { Ok(reply::json(StatusCode::OK, &manifest(&endpoint, &state.host.catalog.tools(&view).await?))) };
-    state.answer(&view, &caller, answering).await
+    state.answer(&view, &caller, pin!(answering)).await
 }
 
 /// `GET /health`. It needs no token, so it names only the upstreams that the caller has tools of,

@@ -1,12 +1,18 @@
 //! Which route does what.
 
+use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Path, Request, State};
-use axum::response::Response;
+use axum::middleware::Next;
+use axum::response::{IntoResponse, Response};
 use axum::routing::{any, get, post};
+use futures::FutureExt;
+use futures::future::BoxFuture;
 use http::{Method, header};
+use tower_service::Service;
 
 use super::authenticate::AnyAuthenticator;
 use super::guard::Guard;
@@ -94,18 +100,24 @@ impl Mount {
 }
 
 pub(crate) fn router<S: Clone + Send + Sync + 'static>(host: Arc<Host>, mount: Mount) -> Router<S> {
+    router_and_state(host, mount).0
+}
+
+fn router_and_state<S: Clone + Send + Sync + 'static>(host: Arc<Host>, mount: Mount) -> (Router<S>, Arc<RouteState>) {
     let settings = host.settings.clone();
     let base = mount.path.trim_end_matches('/');
+    let serve = |state: Arc<RouteState>, endpoint, request| async move { mcp(&state, endpoint, request).await };
     let mut routes = Router::new()
-        .route(&mount.path, any(|State(state), request| mcp(state, Endpoint::All, request)))
-        .route(&format!("{base}/facade"), any(|State(state), request| mcp(state, Endpoint::Facade, request)))
+        .route(&mount.path, any(move |State(state), request| serve(state, Endpoint::All, request)))
+        .route(&format!("{base}/facade"), any(move |State(state), request| serve(state, Endpoint::Facade, request)))
         .route(
             &format!("{base}/sites/{{site}}"),
-            any(|State(state), Path(site), request| mcp(state, Endpoint::Site(site), request)),
+            any(move |State(state), Path(site), request| serve(state, Endpoint::Site(site), request)),
         )
         .route(&mount.discovery_path.unwrap_or_else(|| format!("{base}/discovery")), get(plain::discovery));
     if !base.is_empty() {
-        routes = routes.route(&format!("{base}/"), any(|State(state), request| mcp(state, Endpoint::All, request)));
+        routes =
+            routes.route(&format!("{base}/"), any(move |State(state), request| serve(state, Endpoint::All, request)));
     }
     if mount.plain_routes {
         routes = routes
@@ -138,13 +150,46 @@ pub(crate) fn router<S: Clone + Send + Sync + 'static>(host: Arc<Host>, mount: M
         authenticator: mount.authenticator,
         host,
     });
-    routes.layer(axum::middleware::from_fn_with_state(state.clone(), guard)).with_state(state)
+    let guarded = async |State(state): State<Arc<RouteState>>, request: Request, next: Next| {
+        guard(&state, request, |request| next.run(request)).await
+    };
+    (routes.layer(axum::middleware::from_fn_with_state(state.clone(), guarded)).with_state(state.clone()), state)
+}
+
+/// What a listener serves.
+#[derive(Clone)]
+pub(crate) struct Routes {
+    pub(super) router: Router,
+    /// Nearly every request is a POST to the MCP endpoint, which this answers without the router's layers.
+    mcp: Option<Arc<RouteState>>,
+}
+
+impl From<Router> for Routes {
+    fn from(router: Router) -> Self {
+        Self { router, mcp: None }
+    }
+}
+
+impl Routes {
+    pub(super) fn answer(&self, request: Request) -> BoxFuture<'static, Result<Response, Infallible>> {
+        let is_mcp =
+            |state: &&Arc<RouteState>| request.method() == Method::POST && request.uri().path() == state.mcp_path;
+        let Some(state) = self.mcp.as_ref().filter(is_mcp).cloned() else {
+            return Box::pin(self.router.clone().call(request));
+        };
+        Box::pin(async move {
+            let route = |request| mcp(&state, Endpoint::All, request).map(IntoResponse::into_response);
+            Ok(guard(&state, request, route).await)
+        })
+    }
 }
 
 /// Every route of `serve --http`.
-pub(crate) fn whole_router(host: &Arc<Host>) -> Router {
+pub(crate) fn all_routes(host: &Arc<Host>) -> Routes {
     let for_people = [console::router, pair::router, pages::router].into_iter().map(|routes| routes(host.clone()));
-    for_people.fold(router(host.clone(), Mount { operations: true, ..Mount::new().plain_routes(true) }), Router::merge)
+    let mount = Mount { operations: true, ..Mount::new().plain_routes(true) };
+    let (for_agents, state) = router_and_state(host.clone(), mount);
+    Routes { router: for_people.fold(for_agents, Router::merge), mcp: Some(state) }
 }
 
 enum Endpoint {
@@ -153,7 +198,7 @@ enum Endpoint {
     Facade,
 }
 
-async fn mcp(state: Arc<RouteState>, endpoint: Endpoint, request: Request) -> Result<Response, Failure> {
+async fn mcp(state: &RouteState, endpoint: Endpoint, request: Request) -> Result<Response, Failure> {
     let (parts, body) = request.into_parts();
     let (mut view, caller) = state.enter(&parts, Door::McpHttp).await?;
     match endpoint {
@@ -176,11 +221,11 @@ async fn mcp(state: Arc<RouteState>, endpoint: Endpoint, request: Request) -> Re
     }
     let streams = |accept: &http::HeaderValue| accept.to_str().is_ok_and(|accept| accept.contains("text/event-stream"));
     if parts.method == Method::GET && !parts.headers.get_all(header::ACCEPT).iter().any(streams) {
-        return plain::tools_for(&state, &view, &caller).await;
+        return plain::tools_for(state, &view, &caller).await;
     }
-    let answering = async {
+    let answering = pin!(async {
         let (body, _room) = state.body(body, &view, &caller).await?;
-        Ok(state.mcp.handle(view.clone(), &caller, parts, body).await)
-    };
+        Ok(state.mcp.handle(&view, &caller, parts, body).await)
+    });
     state.answer(&view, &caller, answering).await
 }

@@ -3,15 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::Router;
 use bytes::Bytes;
 use futures::FutureExt;
 use http_body_util::BodyExt;
 use hyper::body::{Body, Frame, Incoming};
 use hyper::server::conn::http1;
-use hyper::service::{Service, service_fn};
+use hyper::service::service_fn;
 use hyper_util::rt::{TokioIo, TokioTimer};
-use hyper_util::service::TowerToHyperService;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::TcpListener;
 use tokio_util::sync::CancellationToken;
@@ -20,6 +18,7 @@ use tokio_util::task::TaskTracker;
 use super::Tls;
 use super::connections::{Connections, Place};
 use super::peer::{Peer, is_among};
+use super::routes::Routes;
 use super::write_timeout::WriteTimeout;
 use crate::host::Host;
 use crate::model::{Code, Failure, limits};
@@ -28,11 +27,11 @@ use crate::platform::capacity;
 const FULL: &[u8] = b"HTTP/1.1 503 Service Unavailable\r\nconnection: close\r\ncontent-length: 0\r\n\r\n";
 
 /// Serves until the gate closes, then returns once every request in flight has its answer.
-pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Router, host: Arc<Host>) {
-    let routes = routes.fallback(async || {
+pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, mut routes: Routes, host: Arc<Host>) {
+    routes.router = routes.router.fallback(async || {
         Failure::new(Code::NotFound, "there is no such route. MCP is at /mcp, and the tools are listed at /tools.")
     });
-    let routes = routes.method_not_allowed_fallback(async || {
+    routes.router = routes.router.method_not_allowed_fallback(async || {
         let failure = Failure::new(Code::InvalidInput, "this route takes another method; the Allow header says which.");
         (http::StatusCode::METHOD_NOT_ALLOWED, failure)
     });
@@ -79,12 +78,11 @@ pub(crate) async fn serve(listener: TcpListener, tls: Option<Tls>, routes: Route
 
 async fn converse(
     stream: impl AsyncRead + AsyncWrite + Send + Unpin + 'static,
-    routes: Router,
+    routes: Routes,
     (peer, place): (Peer, Arc<Place>),
     patience: Duration,
     stop: CancellationToken,
 ) {
-    let routes = TowerToHyperService::new(routes);
     let service = service_fn(move |mut request: http::Request<Incoming>| {
         request.extensions_mut().insert(peer);
         // Weak, since rmcp keeps a request's extensions for as long as its session.
@@ -99,9 +97,9 @@ async fn converse(
                 reading.set_busy(true);
             }
         };
-        let request = request.map(|body| body.inspect_frame(note));
+        let request = request.map(|body| axum::body::Body::new(body.inspect_frame(note)));
         let place = place.clone();
-        routes.call(request).inspect(move |_| place.set_busy(false))
+        routes.answer(request).inspect(move |_| place.set_busy(false))
     });
     let mut http = http1::Builder::new();
     // The time for headers also ends a connection that is idle between requests.

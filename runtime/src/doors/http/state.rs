@@ -1,10 +1,10 @@
 //! What every route for agents needs first: a caller and a bounded body.
 
+use std::pin::Pin;
 use std::sync::Arc;
 
 use axum::body::{Body, HttpBody};
-use axum::extract::{Request, State};
-use axum::middleware::Next;
+use axum::extract::Request;
 use axum::response::{IntoResponse, Response};
 use bytes::{Bytes, BytesMut};
 use http::request::Parts;
@@ -15,7 +15,7 @@ use super::authenticate::{AnyAuthenticator, credential};
 use super::connections::Place;
 use super::guard::Guard;
 use super::{body, reply};
-use crate::budgets::{MessageRoom, too_much_unread};
+use crate::budgets::{MessageRoom, UNCOUNTED_BYTES, too_much_unread};
 use crate::catalog::View;
 use crate::doors::mcp::Streamable;
 use crate::host::Host;
@@ -67,10 +67,11 @@ impl RouteState {
         &self,
         view: &View,
         caller: &Caller,
-        answering: impl Future<Output = Result<Response, Failure>>,
+        answering: Pin<&mut impl Future<Output = Result<Response, Failure>>>,
     ) -> Result<Response, Failure> {
-        let mut unread = self.host.budgets.for_answer(view.door, caller);
-        if !unread.wait_for_room(self.host.settings.limits.queue_timeout.0).await {
+        let Host { budgets, settings, .. } = &*self.host;
+        let unread = || budgets.for_answer(view.door, caller);
+        if !budgets.are_answers_read() && !unread().wait_for_room(settings.limits.queue_timeout.0).await {
             return Err(too_much_unread())
                 .inspect_err(|failure| self.host.audit.record_refusal(view.door, Some(caller), failure));
         }
@@ -80,6 +81,7 @@ impl RouteState {
             Some(length) => _ = response.headers_mut().insert(header::CONTENT_LENGTH, length.into()),
             None => {}
         }
+        let unread = unread();
         let count = move |bytes: Bytes| {
             let mut hold = unread.sibling();
             hold.set(bytes.len());
@@ -95,10 +97,10 @@ impl RouteState {
         mut body: Body,
         view: &View,
         caller: &Caller,
-    ) -> Result<(Bytes, MessageRoom), Failure> {
+    ) -> Result<(Bytes, Option<MessageRoom>), Failure> {
         let limit = self.host.settings.limits.message.bytes();
         let reading = async {
-            let mut room = self.host.budgets.for_message(view.door, caller);
+            let mut room = None;
             let mut read = BytesMut::new();
             let mut length = 0_usize;
             while let Some(frame) = body.frame().await {
@@ -111,8 +113,12 @@ impl RouteState {
                 match length {
                     _ if length > limit.saturating_mul(4) => break,
                     _ if length > limit => continue,
-                    _ => room.take(data.len()).map(|()| read.extend_from_slice(&data))?,
+                    ..=UNCOUNTED_BYTES => {}
+                    _ => {
+                        room.get_or_insert_with(|| self.host.budgets.for_message(view.door, caller)).take(data.len())?
+                    }
                 }
+                read.extend_from_slice(&data);
             }
             if length > limit { Err(json::too_large(limit)) } else { Ok((read.freeze(), room)) }
         };
@@ -123,16 +129,22 @@ impl RouteState {
 }
 
 /// Refuses a foreign Host or Origin, lets an allowed page read the answer, and says where to sign in.
-pub(super) async fn guard(State(state): State<Arc<RouteState>>, request: Request, next: Next) -> Response {
+pub(super) async fn guard<F: Future<Output = Response>>(
+    state: &RouteState,
+    request: Request,
+    route: impl FnOnce(Request) -> F,
+) -> Response {
     if let Err(failure) = state.guard.check(&request) {
         state.host.audit.record_refusal(Door::Http, None, &failure);
         return reply::failure(failure);
     }
     let origin = request.headers().get(header::ORIGIN).cloned();
-    let answer = async |request: Request| {
+    let mut response = if origin.is_some() && request.method() == Method::OPTIONS {
+        preflight(&request)
+    } else {
         let had_token = request.headers().contains_key(header::AUTHORIZATION);
         let oauth = state.oauth.as_ref().map(|oauth| (oauth, request.uri().clone()));
-        let mut response = next.run(request).await;
+        let mut response = route(request).await;
         if let Some((oauth, uri)) = oauth.filter(|_| response.status() == StatusCode::UNAUTHORIZED)
             && let Ok(challenge) = HeaderValue::try_from(oauth.challenge(uri.path(), had_token))
         {
@@ -140,22 +152,7 @@ pub(super) async fn guard(State(state): State<Arc<RouteState>>, request: Request
         }
         response
     };
-    let Some(origin) = origin else { return answer(request).await };
-    let mut response = if request.method() == Method::OPTIONS {
-        let asked = request
-            .headers()
-            .get(header::ACCESS_CONTROL_REQUEST_HEADERS)
-            .cloned()
-            .unwrap_or(HeaderValue::from_static(""));
-        let methods = HeaderValue::from_static("GET, POST, DELETE");
-        (
-            StatusCode::NO_CONTENT,
-            [(header::ACCESS_CONTROL_ALLOW_METHODS, methods), (header::ACCESS_CONTROL_ALLOW_HEADERS, asked)],
-        )
-            .into_response()
-    } else {
-        answer(request).await
-    };
+    let Some(origin) = origin else { return response };
     let headers = response.headers_mut();
     headers.insert(header::ACCESS_CONTROL_ALLOW_ORIGIN, origin);
     headers.insert(
@@ -164,4 +161,13 @@ pub(super) async fn guard(State(state): State<Arc<RouteState>>, request: Request
     );
     headers.append(header::VARY, HeaderValue::from_static("Origin"));
     response
+}
+
+fn preflight(request: &Request) -> Response {
+    let asked = request.headers().get(header::ACCESS_CONTROL_REQUEST_HEADERS).cloned();
+    let allowed = [
+        (header::ACCESS_CONTROL_ALLOW_METHODS, HeaderValue::from_static("GET, POST, DELETE")),
+        (header::ACCESS_CONTROL_ALLOW_HEADERS, asked.unwrap_or(HeaderValue::from_static(""))),
+    ];
+    (StatusCode::NO_CONTENT, allowed).into_response()
 }

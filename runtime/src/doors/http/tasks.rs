@@ -1,5 +1,6 @@
 //! `/tasks`: the caller's own tasks over plain HTTP.
 
+use std::pin::pin;
 use std::sync::Arc;
 
 use axum::extract::{Path, State};
@@ -50,7 +51,7 @@ pub(super) async fn read(
         body.shift_insert(0, "task".into(), fields(&task));
         Ok(reply::json(StatusCode::OK, &body.into()))
     };
-    state.answer(&view, &caller, answering).await
+    state.answer(&view, &caller, pin!(answering)).await
 }
 
 /// `DELETE /tasks/<id>`. A task that has ended stays as it is.

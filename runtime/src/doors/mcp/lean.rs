@@ -15,7 +15,7 @@ use serde_json::value::RawValue;
 use serde_json::{Value, json};
 
 use super::wire;
-use crate::budgets::MessageRoom;
+use crate::budgets::{MessageRoom, UNCOUNTED_BYTES};
 use crate::catalog::View;
 use crate::gate::{Call, INVOKE_TOOL};
 use crate::host::Host;
@@ -113,7 +113,7 @@ impl Lean {
         host: &Host,
         view: &View,
         handshake: Option<Handshake>,
-        mut room: MessageRoom,
+        room: impl FnOnce() -> MessageRoom,
     ) -> Option<Self> {
         let text = text.starts_with(b"{").then_some(text)?;
         let Message { jsonrpc, id, method, params } = serde_json::from_str(str::from_utf8(text).ok()?).ok()?;
@@ -140,11 +140,14 @@ impl Lean {
         }
         // The arguments are all that becomes a tree.
         let arguments = arguments.map(|text| json::Measured::part(text.as_bytes(), 2)).transpose().ok()?;
-        // The number of calls in flight bounds what the smallest take.
-        let cost = arguments.as_ref().map(json::Measured::cost).filter(|cost| *cost > limits::KIB);
-        cost.map(|cost| room.take(cost)).transpose().ok()?;
+        let cost = arguments.as_ref().map(json::Measured::cost).filter(|cost| *cost > UNCOUNTED_BYTES);
+        let take = |cost| {
+            let mut room = room();
+            room.take(cost).map(|()| room)
+        };
+        let room = cost.map(take).transpose().ok()?;
         let mut call = Call::new(view.clone(), name, arguments.map(json::Measured::parse).transpose().ok()?);
-        call.room = Some(room);
+        call.room = room;
         call.request_id = meta.request_id;
         call.view.trace = meta.traceparent.and_then(TraceParent::parse).or(view.trace);
         Some(Self { call, progress: meta.progress, reply: Reply { id, is_modern: meta.version.is_some(), is_invoke } })

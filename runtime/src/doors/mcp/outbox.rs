@@ -40,9 +40,12 @@ impl Outbox {
 
     /// The line counts at once. The future says whether the client is still there.
     pub(super) fn send(&self, line: String) -> impl Future<Output = bool> + use<> {
-        let lines = self.lines.clone();
-        let line = self.counted(line);
-        async move { lines.send(line).await.is_ok() }
+        let refused = self.lines.try_send(self.counted(line)).err();
+        let waiting = refused.map(|refused| (self.lines.clone(), refused.into_inner()));
+        async move {
+            let Some((lines, line)) = waiting else { return true };
+            lines.send(line).await.is_ok()
+        }
     }
 
     /// Takes notifications, drops those that there is no room for, and does not keep the output open.

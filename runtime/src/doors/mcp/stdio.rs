@@ -210,7 +210,7 @@ impl Connection {
     fn start_lean(self: &Arc<Self>, line: &[u8], is_last: bool) -> Option<()> {
         let handshake = self.said.hello.load(Relaxed).then(|| Handshake { elicits: self.elicits.load(Relaxed) });
         let Lean { mut call, progress, reply } =
-            Lean::read(line, &self.host, &self.view, handshake, self.room.sibling())?;
+            Lean::read(line, &self.host, &self.view, handshake, || self.room.sibling())?;
         let in_flight = self.in_flight.clone().try_acquire_owned().ok()?;
         if let Some(token) = progress {
             let notify = self.outgoing.lossy();

@@ -53,12 +53,12 @@ impl Streamable {
         Self { host, service, sessions }
     }
 
-    pub(crate) async fn handle(&self, view: View, caller: &Caller, mut parts: Parts, mut body: Bytes) -> Response {
-        let room = self.host.budgets.for_message(view.door, caller);
+    pub(crate) async fn handle(&self, view: &View, caller: &Caller, mut parts: Parts, mut body: Bytes) -> Response {
+        let room = || self.host.budgets.for_message(view.door, caller);
         if parts.method == Method::POST
             && !parts.headers.contains_key(SESSION)
             && let Some(Lean { call, reply, .. }) =
-                Lean::read(&body, &self.host, &view, None, room.sibling()).filter(|lean| lean.fits(&parts.headers))
+                Lean::read(&body, &self.host, view, None, room).filter(|lean| lean.fits(&parts.headers))
         {
             drop(body);
             let _on_hang_up = call.cancel.clone().drop_guard();
@@ -76,7 +76,7 @@ impl Streamable {
             return refusal(StatusCode::NOT_FOUND, &wire::reply(&Value::Null, Err(wire::error(failure))));
         }
         if method == Method::POST {
-            match incoming::read(&body, room) {
+            match incoming::read(&body, room()) {
                 Ok((mut message, beside)) => {
                     tasks::rename(&mut message);
                     body = message.to_string().into();
@@ -101,9 +101,9 @@ impl Streamable {
         }
         // A call ends by itself when its token lapses or the server stops; this stream would not.
         let host = self.host.clone();
-        let over = async move {
-            host.shutdown.closing.run_until_cancelled(host.identity.lapsed(&view.credential, true)).await
-        };
+        let credential = view.credential.clone();
+        let over =
+            async move { host.shutdown.closing.run_until_cancelled(host.identity.lapsed(&credential, true)).await };
         response.map(|events| Body::from_stream(events.into_data_stream().take_until(over)))
     }
 }

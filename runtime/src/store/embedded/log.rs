@@ -3,9 +3,11 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, Read, Seek, SeekFrom, Write};
+use std::io::{self, BufReader, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use bstr::ByteSlice;
+use bstr::io::BufReadExt;
 use serde::{Deserialize, Serialize};
 
 use crate::platform;
@@ -187,18 +189,16 @@ impl Log {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
             file => BufReader::with_capacity(READ_BYTES, file?),
         };
-        (first..from).try_for_each(|_| file.skip_until(b'\n').map(drop))?;
         let end = self.files.range(from + 1..).next().copied().unwrap_or(head.seq + 1);
+        let wanted = from..end.min(from.saturating_add(limit as u64));
         let mut lines = Vec::new();
-        for _ in (from..end).take(limit) {
-            let mut line = Vec::new();
-            file.read_until(b'\n', &mut line)?;
-            if line.pop() != Some(b'\n') {
-                break;
-            }
-            // The lossy way takes several times as long, and only damage needs it.
-            lines.push(String::from_utf8(line).unwrap_or_else(|bad| String::from_utf8_lossy(bad.as_bytes()).into()));
-        }
+        let mut seq = first;
+        file.for_byte_line_with_terminator(|line| {
+            let whole = line.strip_suffix(b"\n").filter(|_| wanted.contains(&seq));
+            lines.extend(whole.map(|line| line.to_str_lossy().into_owned()));
+            seq += 1;
+            Ok(seq < wanted.end)
+        })?;
         Ok(lines)
     }
 

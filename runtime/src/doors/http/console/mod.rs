@@ -66,7 +66,7 @@ pub(crate) fn open_when_wanted(host: &Arc<Host>) {
             return;
         };
         let routes = router(serving.clone()).layer(axum::Extension(Arc::new(loopback)));
-        super::serve(listener, None, routes, serving).await;
+        super::serve(listener, None, routes.into(), serving).await;
     };
     host.until_halted(serve);
 }
