@@ -4,7 +4,7 @@ use crate::config::Settings;
 use crate::model::{Budget, Caller, Code, Door, Failure, Hold, limits};
 use crate::platform::capacity;
 
-/// A request of up to this size takes nothing from the budget. The number of connections and calls in flight bounds those.
+/// A body, or a lean call's parsed arguments, of up to this size is not counted. A connection's own buffers are larger.
 pub(crate) const UNCOUNTED_BYTES: usize = limits::KIB;
 
 pub(crate) struct Budgets {
