@@ -17,10 +17,10 @@ pub(super) fn authorization(npmrc: &str, source: &Source) -> Option<String> {
     let address = format!("{}/", source.url.as_str().split_once(':')?.1.trim_end_matches('/'));
     let credential = |line: &str| {
         let (key, value) = line.split_once('=')?;
-        let (prefix, kind) = key
-            .trim()
-            .rsplit_once(':')
-            .filter(|(prefix, _)| address.starts_with(&format!("{}/", prefix.trim_end_matches('/'))))?;
+        let (prefix, kind) = key.trim().rsplit_once(':')?;
+        // One that names no host would fit every registry.
+        let prefix = Some(prefix.trim_end_matches('/'))
+            .filter(|prefix| !prefix.is_empty() && address.starts_with(&format!("{prefix}/")))?;
         let scheme = [("_authToken", "Bearer"), ("_auth", "Basic")].into_iter().find(|(known, _)| *known == kind)?.1;
         let value = Variables::of_environment().expand(value.trim().trim_matches('"'), &mut Secrets::default()).ok()?;
         Some((prefix.len(), format!("{scheme} {value}")))

@@ -21,7 +21,8 @@ const SEAL: &str = "rows.seal";
 /// Rows are small and few. sled's default is 1 GiB.
 const CACHE_BYTES: u64 = 8 << 20;
 /// sled writes each segment from a new buffer, and frees some twenty of them late. Its default is 512 KiB.
-const SEGMENT_BYTES: usize = 128 << 10;
+/// Even 128 KiB makes the soak's resident memory rise by 11 MiB.
+const SEGMENT_BYTES: usize = 64 << 10;
 /// sled's threads may keep its own lock for a moment after it was closed.
 const LOCK_TIME: Duration = Duration::from_secs(3);
 
