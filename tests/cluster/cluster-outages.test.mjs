@@ -113,6 +113,18 @@ describe("an outage", { concurrency: 3, timeout: 300_000 }, () => {
     await exporting;
   });
 
+  it("leaves a backlog of records that is chained in steps of a bounded size", async (t) => {
+    const url = await database.create();
+    const node = nodeFor(t, url);
+    await node.token("ada");
+    const record = `json_build_object('event', 'call', 'summary', repeat('x', 16384))::text`;
+    const batches = `SELECT array_fill(${record}, ARRAY[40]) FROM generate_series(1, 12)`;
+    await psql(url, "--command", `INSERT INTO toolcell_inbox (records) ${batches}`);
+    await node.run("audit", "verify");
+    const steps = "SELECT count(*) FROM toolcell_log WHERE line LIKE '%xxx%' GROUP BY xmin::text";
+    assert.deepEqual((await psql(url, "--command", steps)).trim().split("\n"), Array(6).fill("80"));
+  });
+
   it("keeps the outcome of a task, and of a call that wrote keys, through a slow restart", async (t) => {
     const own = await postgres(t);
     const held = [];

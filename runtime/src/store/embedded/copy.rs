@@ -6,6 +6,8 @@ use std::{fs, io};
 
 use tempfile::TempDir;
 
+use super::files::journal_folder;
+use super::journal::Survey;
 use super::salvage::copy_into;
 use super::{Embedded, OpResult, log};
 use crate::platform;
@@ -19,10 +21,12 @@ pub(in crate::store) struct ReadOnly {
     _folder: TempDir,
 }
 
-fn copy_store(store: &Path, copy: &Path) -> io::Result<()> {
-    for part in ["format", "witness", "journal", "rows", "rows.seal"] {
-        copy_into(&store.join(part), copy)?;
-    }
+pub(super) fn copy_rows(store: &Path, copy: &Path) -> io::Result<()> {
+    ["format", "witness", "journal", "rows", "rows.seal"].iter().try_for_each(|part| copy_into(&store.join(part), copy))
+}
+
+/// Copies the audit log as it was when the rows were copied.
+pub(super) fn copy_log(store: &Path, copy: &Path) -> io::Result<()> {
     let copied_log = copy.join(log::FOLDER);
     fs::create_dir_all(&copied_log)?;
     let files = fs::read_dir(store.join(log::FOLDER))?.map(|entry| Ok(entry?.file_name()));
@@ -36,6 +40,11 @@ fn copy_store(store: &Path, copy: &Path) -> io::Result<()> {
             platform::link_or_copy(&file, &copied_log.join(name))?;
         }
     }
+    // A server may write through another mount. Its newer records would look like a journal that has gone back in time.
+    let has_moved_on = fs::read(store.join("witness")).ok() != fs::read(copy.join("witness")).ok();
+    if has_moved_on && let Some(head) = Survey::of(journal_folder(copy))?.head() {
+        log::Log::at(copy, head.synced_log.clone())?.drop_unsynced()?;
+    }
     Ok(())
 }
 
@@ -43,7 +52,9 @@ impl ReadOnly {
     pub(in crate::store) async fn open(state: &Path) -> Result<Self, StoreError> {
         let folder = tempfile::tempdir()?;
         platform::private_folder(folder.path())?;
-        copy_store(&state.join("store"), &folder.path().join("store"))
+        let (store, copy) = (state.join("store"), folder.path().join("store"));
+        copy_rows(&store, &copy)
+            .and_then(|()| copy_log(&store, &copy))
             .map_err(|error| StoreError(format!("cannot read {}: {error}", state.display())))?;
         Ok(Self { copy: Embedded::open(folder.path(), 0).await?, _folder: folder })
     }

@@ -8,7 +8,7 @@ use rand::rngs::StdRng;
 use rand::{RngExt, SeedableRng};
 
 use super::files::Files;
-use super::{FilesError, opening, salvage};
+use super::{FilesError, copy, opening, salvage};
 
 type State = (BTreeMap<Vec<u8>, Vec<u8>>, u64);
 
@@ -154,4 +154,18 @@ fn the_journal_stays_small_and_whole_across_crashes_in_mid_copy() {
     let journal = folder.path().join("journal");
     let bytes: u64 = files_in(&journal).iter().map(|file| journal.join(file).metadata().unwrap().len()).sum();
     assert!(crashes_in_mid_copy > 1 && bytes < 13 << 20, "{crashes_in_mid_copy} {bytes}");
+}
+
+#[test]
+fn a_copy_for_reading_leaves_out_what_is_committed_while_it_is_made() {
+    let mut random = StdRng::seed_from_u64(4);
+    let [folder, copied] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    let mut files = open(folder.path());
+    work(&mut files, &mut random, 5, 60);
+    let before = state(&files);
+    copy::copy_rows(folder.path(), copied.path()).unwrap();
+    work(&mut files, &mut random, 5, 60);
+    copy::copy_log(folder.path(), copied.path()).unwrap();
+    let files = open(copied.path());
+    assert!(state(&files) == before && files.log.verifies().unwrap());
 }

@@ -27,7 +27,7 @@ pub(super) async fn snapshot(client: &mut Object, path: &Path) -> Result<Span, D
     let transaction = client.build_transaction().isolation_level(IsolationLevel::RepeatableRead).start().await?;
     // The log then holds the record of every call whose rows are seen, and of no other.
     let mut span = log::lock(&transaction).await?;
-    log::chain(&transaction, &mut span, i64::MAX, usize::MAX).await?;
+    while !log::chain_step(&transaction, &mut span, i64::MAX).await? {}
     // The database copies the rows as it commits, so the log is not locked while they travel.
     let query = format!("SELECT key, value FROM toolcell_rows WHERE start < '{OWN}' ORDER BY start, key");
     transaction.batch_execute(&format!("DECLARE backup NO SCROLL CURSOR WITH HOLD FOR {query}")).await?;

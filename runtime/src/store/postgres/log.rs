@@ -13,8 +13,8 @@ use crate::store::interface::{Span, decode};
 
 /// How long a record may wait to be chained.
 const INTERVAL: Duration = Duration::from_millis(250);
-/// Rows of the inbox that are held in memory at once.
-const BATCH: i64 = 200;
+/// A step ends with the row of the inbox that reaches this size. A row may be one record, or a node's whole batch.
+const STEP_BYTES: i64 = 1 << 20;
 
 fn number(seq: u64) -> i64 {
     i64::try_from(seq).unwrap_or(i64::MAX)
@@ -40,28 +40,28 @@ pub(super) async fn append(transaction: &Transaction<'_>, lines: &[&str], last: 
     Ok(transaction.execute(QUERY, &[&before, &lines]).await.map(drop)?)
 }
 
-/// Chains the records that were committed before now, or only the oldest `batches` of them. Returns
-/// whether those were all.
-pub(super) async fn chain(
+/// Chains the oldest of the inbox's rows up to `through`. Returns whether those were all.
+pub(super) async fn chain_step(
     transaction: &Transaction<'_>,
     span: &mut Span,
     through: i64,
-    batches: usize,
 ) -> Result<bool, DatabaseError> {
-    const TAKE: &str = "WITH taken AS (DELETE FROM toolcell_inbox WHERE n IN \
-        (SELECT n FROM toolcell_inbox WHERE n <= $1 ORDER BY n LIMIT $2) RETURNING n, records) SELECT records FROM taken ORDER BY n";
-    for _ in 0..batches {
-        let taken = transaction.query(TAKE, &[&through, &BATCH]).await?;
-        let mut lines = Vec::new();
-        for row in &taken {
-            row.try_get::<_, Vec<&str>>(0)?.into_iter().for_each(|record| span.head.append(record, &mut lines));
-        }
-        append(transaction, &String::from_utf8_lossy(&lines).lines().collect::<Vec<_>>(), span.head.seq).await?;
-        if taken.len() < BATCH as usize {
-            return Ok(true);
+    // Row by row, so that none past the step is unpacked to be measured.
+    const TAKE: &str = "WITH RECURSIVE due (n, bytes) AS (SELECT 0::bigint, 0::bigint UNION ALL \
+        SELECT later.n, due.bytes + octet_length(array_to_string(later.records, '')) FROM due, \
+        LATERAL (SELECT n, records FROM toolcell_inbox WHERE n > due.n AND n <= $1 ORDER BY n LIMIT 1) later WHERE due.bytes < $2), \
+        taken AS (DELETE FROM toolcell_inbox WHERE n = ANY (ARRAY (SELECT n FROM due)) RETURNING n, records) \
+        SELECT records FROM taken ORDER BY n";
+    let mut lines = Vec::new();
+    let mut bytes = 0;
+    for row in transaction.query(TAKE, &[&through, &STEP_BYTES]).await? {
+        for record in row.try_get::<_, Vec<&str>>(0)? {
+            bytes += record.len();
+            span.head.append(record, &mut lines);
         }
     }
-    Ok(false)
+    append(transaction, &String::from_utf8_lossy(&lines).lines().collect::<Vec<_>>(), span.head.seq).await?;
+    Ok(bytes < STEP_BYTES as usize)
 }
 
 async fn newest_waiting(client: &Object) -> Result<Option<i64>, DatabaseError> {
@@ -75,7 +75,7 @@ pub(super) async fn span(client: &mut Object) -> Result<Span, DatabaseError> {
     loop {
         let transaction = client.transaction().await?;
         let mut span = lock(&transaction).await?;
-        let is_whole = chain(&transaction, &mut span, through, 5).await?;
+        let is_whole = chain_step(&transaction, &mut span, through).await?;
         let span = store(transaction, span).await?;
         if is_whole {
             return Ok(span);
