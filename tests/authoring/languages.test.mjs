@@ -3,12 +3,11 @@
 import assert from "node:assert/strict";
 import { execFile } from "node:child_process";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
-import { after, before, describe, it } from "node:test";
+import { before, describe, it } from "node:test";
 import { promisify } from "node:util";
 
-import { BINARY, CACHE, Host, MODERN_2, REPOSITORY, SDK_1, until } from "../support/harness.mjs";
+import { BINARY, CACHE, Host, MODERN_2, REPOSITORY, SDK_1, temporaryFolder, until } from "../support/harness.mjs";
 
 /** A first build downloads its toolchain or compiles its dependencies. */
 const BUILD_MS = 15 * 60_000;
@@ -32,11 +31,10 @@ describe("a new project", () => {
   let folder, binary;
 
   before(() => {
-    folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-authoring-"));
+    folder = temporaryFolder();
     binary = path.join(folder, path.basename(BINARY));
     fs.copyFileSync(BINARY, binary);
   });
-  after(() => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
 
   for (const [language, toolchain] of Object.entries(TOOLCHAINS)) {
     it(`in ${language} is built, tested, added and called`, async (test) => {

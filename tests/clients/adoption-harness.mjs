@@ -3,8 +3,8 @@
 import fs from "node:fs";
 import path from "node:path";
 
-import { BINARY, REPOSITORY } from "../support/harness.mjs";
-import { folderFor, run, succeeded } from "../support/programs.mjs";
+import { BINARY, REPOSITORY, temporaryFolder } from "../support/harness.mjs";
+import { run, succeeded } from "../support/programs.mjs";
 
 /** A client's entry for one of the reference servers. */
 export function referenceServer(name, ...args) {
@@ -14,8 +14,8 @@ export function referenceServer(name, ...args) {
 
 /** Has no Toolcell home until `adopt` makes one. */
 export class Newcomer {
-  constructor(t) {
-    this.folder = fs.realpathSync(folderFor(t));
+  constructor() {
+    this.folder = temporaryFolder();
     this.env = { PATH: process.env.PATH, HOME: this.folder };
     this.project = this.path("project");
     fs.mkdirSync(this.project);

@@ -5,8 +5,8 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 
-import { BINARY, CACHE, hostFor, REPOSITORY } from "../support/harness.mjs";
-import { folderFor, program, run, serve, succeeded } from "../support/programs.mjs";
+import { BINARY, CACHE, hostFor, REPOSITORY, temporaryFolder } from "../support/harness.mjs";
+import { program, run, serve, succeeded } from "../support/programs.mjs";
 
 const SUITE = path.join(REPOSITORY, "node_modules/@modelcontextprotocol/conformance");
 /** docs/conformance.md gives the same figures. */
@@ -22,7 +22,7 @@ const EDITED = { tools: "tools.simple_text", prompts: "prompts.simple_prompt" };
  * leaves a file in a granted folder, and this plays the operator.
  */
 function install(t, host) {
-  const [changes, file] = [folderFor(t), path.join(host.home, "capabilities/test/policy.toml")];
+  const [changes, file] = [temporaryFolder(), path.join(host.home, "capabilities/test/policy.toml")];
   const grant = `[[files]]\nhost = ${JSON.stringify(changes)}\nguest = "/changes"\nwrite = true\n`;
   const versions = { tools: 0, prompts: 0 };
   const policy = () => {
@@ -53,7 +53,7 @@ function readChecks(results) {
 
 for (const [revision, score] of Object.entries(SCORES)) {
   test(`${revision}: ${score.passed} of ${score.of} scenarios pass, and only the expected ones fail`, async (t) => {
-    const [host, results] = [hostFor(t, "http"), folderFor(t)];
+    const [host, results] = [hostFor(t, "http"), temporaryFolder()];
     const operator = install(t, host);
     try {
       // The suite's waits are too short for a cold compile.

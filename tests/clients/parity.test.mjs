@@ -125,7 +125,7 @@ async function lists(client) {
 
 for (const [server, facts] of Object.entries(SERVERS)) {
   it(`${server} is the same through Toolcell`, async (t) => {
-    const user = new Newcomer(t);
+    const user = new Newcomer();
     user.write("project/note.txt", "żółć 🦀\n");
     user.write("project/picture.png", Buffer.from([0, 1, 2, 255]));
     const entry = facts.entry(user);

@@ -65,7 +65,7 @@ async function codex(user, calls) {
 }
 
 it("Codex calls an adopted server's tools, confined and without asking", async (t) => {
-  const user = new Newcomer(t);
+  const user = new Newcomer();
   const note = user.write("notes/a.txt", "plain words");
   const settings = codexSettings(referenceServer("filesystem", user.path("notes"), user.path("private")));
   user.write(".codex/config.toml", settings);
@@ -102,8 +102,8 @@ it("Codex calls an adopted server's tools, confined and without asking", async (
   });
 });
 
-it("Gemini CLI connects to Toolcell in an adopted server's place", async (t) => {
-  const user = new Newcomer(t);
+it("Gemini CLI connects to Toolcell in an adopted server's place", async () => {
+  const user = new Newcomer();
   user.write("notes/a.txt", "plain words");
   const settings = {
     general: { enableAutoUpdate: false, enableAutoUpdateNotification: false },

@@ -2,17 +2,15 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
 import { MCP_TINY_IMAGE } from "@modelcontextprotocol/server-everything/dist/tools/get-tiny-image.js";
 
 import { start } from "../servers/loopback.mjs";
-import { assertFailure, DOORS, Host, MODERN_2, policy, REPOSITORY, SDK_1 } from "../support/harness.mjs";
+import { assertFailure, DOORS, Host, MODERN_2, policy, REPOSITORY, SDK_1, temporaryFolder } from "../support/harness.mjs";
 
-const FOLDER = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-files-")));
-after(() => fs.rmSync(FOLDER, { recursive: true }));
+const FOLDER = temporaryFolder();
 
 /** Every byte value, and more than one read of a pipe or a socket holds. */
 const PICTURE = Buffer.from(Array.from({ length: 200_000 }, (_, index) => index % 256));

@@ -9,8 +9,8 @@ import path from "node:path";
 import readline from "node:readline";
 import { after } from "node:test";
 
-import { BINARY, CACHE, Host, REPOSITORY, until } from "../support/harness.mjs";
-import { folderFor, program, run, succeeded } from "../support/programs.mjs";
+import { BINARY, CACHE, Host, REPOSITORY, temporaryFolder, until } from "../support/harness.mjs";
+import { program, run, succeeded } from "../support/programs.mjs";
 
 const PATH = [path.join(REPOSITORY, ".local/postgres/bin"), process.env.PATH].join(path.delimiter);
 
@@ -195,7 +195,7 @@ async function freePorts(count) {
 
 /** Runs deploy/nginx.conf with these nodes, and with a plain port beside its own, since `fetch` takes no authority. */
 export async function nginx(owner, nodes, { sticky = false } = {}) {
-  const folder = folderFor(owner);
+  const folder = temporaryFolder();
   // Started by root, the workers run as nobody.
   fs.chmodSync(folder, 0o755);
   await certify(folder, "authority");

@@ -8,8 +8,7 @@ import path from "node:path";
 import { before, describe, it } from "node:test";
 
 import { certify, nginx, nodeFor, owner, postgres, psql } from "./cluster-harness.mjs";
-import { CLIENT_INFO, CLIENTS, ONE_ENDLESS_CALL, REPOSITORY, SDK_1, until } from "../support/harness.mjs";
-import { folderFor } from "../support/programs.mjs";
+import { CLIENT_INFO, CLIENTS, ONE_ENDLESS_CALL, REPOSITORY, SDK_1, temporaryFolder, until } from "../support/harness.mjs";
 
 const PRICE = 3;
 const FOR_EVER = { sleep: 3_600_000 };
@@ -264,7 +263,7 @@ describe("a store on PostgreSQL", () => {
     const answer = await call(first);
     assert.equal(answer.status, 0, answer.output);
 
-    const folder = folderFor(t);
+    const folder = temporaryFolder();
     const files = ["first", "shared", "last"].map((name) => path.join(folder, name));
     await first.run("export", files[0]);
     await shared.run("import", files[0]);
@@ -325,7 +324,7 @@ describe("a store on PostgreSQL", () => {
   });
 
   it("is reached over TLS only with the right authority and name, and its password is never shown", async (t) => {
-    const [own, folder, password] = [await postgres(t), folderFor(t), "correct-horse-battery"];
+    const [own, folder, password] = [await postgres(t), temporaryFolder(), "correct-horse-battery"];
     await Promise.all([certify(folder, "authority"), certify(folder, "stranger")]);
     await certify(folder, "server", "authority");
     await psql(own.url, "--command", `ALTER ROLE toolcell PASSWORD '${password}'`);

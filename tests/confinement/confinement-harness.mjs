@@ -4,14 +4,12 @@ import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
-import { after } from "node:test";
 import { pathToFileURL } from "node:url";
 
 import { ListRootsRequestSchema } from "@modelcontextprotocol/sdk/types.js";
 
-import { BINARY, CLIENT_INFO, REPOSITORY, SDK_1, until } from "../support/harness.mjs";
+import { BINARY, CLIENT_INFO, REPOSITORY, SDK_1, temporaryFolder, until } from "../support/harness.mjs";
 import { run, succeeded } from "../support/programs.mjs";
 
 export const NAMESPACES = "namespaces";
@@ -27,8 +25,7 @@ const PATH = IS_ROOT ? `/usr/bin:/bin:/usr/local/bin:${path.dirname(process.exec
 const PASSED = Object.entries(process.env).filter(([name]) => /^(SSL_CERT_|PIP_INDEX_URL|PIP_CERT|npm_config_registry)/.test(name));
 
 /** The checkout may not be open to that user either. */
-const PROGRAMS = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-programs-")));
-after(() => fs.rmSync(PROGRAMS, { recursive: true }));
+const PROGRAMS = temporaryFolder();
 fs.chmodSync(PROGRAMS, 0o755);
 const [TOOLCELL, UNRULY, WITHOUT_NAMESPACES] = [
   BINARY,
@@ -53,7 +50,7 @@ export async function listen(t, server, address = { host: "127.0.0.1", port: 0 }
 }
 
 export class User {
-  folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-")));
+  folder = temporaryFolder();
   env = { ...Object.fromEntries(PASSED), PATH, HOME: this.folder, TOOLCELL_HOME: this.path("toolcell") };
   #stops = [];
 
@@ -61,11 +58,7 @@ export class User {
   constructor(t, tier) {
     this.tier = tier;
     this.write("toolcell/toolcell.toml", "");
-    t.after(async () => {
-      await this.stop();
-      execFileSync("chmod", ["-R", "u+rwX", this.folder]);
-      fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
-    });
+    t.after(() => this.stop());
   }
 
   /** A path in the user's home. */

@@ -8,8 +8,8 @@ import { it } from "node:test";
 import puppeteer from "puppeteer-core";
 
 import { consoleHost, DEPLOYED } from "./deployment.mjs";
-import { assertFailure, MODERN_2, until } from "../support/harness.mjs";
-import { folderFor, onPath } from "../support/programs.mjs";
+import { assertFailure, MODERN_2, temporaryFolder, until } from "../support/harness.mjs";
+import { onPath } from "../support/programs.mjs";
 
 async function firefox(test) {
   const executablePath = onPath(process.env.FIREFOX || "firefox-esr");
@@ -22,7 +22,7 @@ async function firefox(test) {
 }
 
 it("signs in, shows a diff, lands it when it is approved, and not when it is rejected", async (test) => {
-  const [host, project] = [await consoleHost(test), folderFor(test)];
+  const [host, project] = [await consoleHost(test), temporaryFolder()];
   const [notes, policyFile] = [path.join(project, "notes.txt"), path.join(host.home, "../policy.toml")];
   fs.writeFileSync(notes, "first\n");
   fs.writeFileSync(policyFile, `expose = ["mcp"]\n[access]\npublic = true\n[[files]]\nhost = "${project}"\nguest = "/data"\nwrite = true\n`);

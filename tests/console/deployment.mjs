@@ -7,8 +7,7 @@ import path from "node:path";
 import { Agent, setGlobalDispatcher } from "undici";
 
 import { certify, owner, postgres } from "../cluster/cluster-harness.mjs";
-import { Host, hostFor } from "../support/harness.mjs";
-import { folderFor } from "../support/programs.mjs";
+import { Host, hostFor, temporaryFolder } from "../support/harness.mjs";
 
 const CHOICE = process.env.CONSOLE_TESTS || "embedded";
 assert.ok(["embedded", "deployed"].includes(CHOICE), `CONSOLE_TESTS must be embedded or deployed, not ${CHOICE}`);
@@ -19,7 +18,7 @@ const file = owner();
 let deployment;
 
 async function deploy() {
-  const folder = folderFor(file);
+  const folder = temporaryFolder();
   await certify(folder, "authority");
   await certify(folder, "server", "authority");
   const [authority, cert, key] = ["authority.crt", "server.crt", "server.key"].map((name) => path.join(folder, name));

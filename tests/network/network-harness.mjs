@@ -16,8 +16,8 @@ import { createMcpHandler, McpServer } from "@modelcontextprotocol/server";
 import { certify } from "../cluster/cluster-harness.mjs";
 import { listening } from "../oauth/oauth-harness.mjs";
 import { answerAsRegistry } from "../registry/registry-harness.mjs";
-import { CLIENT_INFO, until } from "../support/harness.mjs";
-import { folderFor, program, run, succeeded } from "../support/programs.mjs";
+import { CLIENT_INFO, temporaryFolder, until } from "../support/harness.mjs";
+import { program, run, succeeded } from "../support/programs.mjs";
 
 export const PASSWORD = "password-of-the-proxy";
 /** It counts as public, and is in a block that has been given to nobody. */
@@ -85,7 +85,7 @@ async function startSite(t, tls) {
 
 /** The proxy, the site, and in `env` the variables that put Toolcell behind the one and let it trust the other. */
 export async function networkFor(t) {
-  const folder = folderFor(t);
+  const folder = temporaryFolder();
   const inFolder = (name) => path.join(folder, name);
   // Toolcell may run as another user.
   fs.chmodSync(folder, 0o755);

@@ -4,8 +4,7 @@ import assert from "node:assert/strict";
 import path from "node:path";
 import { test } from "node:test";
 
-import { hostFor } from "../support/harness.mjs";
-import { folderFor } from "../support/programs.mjs";
+import { hostFor, temporaryFolder } from "../support/harness.mjs";
 import { start, tokenFor } from "./operations-harness.mjs";
 
 const [CALLERS, ROUNDS, CREDITS] = [16, 4, 1_000_000];
@@ -44,7 +43,7 @@ for (const [processes, where] of [[1, "one server"], [2, "two servers of one hom
 
 test("a backup made while calls run verifies, and its tickets, charges and records agree", async (t) => {
   const [{ host, callers }, restored] = [await deskFor(t, 1, 1), hostFor(t, "http")];
-  const backup = path.join(folderFor(t), "backup.jsonl");
+  const backup = path.join(temporaryFolder(), "backup.jsonl");
   await callers((open) => open());
   let exporting = true;
   const load = callers(async (open) => {

@@ -8,8 +8,8 @@ import http from "node:http";
 import https from "node:https";
 import path from "node:path";
 
-import { BINARY, CACHE, hostFor, REPOSITORY } from "../support/harness.mjs";
-import { folderFor, program, run, serve, succeeded } from "../support/programs.mjs";
+import { BINARY, CACHE, hostFor, REPOSITORY, temporaryFolder } from "../support/harness.mjs";
+import { program, run, serve, succeeded } from "../support/programs.mjs";
 
 export const TEXT_FILE = path.join(REPOSITORY, "target/guests/wasm32-wasip2/release/text.wasm");
 export const TEXT = fs.readFileSync(TEXT_FILE);
@@ -35,7 +35,7 @@ export class Home {
 
   constructor(t, settings) {
     this.folder = hostFor(t, "stdio", settings).home;
-    this.#user = folderFor(t);
+    this.#user = temporaryFolder();
   }
 
   run(...words) {
@@ -137,7 +137,7 @@ class Repository {
 }
 
 export async function repositoryFor(t, { needsPassword = false } = {}) {
-  const folder = folderFor(t);
+  const folder = temporaryFolder();
   const [storage, htpasswd, settings] = ["storage", "htpasswd", "config.yml"].map((name) => path.join(folder, name));
   const config = { version: "0.1", storage: { filesystem: { rootdirectory: storage } }, http: { addr: "127.0.0.1:0" } };
   if (needsPassword) {

@@ -5,8 +5,9 @@ import fs from "node:fs";
 import path from "node:path";
 import { test } from "node:test";
 
-import { folderFor, program, run, succeeded } from "../support/programs.mjs";
+import { program, run, succeeded } from "../support/programs.mjs";
 import { ALTERED, descriptor, Home, INDEX, MANIFEST, mockFor, repositoryFor, TEXT, TEXT_FILE } from "./registry-harness.mjs";
+import { temporaryFolder } from "../support/harness.mjs";
 
 const TRUST = '[trust]\nkeys = ["cosign.pub"]\n';
 /** Without these, cosign asks Sigstore's public services for their addresses, and writes to their log. */
@@ -18,7 +19,7 @@ const SIMPLE = { name: ".sig", flags: ["--new-bundle-format=false"], tag: (diges
 
 /** cosign with a new key. Its proxy is a dead end, so it can reach nothing but loopback, and must not try. */
 async function signerFor(t) {
-  const folder = folderFor(t);
+  const folder = temporaryFolder();
   const proxy = await mockFor(t, (_, response) => response.writeHead(502).end());
   proxy.server.on("connect", ({ url }, socket) => {
     proxy.requests.push({ url });

@@ -6,7 +6,7 @@ import path from "node:path";
 import { Readable } from "node:stream";
 import { test } from "node:test";
 
-import { folderFor, run, succeeded } from "../support/programs.mjs";
+import { run, succeeded } from "../support/programs.mjs";
 import {
   answerAsRegistry,
   digestOf,
@@ -19,6 +19,7 @@ import {
   TEXT_FILE,
   USER,
 } from "./registry-harness.mjs";
+import { temporaryFolder } from "../support/harness.mjs";
 
 const basic = (password) => btoa(`${USER}:${password}`);
 const WRONG_PASSWORD = "last-years-password";
@@ -193,7 +194,7 @@ test("a download that is missing, cut short, no component or redirected for ever
 });
 
 test("an https download needs a trusted certificate, and its password and query are not printed", async (t) => {
-  const folder = folderFor(t);
+  const folder = temporaryFolder();
   const request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=tests -keyout key.pem -out cert.pem";
   const extensions = "-addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
   succeeded(await run("openssl", `${request} ${extensions}`.split(" "), { cwd: folder, env: { PATH: process.env.PATH } }));

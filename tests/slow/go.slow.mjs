@@ -11,8 +11,7 @@ import { after, before, describe, it } from "node:test";
 import { promisify } from "node:util";
 
 import { add, guestFolder } from "../support/guests.mjs";
-import { BINARY, CACHE, Host, REPOSITORY, SDK_1, assertFailure, policy } from "../support/harness.mjs";
-import { folderFor } from "../support/programs.mjs";
+import { assertFailure, BINARY, CACHE, Host, policy, REPOSITORY, SDK_1, temporaryFolder } from "../support/harness.mjs";
 
 const GO = execFileSync(path.join(REPOSITORY, "scripts/go-toolchain"), { encoding: "utf8" }).trim();
 const LARGE = Buffer.alloc(20 << 20, "0123456789");
@@ -186,8 +185,8 @@ describe("a Go tool", () => {
   });
 });
 
-it("a new Go project passes its cases, and is not built with a type that JSON cannot carry", async (test) => {
-  const parent = folderFor(test);
+it("a new Go project passes its cases, and is not built with a type that JSON cannot carry", async () => {
+  const parent = temporaryFolder();
   const project = path.join(parent, "hello");
   await toolcell(parent, "new", "hello", "--lang", "go");
   await toolcell(project, "build");

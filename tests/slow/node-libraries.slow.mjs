@@ -8,8 +8,7 @@ import { after, before, describe, it } from "node:test";
 import { beyondTheEngine, probes } from "../guests/libraries-javascript/src/probes.js";
 import { toolcell } from "../guests/node-servers/projects.mjs";
 import { add, guestFolder } from "../support/guests.mjs";
-import { Host, REPOSITORY, SDK_1, assertFailure, policy } from "../support/harness.mjs";
-import { folderFor } from "../support/programs.mjs";
+import { assertFailure, Host, policy, REPOSITORY, SDK_1, temporaryFolder } from "../support/harness.mjs";
 
 describe("a JavaScript tool", () => {
   let host, connection, built;
@@ -62,8 +61,8 @@ describe("a JavaScript tool", () => {
 });
 
 for (const line of ['import { exec } from "node:child_process";', 'import { createSign as exec } from "crypto";']) {
-  it(`the build says what to do about ${line}`, async (test) => {
-    const folder = folderFor(test);
+  it(`the build says what to do about ${line}`, async () => {
+    const folder = temporaryFolder();
     const sdk = JSON.stringify(path.join(REPOSITORY, "sdk/javascript"));
     fs.writeFileSync(path.join(folder, "capability.toml"), `name = "lacking"\nlang = "javascript"\nsdk = ${sdk}\n`);
     fs.writeFileSync(path.join(folder, "package.json"), '{ "main": "index.js" }');

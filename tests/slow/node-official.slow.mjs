@@ -2,18 +2,16 @@
 
 import assert from "node:assert/strict";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
-import { after, it } from "node:test";
+import { it } from "node:test";
 
 import { toolcell, wrap } from "../guests/node-servers/projects.mjs";
 import { add } from "../support/guests.mjs";
-import { CLIENT_INFO, SDK_1, hostFor, policy } from "../support/harness.mjs";
+import { CLIENT_INFO, hostFor, policy, SDK_1, temporaryFolder } from "../support/harness.mjs";
 
 const official = (name) => `npm:@modelcontextprotocol/server-${name}@2026.8.31`;
 
-const parent = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-official-")));
-after(() => fs.rmSync(parent, { recursive: true, force: true }));
+const parent = temporaryFolder();
 
 function filesIn(folder) {
   const contents = (file) => fs.lstatSync(file).isFile() && [fs.statSync(file).mode, fs.readFileSync(file, "hex")];

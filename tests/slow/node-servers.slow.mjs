@@ -4,17 +4,15 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
-import os from "node:os";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 import { gzipSync } from "node:zlib";
 
 import { toolcell, wrap } from "../guests/node-servers/projects.mjs";
 import { add, guestFolder } from "../support/guests.mjs";
-import { Host, SDK_1, assertFailure, policy } from "../support/harness.mjs";
+import { assertFailure, Host, policy, SDK_1, temporaryFolder } from "../support/harness.mjs";
 
-const parent = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-servers-"));
-after(() => fs.rmSync(parent, { recursive: true, force: true }));
+const parent = temporaryFolder();
 
 const texts = ({ content }) => content.map((block) => block.text);
 

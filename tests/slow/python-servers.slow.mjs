@@ -4,17 +4,15 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import fs from "node:fs";
 import http from "node:http";
-import os from "node:os";
 import path from "node:path";
 import { after, before, describe, it } from "node:test";
 
 import { add, guestFolder } from "../support/guests.mjs";
-import { CLIENT_INFO, Host, REPOSITORY, SDK_1, assertFailure, policy, until } from "../support/harness.mjs";
+import { assertFailure, CLIENT_INFO, Host, policy, REPOSITORY, SDK_1, temporaryFolder, until } from "../support/harness.mjs";
 import { run, toolcell } from "./python-projects.mjs";
 
 const SAMPLES = guestFolder("servers-python");
-const folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-servers-"));
-after(() => fs.rmSync(folder, { recursive: true, force: true }));
+const folder = temporaryFolder();
 
 /** A server as a component in a home, and as a process with the same requirements. */
 class Pair {

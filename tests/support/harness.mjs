@@ -1,7 +1,7 @@
 // Throwaway homes, the real binary, and the official clients connected to it.
 
 import assert from "node:assert/strict";
-import { execFile, spawn } from "node:child_process";
+import { execFile, spawn, spawnSync } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
 import os from "node:os";
@@ -81,7 +81,7 @@ export class Host {
   /** The environment of every host's processes. */
   static variables = { TOOLCELL_CACHE: CACHE };
 
-  #folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"));
+  #folder = temporaryFolder();
   #home = path.join(this.#folder, "home");
   #door;
   #binary;
@@ -207,13 +207,25 @@ export class Host {
 
   async remove() {
     await this.stop({ crash: true });
-    spentFolders.push(this.#folder);
   }
 }
 
-/** They go last, since a test's later hooks stop the servers that it started in them. */
-const spentFolders = [];
-process.once("exit", () => spentFolders.forEach((folder) => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 })));
+const temporaryFolders = [];
+process.once("exit", () => {
+  for (const folder of temporaryFolders) {
+    spawnSync("chmod", ["-R", "u+rwX", folder]);
+    fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 });
+  }
+});
+
+/**
+ * A folder that is removed when the process ends. A test's hook would come before those that stop the servers
+ * in it, and by failing would skip them.
+ */
+export function temporaryFolder() {
+  temporaryFolders.push(fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"))));
+  return temporaryFolders.at(-1);
+}
 
 /** A host that is removed when the test ends. */
 export function hostFor(test, door, settings) {

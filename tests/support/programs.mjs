@@ -4,7 +4,6 @@ import assert from "node:assert/strict";
 import { execFile, spawn } from "node:child_process";
 import { once } from "node:events";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
 
 import { REPOSITORY, until } from "./harness.mjs";
@@ -22,13 +21,6 @@ export function program(name) {
 export function onPath(name) {
   const places = (process.env.PATH ?? "").split(path.delimiter).map((folder) => path.resolve(folder, name));
   return places.find((place) => fs.existsSync(place)) ?? assert.fail(`${name} is missing; run scripts/setup`);
-}
-
-/** A folder that is removed when the test ends. */
-export function folderFor(t) {
-  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-"));
-  t.after(() => fs.rmSync(folder, { recursive: true, force: true, maxRetries: 5 }));
-  return folder;
 }
 
 /** Runs a program with only the variables in `env`, and returns how it ended. `output` has both streams. */

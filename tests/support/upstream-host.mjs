@@ -1,17 +1,16 @@
 // A host for tests of upstreams, whose processes have a user's folder of their own.
 
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
 
-import { BINARY, CACHE, Host, policy } from "./harness.mjs";
+import { BINARY, CACHE, Host, policy, temporaryFolder } from "./harness.mjs";
 
 export class UpstreamHost extends Host {
   /** `HOME` to every process. The host is removed when the test ends. */
   user;
 
   constructor(t, door) {
-    const user = fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-user-"));
+    const user = temporaryFolder();
     const script = [
       "#!/bin/sh",
       `export HOME='${user}' TOOLCELL_CACHE='${CACHE}'`,
@@ -24,7 +23,6 @@ export class UpstreamHost extends Host {
     t.after(async () => {
       await this.stop();
       await this.remove();
-      fs.rmSync(user, { recursive: true, force: true });
     });
   }
 

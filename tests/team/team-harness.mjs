@@ -5,12 +5,11 @@ import { execFileSync, spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
 import fs from "node:fs";
-import os from "node:os";
 import path from "node:path";
 
 import { digestOf, mockFor } from "../registry/registry-harness.mjs";
-import { BINARY, CACHE, CLIENT_INFO, REPOSITORY, SDK_1, until } from "../support/harness.mjs";
-import { folderFor, run, succeeded } from "../support/programs.mjs";
+import { BINARY, CACHE, CLIENT_INFO, REPOSITORY, SDK_1, temporaryFolder, until } from "../support/harness.mjs";
+import { run, succeeded } from "../support/programs.mjs";
 
 export const text = JSON.stringify;
 export const hexOf = (bytes) => digestOf(bytes).slice("sha256:".length);
@@ -32,7 +31,7 @@ const TERMINAL = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.sp
 
 /** An account with nothing in it. Only the compile cache is shared. */
 export class Person {
-  folder = fs.realpathSync(fs.mkdtempSync(path.join(os.tmpdir(), "toolcell-")));
+  folder = temporaryFolder();
   home = this.path("toolcell");
   env = { PATH: process.env.PATH, HOME: this.folder, TOOLCELL_HOME: this.home, TOOLCELL_CACHE: CACHE, GIT_CONFIG_NOSYSTEM: "1" };
   #t;
@@ -43,8 +42,6 @@ export class Person {
     this.write(".gitconfig", "[user]\nname = Ada\nemail = ada@example.com\n[init]\ndefaultBranch = main\n[pull]\nff = only\n");
     t.after(async () => {
       for (const stop of this.#stops) await stop();
-      execFileSync("chmod", ["-R", "u+rwX", this.folder]);
-      fs.rmSync(this.folder, { recursive: true, force: true, maxRetries: 5 });
     });
   }
 
@@ -227,7 +224,7 @@ export async function siteFor(t, files = {}) {
 
 /** An npm registry with version 1.0.0 of `notes-mcp`, which is `server.mjs`. */
 export async function npmFor(t) {
-  const [site, folder, versions] = [await siteFor(t), folderFor(t), {}];
+  const [site, folder, versions] = [await siteFor(t), temporaryFolder(), {}];
   fs.mkdirSync(path.join(folder, "package"));
   fs.copyFileSync(new URL("server.mjs", import.meta.url), path.join(folder, "package/server.mjs"));
   const publish = (version, more) => {
