@@ -23,7 +23,7 @@ PAUSE = 0.01
 SAMPLE_SECONDS = 0.25
 WARM_UP_SHARE = 0.1
 # How far each gauge's median may rise. Calls that are in flight, and the allocator, move them this much.
-SLACK = {"resident MiB": 4, "threads": 2, "descriptors": 4}
+SLACK = {"resident MiB": 4, "anonymous MiB": 4, "threads": 2, "descriptors": 4}
 
 Sample = dict[str, float]
 
@@ -48,7 +48,9 @@ class Caller:
 
 
 def sample(pid: int) -> Sample:
-    return dict(zip(SLACK, [resident_mib(pid), status(pid, "Threads"), len(descriptors(pid))], strict=True))
+    # The kernel takes back pages of mapped files as it likes, which could hide a leak in the resident figure.
+    gauges = [resident_mib(pid), status(pid, "RssAnon") / 1024, status(pid, "Threads"), len(descriptors(pid))]
+    return dict(zip(SLACK, gauges, strict=True))
 
 
 def medians(samples: list[Sample]) -> Sample:

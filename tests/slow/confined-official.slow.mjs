@@ -4,7 +4,7 @@ import assert from "node:assert/strict";
 import http from "node:http";
 import { it } from "node:test";
 
-import { LANDLOCK, listen, NAMESPACES, text, TIERS, User } from "./confinement-harness.mjs";
+import { LANDLOCK, listen, NAMESPACES, text, TIERS, User } from "../confinement/confinement-harness.mjs";
 
 it("installs and confines the official servers", async (t) => {
   const user = new User(t, NAMESPACES);
