@@ -8,6 +8,8 @@ use crate::model::limits;
 
 /// The end of an overlong line is kept too, since a request's id may stand there.
 const TAIL: usize = 256;
+/// A longer line gets all its room at once. Each doubling would fault in new pages, and those never written cost nothing.
+const DOUBLED_BYTES: usize = 2 * limits::MIB;
 
 pub(crate) enum Line {
     Whole,
@@ -30,6 +32,9 @@ pub(crate) async fn read_line(
         let newline = memchr::memchr(b'\n', available);
         let part = &available[..newline.unwrap_or(available.len())];
         let ended = newline.is_some() || available.is_empty();
+        if line.len() + part.len() > line.capacity().max(DOUBLED_BYTES) {
+            line.reserve(limit.min(limits::UPSTREAM_MESSAGE_BYTES).saturating_sub(line.len()));
+        }
         line.extend_from_slice(part);
         if line.len() > limit.saturating_add(TAIL) {
             line.drain(limit..line.len() - TAIL);
