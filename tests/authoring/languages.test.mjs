@@ -39,7 +39,7 @@ describe("a new project", () => {
   for (const [language, toolchain] of Object.entries(TOOLCHAINS)) {
     it(`in ${language} is built, tested, added and called`, async (test) => {
       const host = new Host("stdio", "", binary);
-      test.after(() => host.remove());
+      test.after(() => host.stop({ crash: true }));
       const name = `hello-${language}`;
       const project = path.join(folder, name);
       // The toolchains need the user's own PATH, caches and registry settings.

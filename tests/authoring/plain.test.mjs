@@ -20,7 +20,7 @@ for (const language of LANGUAGES) {
       const wit = path.join(guestFolder(`plain-${language}`), "wit");
       await add(host, "pantry", await plainGuest(language), POLICY, "--wit", wit);
     });
-    after(() => host.remove());
+    after(() => host.stop({ crash: true }));
 
     for (const kind of [SDK_1, MODERN_2]) {
       describe(kind.name, () => {

@@ -23,7 +23,7 @@ for (const language of LANGUAGES) {
       const grants = `[[files]]\nhost = ${JSON.stringify(data)}\nguest = "/data"\n`;
       await add(host, "b", await sdkGuest(language), policy(grants));
     });
-    after(() => host.remove());
+    after(() => host.stop({ crash: true }));
 
     for (const kind of [SDK_1, MODERN_2]) {
       describe(kind.name, () => {

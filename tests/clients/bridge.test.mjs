@@ -89,7 +89,7 @@ function suite(kind) {
   after(async () => {
     await client?.close();
     await server?.stop();
-    await host.remove();
+    await host.stop({ crash: true });
   });
 
   /** `stage` names the capability that this round adds. */

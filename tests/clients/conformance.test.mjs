@@ -21,7 +21,7 @@ const EDITED = { tools: "tools.simple_text", prompts: "prompts.simple_prompt" };
  * The suite calls a tool to have a list changed, which only an operator can do. So the fixture
  * leaves a file in a granted folder, and this plays the operator.
  */
-function install(t, host) {
+function install(host) {
   const [changes, file] = [temporaryFolder(), path.join(host.home, "capabilities/test/policy.toml")];
   const grant = `[[files]]\nhost = ${JSON.stringify(changes)}\nguest = "/changes"\nwrite = true\n`;
   const versions = { tools: 0, prompts: 0 };
@@ -54,7 +54,7 @@ function readChecks(results) {
 for (const [revision, score] of Object.entries(SCORES)) {
   test(`${revision}: ${score.passed} of ${score.of} scenarios pass, and only the expected ones fail`, async (t) => {
     const [host, results] = [hostFor(t, "http"), temporaryFolder()];
-    const operator = install(t, host);
+    const operator = install(host);
     try {
       // The suite's waits are too short for a cold compile.
       await host.run("list-tools");

@@ -64,7 +64,7 @@ function suite(door) {
     host.add("probe", "probe", policy(ONE_ENDLESS_CALL));
     alice = await connect(host);
   });
-  after(() => host.remove());
+  after(() => host.stop({ crash: true }));
 
   it("offers the extension, and not the tasks of 2025-11-25", () => {
     const { extensions, tasks } = alice.client.getServerCapabilities();

@@ -35,7 +35,7 @@ function suite(door) {
     host.add("probe", "probe", policy(ONE_ENDLESS_CALL));
     alice = await connect(host);
   });
-  after(() => host.remove());
+  after(() => host.stop({ crash: true }));
 
   it("offers tasks for jobs, and not for other tools", async () => {
     assert.deepEqual(alice.client.getServerCapabilities().tasks, {

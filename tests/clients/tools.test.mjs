@@ -17,7 +17,7 @@ function suite(kind, door) {
     host.add("probe", "probe", policy(ONE_ENDLESS_CALL));
     connection = await host.connect(kind);
   });
-  after(() => host.remove());
+  after(() => host.stop({ crash: true }));
 
   it("negotiates the era", () => {
     const { client, transport } = connection;

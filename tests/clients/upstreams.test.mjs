@@ -84,7 +84,6 @@ function suite({ launch, grants = "", count, structured, picture, progress, fail
   });
   after(async () => {
     await host.stop();
-    await host.remove();
     await server?.stop();
   });
 

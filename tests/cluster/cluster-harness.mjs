@@ -150,7 +150,7 @@ export function nodeFor(owner, url, settings = "") {
   let server, address;
   owner.after(async () => {
     await server?.stop();
-    await host.remove();
+    await host.stop({ crash: true });
   });
   const env = { TOOLCELL_CACHE: CACHE, TOOLCELL_LOG: "trace" };
   const attempt = (args, variables) => run(BINARY, ["--home", host.home, ...args], { env: { ...env, ...variables } });

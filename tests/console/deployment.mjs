@@ -27,7 +27,7 @@ async function deploy() {
   return { databases: await postgres(file), tls: `tls_cert = "${cert}"\ntls_key = "${key}"\n` };
 }
 
-/** A host whose HTTP server has the console, and which is removed when the test ends. */
+/** A host whose HTTP server has the console, and which is stopped when the test ends. */
 export async function consoleHost(test, settings = "") {
   if (!DEPLOYED) return hostFor(test, "http", settings);
   const { databases, tls } = await (deployment ??= deploy());

@@ -41,7 +41,7 @@ export class Stage {
     test.after(async () => {
       for (const end of stage.#endings.reverse()) await end();
       await stage.stop();
-      await stage.host.remove();
+      await stage.host.stop({ crash: true });
       assert.deepEqual(stage.faults, []);
     });
     await stage.serve();

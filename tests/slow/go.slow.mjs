@@ -68,7 +68,7 @@ describe("a Go tool", () => {
   after(async () => {
     site.closeAllConnections();
     site.close();
-    await host.remove();
+    await host.stop({ crash: true });
   });
 
   it("is described by its types and tags", async () => {

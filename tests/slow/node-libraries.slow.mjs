@@ -21,7 +21,7 @@ describe("a JavaScript tool", () => {
     await add(host, "libraries", path.join(folder, "component.wasm"), policy());
     connection = await host.connect(SDK_1);
   });
-  after(() => host.remove());
+  after(() => host.stop({ crash: true }));
 
   for (const [name, probe] of Object.entries(probes)) {
     it(`answers as Node does: ${name}`, async () => {

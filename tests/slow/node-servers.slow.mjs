@@ -37,7 +37,7 @@ describe("a server on SDK 2", () => {
   });
   after(() => {
     site.close();
-    return host.remove();
+    return host.stop({ crash: true });
   });
 
   it("is told what to grant, and not that it keeps state", () => {
@@ -107,7 +107,7 @@ describe("a CommonJS server on SDK 1", () => {
     await add(host, "bare", project.component, policy());
     connection = await host.connect(SDK_1);
   });
-  after(() => host.remove());
+  after(() => host.stop({ crash: true }));
 
   it("is reported as keeping state", () => {
     for (const printed of [project.made, project.built])

@@ -50,7 +50,7 @@ describe("Python's usual libraries", () => {
   after(async () => {
     site.close();
     site.closeAllConnections();
-    await host?.remove();
+    await host?.stop({ crash: true });
   });
 
   it("takes and returns pydantic models in an async tool", async () => {

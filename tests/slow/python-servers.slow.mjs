@@ -48,7 +48,7 @@ class Pair {
 
   async stop() {
     await this.native?.close();
-    await this.host.remove();
+    await this.host.stop({ crash: true });
   }
 
   async assertSameTools() {

@@ -204,10 +204,6 @@ export class Host {
   resume() {
     return this.#listen(this.#address.port);
   }
-
-  async remove() {
-    await this.stop({ crash: true });
-  }
 }
 
 const temporaryFolders = [];
@@ -227,9 +223,9 @@ export function temporaryFolder() {
   return temporaryFolders.at(-1);
 }
 
-/** A host that is removed when the test ends. */
+/** A host that is stopped when the test ends. */
 export function hostFor(test, door, settings) {
   const host = new Host(door, settings);
-  test.after(() => host.remove());
+  test.after(() => host.stop({ crash: true }));
   return host;
 }

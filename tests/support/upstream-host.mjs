@@ -6,7 +6,7 @@ import path from "node:path";
 import { BINARY, CACHE, Host, policy, temporaryFolder } from "./harness.mjs";
 
 export class UpstreamHost extends Host {
-  /** `HOME` to every process. The host is removed when the test ends. */
+  /** `HOME` to every process. The host is stopped when the test ends. */
   user;
 
   constructor(t, door) {
@@ -20,10 +20,7 @@ export class UpstreamHost extends Host {
     fs.writeFileSync(path.join(user, "toolcell"), script.join("\n"), { mode: 0o755 });
     super(door, "", path.join(user, "toolcell"));
     this.user = user;
-    t.after(async () => {
-      await this.stop();
-      await this.remove();
-    });
+    t.after(() => this.stop());
   }
 
   /** What `execFile` and `spawn` take to run a command. */
